@@ -1,0 +1,93 @@
+# PG_CONFIG chooses the server. LEAN=1 leaves out leases, counters and all network code.
+PG_CONFIG ?= pg_config
+export PG_CONFIG
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+comma := ,
+FEATURES := --no-default-features --features pg$(MAJOR)$(if $(LEAN),,$(comma)coordinator)
+CARGO := PGRX_PG_CONFIG_PATH='$(PG_CONFIG)' CPATH='$(CURDIR)/target/include' cargo
+OUT := target/pg$(MAJOR)$(if $(LEAN),-lean)
+LIBRARY := $(OUT)/snowflake_id.so
+SCRIPT := $(OUT)/snowflake_id--$(VERSION).sql
+CONTROL := $(OUT)/snowflake_id.control
+LIB_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
+EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
+
+SUITE := $(CARGO) test --locked $(FEATURES)
+THREADS := --test-threads=4
+# What also runs on the newest PostgreSQL in `make test`.
+ON_NEWEST := bad_input:: catalog:: convert:: crashes:: decoding:: encryption:: generation:: \
+	recipes:: throttle::
+
+.PHONY: all install uninstall package demo psql test test-versions soak bench lint clean
+.DELETE_ON_ERROR:
+
+all: $(LIBRARY) $(SCRIPT) $(CONTROL)
+
+$(LIBRARY): Cargo.toml Cargo.lock $(shell find src -name '*.rs') | $(OUT) target/include/xlocale.h
+	$(CARGO) build --locked --release $(FEATURES)
+	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
+
+$(SCRIPT): sql/snowflake_id.sql sql/convert.sql | $(OUT)
+	cat $^ >$@
+
+$(CONTROL): snowflake_id.control Cargo.toml | $(OUT)
+	sed 's/@CARGO_VERSION@/$(VERSION)/' $< >$@
+
+$(OUT):
+	@case '$(MAJOR)' in 1[4-8]) mkdir -p $@ ;; \
+	*) echo "PG_CONFIG ($(PG_CONFIG)) must be the pg_config of PostgreSQL 14 to 18" >&2; exit 1 ;; esac
+
+# conda-forge's PostgreSQL 18 includes this header, which glibc no longer has.
+target/include/xlocale.h:
+	@mkdir -p $(@D) && echo '#include <locale.h>' >$@
+
+install: all
+	install -d '$(LIB_DIR)' '$(EXTENSION_DIR)'
+	install -m 755 $(LIBRARY) '$(LIB_DIR)'
+	install -m 644 $(CONTROL) $(SCRIPT) $(wildcard sql/snowflake_id--*--*.sql) '$(EXTENSION_DIR)'
+
+uninstall:
+	rm -f '$(LIB_DIR)/snowflake_id.so' '$(EXTENSION_DIR)/snowflake_id.control' \
+		'$(EXTENSION_DIR)'/snowflake_id--*.sql
+
+package: all
+	scripts/package $(VERSION) $(MAJOR) target/packages
+
+demo psql:
+	@scripts/setup build
+	@scripts/with-install scripts/demo $@
+
+# These may install PostgreSQL first, so a second make reads its version.
+test test-versions soak bench lint:
+	@scripts/setup $@
+	@$(MAKE) --no-print-directory run-$@
+
+.PHONY: run-test run-test-versions run-soak run-bench run-lint
+run-test: all
+	scripts/with-install --newest env $(SUITE) -- $(THREADS)
+	scripts/with-install --newest --on 18 env $(SUITE) --test suite -- $(THREADS) $(ON_NEWEST)
+
+run-test-versions: all
+	for major in 14 15 16 17 18; do \
+		scripts/with-install --newest --on $$major env $(SUITE) --test suite -- $(THREADS) || exit; \
+	done
+
+run-soak: all
+	SOAK_IDS=100000000 SOAK_FAULTS=200 \
+		scripts/with-install env $(SUITE) --release --test suite -- --nocapture soak::
+
+run-bench: all
+	scripts/with-install --on 18 env $(CARGO) bench --locked $(FEATURES) --bench bench -- $(BENCH)
+
+run-lint: | target/include/xlocale.h
+	cargo fmt --check
+	$(CARGO) check --locked $(FEATURES)
+	$(CARGO) clippy --locked $(FEATURES) --all-targets -- -D warnings
+	$(CARGO) clippy --locked --no-default-features --features pg$(MAJOR) -- -D warnings
+	shellcheck .ci/run scripts/*
+	"$$(scripts/tool actionlint)/bin/actionlint" .github/workflows/*.yml
+
+clean:
+	cargo clean

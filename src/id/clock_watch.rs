@@ -1,0 +1,57 @@
+//! Notices steps of the wall clock, by comparing it with the monotonic clock.
+
+use super::time::Clocks;
+
+/// Smaller changes are noise in reading two clocks, or of no interest.
+const STEP_BACK_MICROS: i64 = 10_000;
+const JUMP_AHEAD_MICROS: i64 = 1_000_000;
+
+const REPORT_INTERVAL_MICROS: i64 = 60_000_000;
+
+/// A step worth a line in the log, and its size in microseconds.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    Back(i64),
+    Ahead(i64),
+}
+
+pub struct ClockWatch {
+    skew: i64,
+    steps_back: i64,
+    back_quiet_until: i64,
+    ahead_quiet_until: i64,
+}
+
+impl ClockWatch {
+    pub fn new(clocks: Clocks) -> Self {
+        Self {
+            skew: clocks.wall_micros - clocks.monotonic_micros,
+            steps_back: 0,
+            back_quiet_until: i64::MIN,
+            ahead_quiet_until: i64::MIN,
+        }
+    }
+
+    pub fn steps_back(&self) -> i64 {
+        self.steps_back
+    }
+
+    /// Counts every step back, but returns one step a minute in each direction.
+    pub fn observe(&mut self, clocks: Clocks) -> Option<Step> {
+        let skew = clocks.wall_micros - clocks.monotonic_micros;
+        let change = skew - std::mem::replace(&mut self.skew, skew);
+        let (step, quiet_until) = if change <= -STEP_BACK_MICROS {
+            self.steps_back += 1;
+            (Step::Back(-change), &mut self.back_quiet_until)
+        } else if change >= JUMP_AHEAD_MICROS {
+            (Step::Ahead(change), &mut self.ahead_quiet_until)
+        } else {
+            return None;
+        };
+        if clocks.monotonic_micros < *quiet_until {
+            return None;
+        }
+        *quiet_until = clocks.monotonic_micros + REPORT_INTERVAL_MICROS;
+        Some(step)
+    }
+}

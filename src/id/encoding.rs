@@ -1,0 +1,115 @@
+//! IDs as text.
+
+use arrayvec::ArrayVec;
+use data_encoding::{Encoding, Specification};
+use once_cell::sync::Lazy;
+
+use super::Id;
+use super::layout::Parts;
+
+/// The longest text, spaces and hyphens included, that is worth decoding.
+pub const MAX_TEXT_BYTES: usize = 64;
+
+const BASE32_LENGTH: usize = 13;
+const BASE62_LENGTH: usize = 11;
+
+/// Base32 works on whole bytes: ten of them make sixteen characters, of which
+/// an ID fills the last thirteen.
+const BLOCK_BYTES: usize = 10;
+const BLOCK_LENGTH: usize = 16;
+
+static CROCKFORD: Lazy<Encoding> = Lazy::new(|| {
+    let mut spec = Specification::new();
+    spec.symbols.push_str("0123456789ABCDEFGHJKMNPQRSTVWXYZ");
+    spec.translate.from.push_str("abcdefghjkmnpqrstvwxyzOoIiLl");
+    spec.translate.to.push_str("ABCDEFGHJKMNPQRSTVWXYZ001111");
+    spec.encoding().expect("the alphabet has 32 distinct symbols")
+});
+
+/// Both have a fixed width and an alphabet in ASCII order, so they sort like IDs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Base32,
+    Base62,
+}
+
+/// Why text is no ID.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Undecodable {
+    /// Short text is refused too: with a character lost it would be another ID.
+    Length {
+        expected: usize,
+    },
+    Character,
+    Overflow,
+}
+
+impl Format {
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Base32, Self::Base62]
+            .into_iter()
+            .find(|format| name.trim().eq_ignore_ascii_case(format.name()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Base32 => "base32",
+            Self::Base62 => "base62",
+        }
+    }
+
+    pub fn wrong_length(self) -> Undecodable {
+        Undecodable::Length { expected: self.length() }
+    }
+
+    /// ASCII.
+    pub fn encode(self, id: Id) -> ArrayVec<u8, BLOCK_LENGTH> {
+        let mut block = [b'0'; BLOCK_LENGTH];
+        match self {
+            Self::Base32 => {
+                let bytes = u128::from(id.0).to_be_bytes();
+                CROCKFORD.encode_mut(&bytes[bytes.len() - BLOCK_BYTES..], &mut block);
+            }
+            Self::Base62 => {
+                let used = base62::encode_bytes(id.0, &mut block).expect("63 bits fit the block");
+                block.rotate_left(used);
+            }
+        }
+        block[BLOCK_LENGTH - self.length()..].iter().copied().collect()
+    }
+
+    pub fn decode(self, text: &str) -> Result<Id, Undecodable> {
+        if !text.trim().is_ascii() {
+            return Err(Undecodable::Character);
+        }
+        let symbols = text.trim().bytes().filter(|&c| c != b'-' || self != Self::Base32);
+        if symbols.clone().count() != self.length() {
+            return Err(self.wrong_length());
+        }
+        let mut block = [b'0'; BLOCK_LENGTH];
+        let digits = &mut block[BLOCK_LENGTH - self.length()..];
+        digits.iter_mut().zip(symbols).for_each(|(digit, symbol)| *digit = symbol);
+        let value = match self {
+            Self::Base32 => {
+                let mut bytes = [0; size_of::<u128>()];
+                let low = &mut bytes[size_of::<u128>() - BLOCK_BYTES..];
+                CROCKFORD.decode_mut(&block, low).ok().map(|_| u128::from_be_bytes(bytes))
+            }
+            Self::Base62 => base62::decode(digits).ok(),
+        };
+        Id::from_bits(value.ok_or(Undecodable::Character)?).ok_or(Undecodable::Overflow)
+    }
+
+    fn length(self) -> usize {
+        match self {
+            Self::Base32 => BASE32_LENGTH,
+            Self::Base62 => BASE62_LENGTH,
+        }
+    }
+}
+
+/// Time in UTC, worker and sequence, for people. `None` beyond the year 9999.
+pub fn readable(parts: &Parts) -> Option<String> {
+    let time = parts.created_at.to_timestamp()?;
+    Some(format!("{}-{}-{}", time.strftime("%Y%m%d%H%M%S%3f"), parts.worker.0, parts.sequence))
+}

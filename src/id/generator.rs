@@ -1,0 +1,137 @@
+//! The shared counter, and a connection's permit to draw IDs from it.
+//!
+//! The counter never goes down and every draw takes its value with one atomic
+//! add. That alone makes IDs unique and increasing for as long as the counter
+//! lives; [`super::mark`] carries both across its death.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use fastrand::Rng;
+
+use super::layout::{Layout, OutOfYears, Position};
+use super::time::UnixMillis;
+use super::{Id, WorkerId};
+
+/// How far the clock may move, either way, before a permit must be renewed.
+const PERMIT_MILLIS: u64 = 1000;
+
+/// The atomic under a [`Counter`]. A trait, so that a model checker can run
+/// this very code on its own atomics.
+pub trait Word {
+    fn new(value: u64) -> Self;
+    fn load(&self) -> u64;
+    fn fetch_max(&self, value: u64);
+    fn fetch_increment(&self) -> u64;
+}
+
+impl Word for AtomicU64 {
+    fn new(value: u64) -> Self {
+        Self::new(value)
+    }
+
+    #[inline]
+    fn load(&self) -> u64 {
+        self.load(SeqCst)
+    }
+
+    #[inline]
+    fn fetch_max(&self, value: u64) {
+        self.fetch_max(value, SeqCst);
+    }
+
+    #[inline]
+    fn fetch_increment(&self) -> u64 {
+        self.fetch_add(1, SeqCst)
+    }
+}
+
+/// The next position to hand out, on a cache line of its own.
+#[repr(align(128))]
+pub struct Counter<W = AtomicU64>(W);
+
+impl<W: Word> Default for Counter<W> {
+    fn default() -> Self {
+        Self(W::new(0))
+    }
+}
+
+impl<W: Word> Counter<W> {
+    #[inline]
+    pub fn position(&self) -> Position {
+        Position(self.0.load())
+    }
+
+    /// Skips every position below `floor`.
+    #[inline]
+    pub fn raise(&self, floor: Position) {
+        self.0.fetch_max(floor.0);
+    }
+}
+
+/// Where to start in the tick that holds `now`: somewhere in its first quarter.
+/// Starting at zero would put all IDs of a quiet server in one `id % n` shard.
+pub fn random_start(
+    layout: &Layout,
+    now: UnixMillis,
+    rng: &mut Rng,
+) -> Result<Position, OutOfYears> {
+    let tick = layout.position_at(now)?;
+    Ok(Position(tick.0 + rng.u64(..layout.tick_size().div_ceil(4))))
+}
+
+/// Lets one connection issue IDs as one worker, up to a ceiling.
+pub struct Permit {
+    layout: Layout,
+    worker_bits: u64,
+    ceiling: Position,
+    issued_at: UnixMillis,
+    /// The counter is known not to be behind this reading of the clock.
+    caught_up_to: UnixMillis,
+    rng: Rng,
+}
+
+impl Permit {
+    /// For IDs whose time is before `until`. The counter must have been raised
+    /// to `now`.
+    pub fn new(
+        layout: Layout,
+        worker: WorkerId,
+        now: UnixMillis,
+        until: UnixMillis,
+        rng: Rng,
+    ) -> Self {
+        Self {
+            layout,
+            worker_bits: layout.worker_bits(worker),
+            ceiling: layout.boundary(until),
+            issued_at: now,
+            caught_up_to: now,
+            rng,
+        }
+    }
+
+    /// The hot path. `None` means that the caller needs a new permit.
+    #[inline(always)]
+    pub fn draw<W: Word>(&mut self, counter: &Counter<W>, now: UnixMillis) -> Option<Id> {
+        if now != self.caught_up_to {
+            self.catch_up(counter, now)?;
+        }
+        // A sequence number that overflows carries into the tick.
+        let position = Position(counter.0.fetch_increment());
+        (position < self.ceiling).then(|| self.layout.compose(position, self.worker_bits))
+    }
+
+    /// Runs once a millisecond at most. The clock is judged before it may move
+    /// the counter, since nothing can move the counter back.
+    #[cold]
+    fn catch_up<W: Word>(&mut self, counter: &Counter<W>, now: UnixMillis) -> Option<()> {
+        if now.since(self.issued_at).unsigned_abs() > PERMIT_MILLIS {
+            return None;
+        }
+        if counter.position() < self.layout.position_at(now).ok()? {
+            counter.raise(random_start(&self.layout, now, &mut self.rng).ok()?);
+        }
+        self.caught_up_to = now;
+        Some(())
+    }
+}

@@ -1,0 +1,27 @@
+//! Layouts that have a name. A released entry never changes: stored IDs,
+//! indexes and marks depend on it.
+
+/// What a layout without a preset starts from.
+pub(super) const DEFAULT: &str = "epoch=1288834974657 time=41 datacenter=5 machine=5 sequence=12";
+
+pub(super) const PRESETS: &[(&str, &str)] = &[
+    ("twitter", DEFAULT),
+    ("leaf", DEFAULT),
+    ("mybatis-plus", DEFAULT),
+    ("hutool", DEFAULT),
+    ("mycat", DEFAULT),
+    ("discord", "epoch=1420070400000 time=41 datacenter=5 machine=5 sequence=12"),
+    ("instagram", "epoch=1314220021721 time=40 machine=13 sequence=10"),
+    ("sonyflake", "epoch=1409529600000 unit=10ms time=39 sequence=8 machine=16"),
+    ("mastodon", "epoch=0 time=47 sequence=16"),
+    ("pgedge", "epoch=1672531200000 time=41 machine=10 sequence=12"),
+    ("pg_snowid", "epoch=1704067200000 time=41 machine=10 sequence=12"),
+    ("cosid", "epoch=1577203200000 time=41 machine=10 sequence=12"),
+    ("js53", "epoch=1767225600000 time=41 machine=5 sequence=7"),
+];
+
+/// `name` is in lower case. A hyphen and an underscore count as the same.
+pub(super) fn find(name: &str) -> Option<&'static str> {
+    let name = name.replace('_', "-");
+    PRESETS.iter().find(|(known, _)| known.replace('_', "-") == name).map(|(_, text)| *text)
+}

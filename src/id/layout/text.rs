@@ -1,0 +1,242 @@
+//! Layouts as text: what people type, and the one canonical form.
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
+use jiff::tz::Offset;
+
+use super::{Field, Layout, presets};
+use crate::id::time::UnixMillis;
+
+pub const MAX_TEXT_BYTES: usize = 256;
+
+const MAX_UNIT_MILLIS: i64 = 3_600_000;
+
+/// The year 294277, where PostgreSQL's timestamps end.
+const END_OF_TIME: UnixMillis = UnixMillis(9_224_318_016_000_000);
+
+/// Why text is no layout, as one sentence.
+#[derive(Debug, PartialEq, Eq)]
+pub struct BadLayout(pub String);
+
+impl BadLayout {
+    pub fn too_long() -> Self {
+        Self(format!("The text is longer than {MAX_TEXT_BYTES} bytes."))
+    }
+}
+
+macro_rules! refuse {
+    ($($reason:tt)*) => {
+        return Err(BadLayout(format!($($reason)*)))
+    };
+}
+
+impl FromStr for Layout {
+    type Err = BadLayout;
+
+    fn from_str(text: &str) -> Result<Self, BadLayout> {
+        if text.len() > MAX_TEXT_BYTES {
+            return Err(BadLayout::too_long());
+        }
+        let (preset, given) = read(text)?;
+        let (_, base) = read(preset)?;
+        let epoch = given.epoch.or(base.epoch).unwrap_or_default();
+        let unit_millis = given.unit_millis.or(base.unit_millis).unwrap_or(1);
+        let fields = if given.fields.is_empty() { base.fields } else { given.fields };
+        arrange(epoch, unit_millis, &fields)
+    }
+}
+
+/// The canonical form. Marks store its fingerprint, so it must not change.
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "epoch={} unit={}ms", self.epoch, self.unit_millis)?;
+        let mut fields = [
+            ("time", self.time),
+            ("datacenter", self.datacenter),
+            ("machine", self.machine),
+            ("sequence", self.sequence),
+        ];
+        fields.sort_by_key(|(_, field)| Reverse(field.shift));
+        for (name, field) in fields.iter().filter(|(_, field)| field.bits > 0) {
+            write!(f, " {name}={}", field.bits)?;
+        }
+        Ok(())
+    }
+}
+
+/// The `key=value` pairs of one text.
+#[derive(Default)]
+struct Pairs {
+    epoch: Option<UnixMillis>,
+    unit_millis: Option<i64>,
+    fields: Vec<(String, u32)>,
+}
+
+/// Splits `text` into its preset's definition and its own pairs.
+fn read(text: &str) -> Result<(&'static str, Pairs), BadLayout> {
+    let text = text.to_lowercase().replace(',', " ").replace('=', " = ");
+    let words: Vec<&str> = text.split_whitespace().collect();
+    if words.is_empty() {
+        refuse!("The text is empty.");
+    }
+
+    // A value runs up to the next key, so it may hold spaces ("10 ms").
+    let mut groups = vec![0];
+    groups.extend((1..words.len()).filter(|&i| words[i] == "=").map(|i| i - 1));
+    groups.push(words.len());
+    let mut groups = groups.windows(2).map(|bounds| &words[bounds[0]..bounds[1]]);
+
+    let preset = match groups.next().unwrap_or_default() {
+        [] => presets::DEFAULT,
+        [name] => find_preset(name)?,
+        [_, extra, ..] => refuse!("\"{extra}\" is not of the form key=value."),
+    };
+    let mut pairs = Pairs::default();
+    let mut seen = Vec::new();
+    for group in groups {
+        let [key, _, value @ ..] = group else {
+            refuse!("A key has no value.");
+        };
+        if let Some(name) = value.iter().find(|word| presets::find(word).is_some()) {
+            refuse!("The preset \"{name}\" must come first.");
+        }
+        if seen.contains(key) {
+            refuse!("\"{key}\" is given twice.");
+        }
+        seen.push(key);
+        pairs.set(key, &value.join(" "))?;
+    }
+    Ok((preset, pairs))
+}
+
+fn find_preset(name: &str) -> Result<&'static str, BadLayout> {
+    presets::find(name).ok_or_else(|| {
+        let known: Vec<&str> = presets::PRESETS.iter().map(|(name, _)| *name).collect();
+        BadLayout(format!("\"{name}\" is not a preset. The presets are {}.", known.join(", ")))
+    })
+}
+
+impl Pairs {
+    fn set(&mut self, key: &str, value: &str) -> Result<(), BadLayout> {
+        match key {
+            "epoch" => self.epoch = Some(read_epoch(value)?),
+            "unit" => self.unit_millis = Some(read_unit(value)?),
+            "time" | "datacenter" | "machine" | "sequence" => match value.parse::<u8>() {
+                Ok(bits) => self.fields.push((key.to_owned(), bits.into())),
+                Err(_) => refuse!("The width of {key} must be 0 to 63 bits, not \"{value}\"."),
+            },
+            _ => refuse!(
+                "\"{key}\" is not a key. The keys are epoch, unit, time, datacenter, machine and \
+                 sequence."
+            ),
+        }
+        Ok(())
+    }
+}
+
+fn read_epoch(value: &str) -> Result<UnixMillis, BadLayout> {
+    let epoch = if let Ok(millis) = value.parse::<i64>() {
+        // As milliseconds these all fall in 1970, which nobody means.
+        let lookalike = match value.len() {
+            4 if (1970..3000).contains(&millis) => Some("a year"),
+            8 if value.parse::<Date>().is_ok() => Some("a date"),
+            10 if millis > 0 => Some("Unix seconds"),
+            _ => None,
+        };
+        if let Some(other) = lookalike {
+            refuse!("The epoch {value} could be {other} or Unix milliseconds; use YYYY-MM-DD.");
+        }
+        UnixMillis(millis)
+    } else {
+        let Some(time) = read_time(value) else {
+            refuse!(
+                "The epoch \"{value}\" is not Unix milliseconds, a date with the year first \
+                 (2026-01-31) or an RFC 3339 time."
+            );
+        };
+        if time.subsec_nanosecond() % 1_000_000 != 0 {
+            refuse!("The epoch \"{value}\" is not a whole millisecond.");
+        }
+        UnixMillis(time.as_millisecond())
+    };
+    if epoch.0 < 0 || epoch.to_timestamp().is_none() {
+        refuse!("The epoch \"{value}\" is not in the years 1970 to 9999.");
+    }
+    Ok(epoch)
+}
+
+/// A date with the year first, then perhaps a time, then perhaps a zone.
+fn read_time(value: &str) -> Option<Timestamp> {
+    let value = value.trim_end_matches("utc").trim_end();
+    let (date, time) = value.split_once(['t', ' ']).unwrap_or((value, "00:00"));
+    let date = date.replace(['/', '.'], "-");
+    if date.find('-') != Some(4) {
+        return None;
+    }
+    let date = Date::strptime("%Y-%m-%d", date).ok()?;
+    let text = format!("{date}T{}", time.replace(' ', ""));
+    let in_utc = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    // A named zone would be dropped without a word by the zoneless reading.
+    if text.contains('[') { None } else { text.parse().ok().or_else(in_utc) }
+}
+
+fn read_unit(value: &str) -> Result<i64, BadLayout> {
+    let digits = value.find(|c: char| !c.is_ascii_digit()).unwrap_or(value.len());
+    let (count, suffix) = value.split_at(digits);
+    let millis = match (count.parse::<i64>(), suffix.trim()) {
+        (Ok(count), "ms") => count,
+        (Ok(count), "s") => count.saturating_mul(1000),
+        _ => refuse!("The unit \"{value}\" is not whole milliseconds (10ms) or seconds (1s)."),
+    };
+    if !(1..=MAX_UNIT_MILLIS).contains(&millis) {
+        refuse!("The unit \"{value}\" is not between 1ms and 3600s.");
+    }
+    Ok(millis)
+}
+
+/// Places `widths`, given from high bits to low.
+fn arrange(
+    epoch: UnixMillis,
+    unit_millis: i64,
+    widths: &[(String, u32)],
+) -> Result<Layout, BadLayout> {
+    let total: u32 = widths.iter().map(|(_, bits)| bits).sum();
+    if total > 63 {
+        refuse!("The fields take {total} bits; an ID has 63.");
+    }
+    let field = |wanted: &str| {
+        let mut shift = total;
+        for (name, bits) in widths {
+            shift -= bits;
+            if name == wanted && *bits > 0 {
+                return Field { shift, bits: *bits };
+            }
+        }
+        Field::default()
+    };
+    let layout = Layout {
+        epoch,
+        unit_millis,
+        time: field("time"),
+        datacenter: field("datacenter"),
+        machine: field("machine"),
+        sequence: field("sequence"),
+    };
+    if layout.time.bits == 0 || layout.sequence.bits == 0 {
+        refuse!("The fields must include time and sequence: naming one field replaces them all.");
+    }
+    if layout.time.shift + layout.time.bits != total {
+        refuse!("The time field must come first.");
+    }
+    if layout.sequence.bits > 31 || layout.worker_field().bits > 31 {
+        refuse!("The sequence and the worker ID may take 31 bits each at most.");
+    }
+    if layout.end() >= END_OF_TIME {
+        refuse!("The time field reaches past the year 294276, where timestamps end.");
+    }
+    Ok(layout)
+}

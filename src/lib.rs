@@ -1,0 +1,21 @@
+//! Time-ordered 64-bit IDs for PostgreSQL. See `docs/architecture.md`.
+//!
+//! Each module depends only on those after it: `api`, `server`, `coordinator`,
+//! `id`. The last two are free of PostgreSQL and public for the tests.
+
+mod api;
+#[cfg(feature = "coordinator")]
+pub mod coordinator;
+pub mod id;
+mod server;
+
+pgrx::pg_module_magic!(name, version);
+
+// For cargo-pgrx. The Makefile joins the same files in the same order.
+pgrx::extension_sql_file!("../sql/snowflake_id.sql", bootstrap);
+pgrx::extension_sql_file!("../sql/convert.sql", finalize);
+
+#[pgrx::pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    server::init();
+}

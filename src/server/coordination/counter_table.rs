@@ -1,0 +1,150 @@
+//! The counters in use on this server, and the worker's care of them.
+//!
+//! Only the worker adds a counter, and only one that the store has confirmed, so
+//! mistyped names use up no places. A place is never given up, which is why
+//! backends may remember it and take numbers without a lock.
+
+use arrayvec::ArrayVec;
+use pgrx::{AssertPGRXSharedMemory as Plain, PgAtomic, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
+
+use super::link;
+use super::mailbox::{Name, Request};
+use crate::coordinator::buffer::{Buffer, Window};
+use crate::coordinator::failure::{Kind, Result};
+use crate::coordinator::segment::{self, Segment};
+use crate::coordinator::store::Store;
+use crate::server::clock;
+
+const PLACES: usize = 1024;
+
+// SAFETY: no other structure in shared memory has this name.
+static TABLE: PgLwLock<Plain<ArrayVec<Counter, PLACES>>> =
+    unsafe { PgLwLock::new(c"snowflake_id counters") };
+
+// SAFETY: as above.
+static WINDOWS: PgAtomic<Plain<[Window; PLACES]>> =
+    unsafe { PgAtomic::new(c"snowflake_id windows") };
+
+#[derive(Clone)]
+pub struct Counter {
+    pub name: Name,
+    pub buffer: Buffer,
+    /// Why the store last refused. The spare is then fetched only on demand.
+    pub refusal: Option<Kind>,
+}
+
+/// Where a counter is in the table.
+#[derive(Clone, Copy)]
+pub struct Place(usize);
+
+impl Place {
+    pub(super) fn find(name: &Name) -> Option<Self> {
+        TABLE.share().iter().position(|counter| counter.name == *name).map(Self)
+    }
+
+    #[inline]
+    pub(super) fn window(self) -> &'static Window {
+        &WINDOWS.get()[self.0]
+    }
+
+    /// A cached number, switching to the spare if need be.
+    pub(super) fn take(self) -> Option<u64> {
+        TABLE.exclusive()[self.0].buffer.take(self.window())
+    }
+}
+
+pub(super) fn request_memory() {
+    pg_shmem_init!(TABLE = new_table());
+    pg_shmem_init!(WINDOWS = new_windows());
+}
+
+fn new_table() -> Plain<ArrayVec<Counter, PLACES>> {
+    // SAFETY: a counter holds no pointer.
+    unsafe { Plain::new(ArrayVec::new()) }
+}
+
+fn new_windows() -> Plain<[Window; PLACES]> {
+    // SAFETY: a window holds no pointer.
+    unsafe { Plain::new(std::array::from_fn(|_| Window::default())) }
+}
+
+/// Every counter in use, with what is left of its range in use.
+pub fn snapshot() -> Vec<(Counter, std::ops::Range<u64>)> {
+    if crate::server::settings::require_preloaded().is_err() || !link::is_configured() {
+        return Vec::new();
+    }
+    let table = TABLE.share();
+    table.iter().cloned().zip(WINDOWS.get().iter().map(Window::left)).collect()
+}
+
+/// The worker's answer to a backend.
+pub(super) fn serve(store: &mut impl Store, name: Name, request: Request) -> Result<u64> {
+    match request {
+        Request::Create { start, step } => segment::create(store, &name, start, step).map(|()| 0),
+        Request::Next => match Place::find(&name).and_then(Place::take) {
+            Some(number) => Ok(number),
+            // The caller's number is taken before anyone else can see the range.
+            // With a step of 1 it is thus always newer than the call.
+            None => refill(store, name, |buffer, window| {
+                buffer.take(window).expect("it was just filled")
+            }),
+        },
+        Request::Reserve { count } => {
+            // An int8range cannot hold the very last bigint.
+            let size = |_: &Buffer, _, left| if count < left { count } else { 0 };
+            fetch(store, name, size, |buffer, _, segment| {
+                buffer.saw(&segment);
+                segment.numbers.start
+            })
+        }
+    }
+}
+
+/// Fetches one spare that is due, if any is, and says whether there was.
+pub(super) fn prefetch(store: &mut impl Store) -> Result<bool> {
+    let is_due = |(counter, window): &(&Counter, &Window)| {
+        counter.refusal.is_none() && counter.buffer.wants_spare(window)
+    };
+    let due = TABLE.share().iter().zip(WINDOWS.get().iter()).find(is_due).map(|(due, _)| due.name);
+    due.map_or(Ok(false), |name| refill(store, name, |_, _| true))
+}
+
+fn refill<T>(
+    store: &mut impl Store,
+    name: Name,
+    then: impl FnOnce(&mut Buffer, &Window) -> T,
+) -> Result<T> {
+    let now = clock::monotonic();
+    let size = |buffer: &Buffer, step, left: u64| buffer.next_size(step, now).min(left);
+    fetch(store, name, size, |buffer, window, segment| {
+        buffer.fill(segment, now);
+        then(buffer, window)
+    })
+}
+
+/// Takes a segment from the store, and runs `keep` on it under the table's lock.
+fn fetch<T>(
+    store: &mut impl Store,
+    name: Name,
+    size: impl FnOnce(&Buffer, u64, u64) -> u64,
+    keep: impl FnOnce(&mut Buffer, &Window, Segment) -> T,
+) -> Result<T> {
+    let known = Place::find(&name);
+    if known.is_none() && TABLE.share().is_full() {
+        return Err(Kind::Full.because(format!("A server can use {PLACES} counters.")));
+    }
+    let before = known.map(|place| TABLE.share()[place.0].buffer.clone()).unwrap_or_default();
+    let taken = segment::take(store, &name, before.floor, |step, left| size(&before, step, left));
+
+    let mut table = TABLE.exclusive();
+    if let Some(place) = known {
+        let refusal = taken.as_ref().err().filter(|failure| !failure.is_outage());
+        table[place.0].refusal = refusal.map(|failure| failure.kind);
+    }
+    let segment = taken?;
+    let place = known.unwrap_or_else(|| {
+        table.push(Counter { name, buffer: before, refusal: None });
+        Place(table.len() - 1)
+    });
+    Ok(keep(&mut table[place.0].buffer, place.window(), segment))
+}

@@ -1,0 +1,113 @@
+//! Makes IDs: the hot path, and the slow path that issues its permits.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use fastrand::Rng;
+use pgrx::pg_sys;
+
+use super::error::{Error, Result};
+use super::high_water::{self, HighWater};
+use super::wait::{self, Event};
+use super::{clock, identity, settings, shmem, transaction};
+use crate::id::Id;
+use crate::id::generator::{Permit, random_start};
+use crate::id::mark::{Refusal, Rules};
+use crate::id::time::UnixMillis;
+
+/// This connection's state. A thread-local would cost a call for each ID.
+struct Session {
+    permit: RefCell<Option<Permit>>,
+    last_id: Cell<Option<Id>>,
+}
+
+// SAFETY: a backend runs SQL functions and invalidation callbacks on one thread.
+unsafe impl Sync for Session {}
+
+static SESSION: Session = Session { permit: RefCell::new(None), last_id: Cell::new(None) };
+
+/// Takes no lock and allocates nothing while the permit holds.
+#[inline(always)]
+pub fn next_id(function: &'static str) -> Result<Id> {
+    transaction::require_writable(function)?;
+    let drawn = match SESSION.permit.borrow_mut().as_mut() {
+        Some(permit) => permit.draw(shmem::counter(), clock::now()),
+        None => None,
+    };
+    let id = match drawn {
+        Some(id) => id,
+        None => draw_with_new_permit()?,
+    };
+    SESSION.last_id.set(Some(id));
+    Ok(id)
+}
+
+pub fn last_id() -> Result<Id> {
+    settings::require_preloaded()?;
+    SESSION.last_id.get().ok_or(Error::NoLastValue)
+}
+
+/// Drops the permit when DDL touches the sequence that backs it.
+pub(super) fn watch_relations() {
+    unsafe extern "C-unwind" fn on_invalidation(_: pg_sys::Datum, relation: pg_sys::Oid) {
+        // Nothing that holds this borrow calls PostgreSQL, so it cannot panic.
+        if high_water::is_affected_by(relation) {
+            SESSION.permit.take();
+        }
+    }
+    // SAFETY: the callback is static and needs no argument.
+    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(on_invalidation), 0.into()) };
+}
+
+#[cold]
+#[inline(never)]
+fn draw_with_new_permit() -> Result<Id> {
+    SESSION.permit.take();
+    loop {
+        pgrx::check_for_interrupts!();
+        let (mut permit, now) = new_permit()?;
+        // With the permit's own reading of the clock: after a flush slower than
+        // the mark's margin, a new reading would be past the mark every time.
+        if let Some(id) = permit.draw(shmem::counter(), now) {
+            SESSION.permit.replace(Some(permit));
+            return Ok(id);
+        }
+    }
+}
+
+/// Reaches up to the mark, the throttle's limit or the end of the worker ID's
+/// tenure, whichever is first.
+fn new_permit() -> Result<(Permit, UnixMillis)> {
+    let rules = settings::rules()?;
+    let strategy = identity::strategy()?;
+    let worker = strategy.worker_id(&rules.layout)?;
+    // Seeded here, since a seed from the postmaster would be every backend's.
+    let mut rng = Rng::with_seed(clock::both().wall_micros.cast_unsigned());
+
+    let mut mark = HighWater::lock()?;
+    let now = shmem::observe_clock();
+    let start = random_start(&rules.layout, now, &mut rng).map_err(Refusal::ClockOutOfYears)?;
+    let reserved = rules.reserve(&mut mark, shmem::counter(), now, start)?;
+    drop(mark);
+
+    let until = strategy.confine(worker, reserved.min(await_throttle(&rules)));
+    Ok((Permit::new(rules.layout, worker, now, until, rng), now))
+}
+
+/// Waits until the throttle's limit is above the counter, and returns it.
+fn await_throttle(rules: &Rules) -> UnixMillis {
+    let mut has_waited = false;
+    loop {
+        let (counter, limit) = shmem::with_state(|state| {
+            let counter = rules.layout.time_of(shmem::counter().position());
+            let limit = state.throttle.limit(rules, clock::both(), counter);
+            state.throttle_waits += i64::from(counter >= limit && !has_waited);
+            (counter, limit)
+        });
+        if counter < limit {
+            return limit;
+        }
+        has_waited = true;
+        wait::nap(Duration::from_millis(counter.since(limit).cast_unsigned() + 1), Event::Throttle);
+    }
+}

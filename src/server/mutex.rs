@@ -1,0 +1,48 @@
+//! Short heavyweight locks. Unlike lightweight ones, they may be held across
+//! I/O: a waiter can be cancelled, and the deadlock detector sees it.
+
+use pgrx::pg_sys;
+
+const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as _;
+
+/// The last field of an advisory lock's tag. SQL's advisory locks use 1 and 2,
+/// so no user can take these.
+const MARK_CLASS: u16 = 0x5f10;
+const STRATEGY_CLASS: u16 = 0x5f11;
+
+/// Held until dropped.
+pub struct Mutex(pg_sys::LOCKTAG);
+
+impl Mutex {
+    pub fn for_mark(database: pg_sys::Oid) -> Self {
+        Self::acquire(database, MARK_CLASS)
+    }
+
+    pub fn for_strategy() -> Self {
+        Self::acquire(pg_sys::InvalidOid, STRATEGY_CLASS)
+    }
+
+    fn acquire(database: pg_sys::Oid, class: u16) -> Self {
+        let tag = pg_sys::LOCKTAG {
+            locktag_field1: database.to_u32(),
+            locktag_field2: 0,
+            locktag_field3: 0,
+            locktag_field4: class,
+            locktag_type: pg_sys::LockTagType::LOCKTAG_ADVISORY as u8,
+            locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
+        };
+        // SAFETY: the tag is complete, and SQL functions run in a transaction.
+        unsafe { pg_sys::LockAcquire(&tag, MODE, false, false) };
+        Self(tag)
+    }
+}
+
+impl Drop for Mutex {
+    fn drop(&mut self) {
+        // After an error, the abort releases it.
+        if !std::thread::panicking() {
+            // SAFETY: this backend holds the lock.
+            unsafe { pg_sys::LockRelease(&self.0, MODE, false) };
+        }
+    }
+}
