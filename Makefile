@@ -1,6 +1,7 @@
 # PG_CONFIG chooses the server. LEAN=1 leaves out leases, counters and all network code.
 PG_CONFIG ?= pg_config
 export PG_CONFIG
+PACKAGES ?= target/packages
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
@@ -53,7 +54,7 @@ uninstall:
 		'$(EXTENSION_DIR)'/snowflake_id--*.sql
 
 package: all
-	scripts/package $(VERSION) $(MAJOR) target/packages
+	scripts/package $(VERSION) $(MAJOR) '$(PACKAGES)'
 
 demo psql:
 	@scripts/setup build
@@ -66,8 +67,9 @@ test test-versions soak bench lint:
 
 .PHONY: run-test run-test-versions run-soak run-bench run-lint
 run-test: all
-	scripts/with-install --newest env $(SUITE) -- $(THREADS)
-	scripts/with-install --newest --on 18 env $(SUITE) --test suite -- $(THREADS) $(ON_NEWEST)
+	scripts/with-install --newest env $(SUITE) -- $(THREADS) $(TESTS)
+	scripts/with-install --newest --on 18 env $(SUITE) --test suite -- $(THREADS) \
+		$(or $(TESTS),$(ON_NEWEST))
 
 run-test-versions: all
 	for major in 14 15 16 17 18; do \

@@ -130,10 +130,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM holder JOIN pg_class ON oid = rel
     WHERE narrow AND reloftype <> 0
 
-    UNION SELECT format('%s belongs to role %s', rel, relowner::regrole)
-    FROM holder JOIN pg_class ON oid = rel
-    WHERE (is_key OR narrow) AND NOT pg_has_role(relowner, 'USAGE')
-
     UNION SELECT format('role %I may insert but may not execute snowflake_nextval()', rolname)
     FROM pg_roles
     WHERE rolname !~ '^pg_' AND has_any_column_privilege(oid, tbl, 'INSERT')
@@ -226,6 +222,13 @@ BEGIN
         statements := snowflake_internal.convert_ddl(tbl, key);
         IF statements IS NULL THEN
             RETURN;
+        END IF;
+        SELECT string_agg(DISTINCT rel::text, ', ') INTO obstacles
+        FROM snowflake_internal.key_holders(tbl, key) JOIN pg_class ON oid = rel
+        WHERE (narrow OR rel = tbl) AND NOT pg_has_role(relowner, 'USAGE');
+        IF obstacles IS NOT NULL THEN
+            RAISE insufficient_privilege USING MESSAGE = 'must be owner of ' || obstacles,
+                HINT = 'Call it as a role that owns every table that has to change.';
         END IF;
         SELECT string_agg(o || '.', E'\n') INTO obstacles
         FROM snowflake_internal.convert_obstacles(tbl, key) o;

@@ -1,0 +1,25 @@
+"""Inserts three rows through SQLAlchemy's ORM and prints the keys that it learned."""
+
+import sys
+
+from sqlalchemy import BigInteger, Column, Text, create_engine, text
+from sqlalchemy.orm import Session, declarative_base
+
+Base = declarative_base()
+
+
+class Order(Base):
+    __tablename__ = "orders"
+    id = Column(BigInteger, primary_key=True, server_default=text("snowflake_nextval()"))
+    item = Column(Text)
+
+
+engine = create_engine("postgresql+psycopg2://", connect_args={"dsn": sys.argv[1]})
+Base.metadata.create_all(engine)
+with Session(engine) as session:
+    orders = [Order(item=item) for item in "abc"]
+    session.add_all(orders)
+    session.flush()
+    for order in orders:
+        print(f"{order.id}|{order.item}")
+    session.commit()

@@ -1,0 +1,55 @@
+//! The mark travels with every copy of a whole database.
+
+use crate::support::process::output;
+use crate::support::server::from_environment;
+use crate::support::{Server, assert_rising};
+
+#[test]
+fn a_dump_by_an_owner_who_is_no_superuser_carries_the_mark() {
+    let source = Server::worker(1).ready();
+    let role = "CREATE ROLE keeper LOGIN";
+    source.db().run(role);
+    let before = source.database("shop").run("ALTER DATABASE shop OWNER TO keeper").id();
+
+    let mut target = Server::worker(1).with_clock();
+    target.start_at(-3600.0);
+    target.db().run(role);
+    assert_rising(&[before, source.copy_database("keeper", "shop", &target, "shop").id()]);
+}
+
+#[test]
+fn pg_upgrade_to_the_newest_version_carries_the_mark() {
+    let mut old = Server::worker(1).ready();
+    let before: i64 = old
+        .db()
+        .run(
+            "CREATE TABLE t (id bigint DEFAULT snowflake_nextval());
+             CREATE INDEX ON t (snowflake_timestamp(id, 'twitter'))",
+        )
+        .get("INSERT INTO t DEFAULT VALUES RETURNING id");
+    old.stop();
+
+    // The new cluster is not configured yet, as is usual at this point.
+    let new = Server::from_programs(from_environment("SNOWFLAKE_NEWEST_BINDIR"));
+    let new = new.with("shared_preload_libraries", "");
+    let mut upgrade = new.program("pg_upgrade");
+    upgrade.args(["-U", "postgres", "-D", "data", "-d"]).arg(old.path("data"));
+    output(upgrade.arg("-b").arg(old.bin()).arg("-B").arg(new.bin()));
+
+    let new = new.with("shared_preload_libraries", "snowflake_id");
+    let mut new = new.with("snowflake_id.worker_id", "1").with_clock();
+    new.start_at(-3600.0);
+    let mut db = new.db();
+    db.expect("SELECT current_setting('server_version_num')::int / 10000", "18");
+    assert_rising(&[before, db.get("INSERT INTO t DEFAULT VALUES RETURNING id")]);
+}
+
+#[test]
+fn a_database_made_from_a_template_carries_the_mark() {
+    let mut server = Server::worker(1).with_clock().ready();
+    let before = server.database("original").id();
+    server.db().run("CREATE DATABASE copy TEMPLATE original");
+    server.stop();
+    server.start_at(-3600.0);
+    assert_rising(&[before, server.connect("postgres", "copy").id()]);
+}

@@ -1,0 +1,159 @@
+//! The real lease logic for 1,024 holders, on a made-up store and clocks.
+//!
+//! Clocks are up to an hour wrong and step. Holders pause and restart. Replies
+//! get lost, writes land late, and other holders act between a read and a write.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use snowflake_id::coordinator::failure::{Kind, Result};
+use snowflake_id::coordinator::lease::{Claimant, Lease, Token};
+use snowflake_id::coordinator::store::{Entry, Key, Store, Version};
+use snowflake_id::id::time::UnixMillis;
+
+const HOLDERS: usize = 1024;
+const DURATION: i64 = 300_000;
+const HOUR: i64 = 3_600_000;
+
+struct Holder {
+    claimant: Claimant,
+    lease: Option<Lease>,
+    skew: i64,
+    paused_until: i64,
+}
+
+#[derive(Default)]
+struct World {
+    rng: Rng,
+    time: i64,
+    entries: HashMap<u32, (Entry, Version)>,
+    late_writes: Vec<(u32, Option<Version>, Entry)>,
+    /// `None` while its holder is in the middle of a call.
+    holders: Vec<Option<Holder>>,
+    /// Every lease that a holder was ever told it had.
+    granted: Vec<(Token, Lease)>,
+    lost_replies: usize,
+    takeovers: usize,
+}
+
+impl World {
+    fn new_holder(&mut self) -> Holder {
+        let claimant = Claimant { token: Token(self.rng.u128(..)), range: 0..=1023 };
+        let skew = if self.rng.u8(..10) == 0 {
+            self.rng.i64(-HOUR..HOUR)
+        } else {
+            self.rng.i64(-500..500)
+        };
+        Holder { claimant, lease: None, skew, paused_until: 0 }
+    }
+
+    fn apply(&mut self, worker: u32, expected: Option<Version>, entry: Entry) -> bool {
+        let matches = self.entries.get(&worker).map(|(_, version)| *version) == expected;
+        if matches {
+            self.entries
+                .insert(worker, (entry, Version(expected.map_or(0, |version| version.0 + 1))));
+        }
+        matches
+    }
+}
+
+struct Network<'a>(&'a RefCell<World>);
+
+fn worker(key: Key) -> u32 {
+    let Key::Lease(worker) = key else { panic!("leases use no counters") };
+    worker.0
+}
+
+impl Store for Network<'_> {
+    fn read(&mut self, key: Key) -> Result<Option<(Entry, Version)>> {
+        Ok(self.0.borrow().entries.get(&worker(key)).cloned())
+    }
+
+    fn compare_and_set(
+        &mut self,
+        key: Key,
+        expected: Option<Version>,
+        entry: &Entry,
+    ) -> Result<bool> {
+        while self.0.borrow_mut().rng.u8(..3) == 0 {
+            step(self.0);
+        }
+        let mut world = self.0.borrow_mut();
+        match world.rng.u8(..10) {
+            0 => world.late_writes.push((worker(key), expected, entry.clone())),
+            1 => {
+                world.lost_replies += usize::from(world.apply(worker(key), expected, entry.clone()))
+            }
+            _ => return Ok(world.apply(worker(key), expected, entry.clone())),
+        }
+        Err(Kind::Unreachable.because("The reply was lost."))
+    }
+
+    fn add(&mut self, _: Key, _: i64) -> Result<i64> {
+        unreachable!("leases never add")
+    }
+
+    fn hazards(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+}
+
+/// One holder's turn.
+fn step(cell: &RefCell<World>) {
+    let mut world = cell.borrow_mut();
+    world.time += 50;
+    if world.rng.u8(..20) == 0
+        && let Some((worker, expected, entry)) = world.late_writes.pop()
+    {
+        world.apply(worker, expected, entry);
+    }
+    let index = world.rng.usize(..HOLDERS);
+    let Some(mut holder) = world.holders[index].take() else { return };
+    match world.rng.u8(..100) {
+        0 => holder = world.new_holder(),
+        1 => holder.paused_until = world.time + world.rng.i64(..3 * DURATION).max(DURATION),
+        2 => holder.skew += world.rng.i64(-DURATION..DURATION),
+        _ => {}
+    }
+    let now = UnixMillis(10 * HOUR + world.time + holder.skew);
+    if world.time >= holder.paused_until
+        && holder.lease.is_none_or(|lease| lease.is_due(now, DURATION))
+    {
+        drop(world);
+        let secured =
+            holder.claimant.secure(&mut Network(cell), holder.lease, now, now.plus(DURATION));
+        world = cell.borrow_mut();
+        if let Ok(lease) = secured {
+            assert!(lease.floor < lease.horizon && lease.horizon > now);
+            world.takeovers +=
+                usize::from(holder.lease.is_some_and(|held| held.worker != lease.worker));
+            world.granted.push((holder.claimant.token, lease));
+            holder.lease = Some(lease);
+        }
+    }
+    world.holders[index] = Some(holder);
+}
+
+#[test]
+fn no_two_holders_may_ever_issue_the_same_id() {
+    for seed in 0..3 {
+        let mut world = World { rng: Rng::with_seed(seed), ..World::default() };
+        world.holders = (0..HOLDERS).map(|_| Some(world.new_holder())).collect();
+        let cell = RefCell::new(world);
+        (0..40_000).for_each(|_| step(&cell));
+
+        let World { mut granted, lost_replies, takeovers, .. } = cell.into_inner();
+        assert!(
+            granted.len() > 5000 && lost_replies > 500 && takeovers > 100,
+            "seed {seed} was too calm"
+        );
+        granted.sort_by_key(|(_, lease)| (lease.worker.0, lease.floor, lease.horizon));
+        for pair in granted.windows(2) {
+            let ((earlier_token, earlier), (later_token, later)) = (pair[0], pair[1]);
+            let is_renewal = earlier_token == later_token && earlier.floor == later.floor;
+            let is_apart = earlier.worker != later.worker || earlier.horizon <= later.floor;
+            assert!(is_renewal || is_apart, "seed {seed}: {earlier:?} overlaps {later:?}");
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Writers run while seeded random faults strike. Every ID that reaches a client
+//! is logged: none may repeat, and each must exceed all that had arrived before
+//! its call began. `make soak` sets the sizes.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, RwLock};
+use std::thread;
+
+use fastrand::Rng;
+use postgres::{Config, NoTls};
+
+use crate::support::db::sqlstate;
+use crate::support::{Db, Server, assert_rising_and_distinct, in_parallel, pause, until};
+
+const WRITERS: usize = 3;
+
+/// What a fault may cause: a lost connection, a cancel, or a refusal while the
+/// clock is out of bounds.
+const EXPECTED_ERRORS: [&str; 6] = ["", "57P01", "57P02", "57P03", "57014", "55000"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fault {
+    StepBack,
+    StepPastMaxLag,
+    JumpAhead,
+    Restart,
+    ImmediateStop,
+    KillBackend,
+    Cancel,
+    AlterSequence,
+    LowerMark,
+    Promotion,
+    DumpAndRestore,
+}
+
+const FAULTS: [Fault; 11] = {
+    use Fault::*;
+    [
+        StepBack,
+        StepPastMaxLag,
+        JumpAhead,
+        Restart,
+        ImmediateStop,
+        KillBackend,
+        Cancel,
+        AlterSequence,
+        LowerMark,
+        Promotion,
+        DumpAndRestore,
+    ]
+};
+
+fn size(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+struct Soak {
+    /// Where writers connect.
+    address: Mutex<Config>,
+    /// Writers hold it shared during a call, so that a switchover can drain them.
+    gate: RwLock<()>,
+    highest: AtomicI64,
+    count: AtomicUsize,
+    is_over: AtomicBool,
+}
+
+impl Soak {
+    fn write(&self, mut rng: Rng) -> Vec<i64> {
+        let (mut log, mut connection) = (vec![], None);
+        while !self.is_over.load(SeqCst) {
+            let _calling = self.gate.read().unwrap();
+            let before = self.highest.load(SeqCst);
+            match self.call(&mut connection, &mut rng) {
+                Ok(ids) => {
+                    assert!(ids[0] > before, "{} came after {before}", ids[0]);
+                    self.highest.fetch_max(ids[ids.len() - 1], SeqCst);
+                    self.count.fetch_add(ids.len(), SeqCst);
+                    log.extend(ids);
+                }
+                Err(error) => assert!(EXPECTED_ERRORS.contains(&sqlstate(&error)), "{error:?}"),
+            }
+            pause(if connection.is_some() { 1 } else { 10 });
+        }
+        log
+    }
+
+    /// Makes a batch, and leaves its transaction open until the next call.
+    fn call(&self, kept: &mut Option<Db>, rng: &mut Rng) -> Result<Vec<i64>, postgres::Error> {
+        let mut db = match kept.take().filter(|_| rng.u8(..20) != 0) {
+            Some(db) => db,
+            None => Db(self.address.lock().unwrap().clone().connect(NoTls)?),
+        };
+        db.0.batch_execute(if rng.u8(..5) == 0 { "COMMIT; BEGIN" } else { "ROLLBACK; BEGIN" })?;
+        let ids = db.try_ids(1 << rng.u8(..14))?;
+        *kept = Some(db);
+        Ok(ids)
+    }
+
+    fn await_ids(&self, count: usize) {
+        let target = self.count.load(SeqCst) + count;
+        until("the writers go on", || self.count.load(SeqCst) >= target);
+    }
+
+    /// `clock` is the server's offset from real time.
+    fn strike(&self, fault: Fault, server: &mut Server, clock: &mut f64, rng: &mut Rng) {
+        // Near enough to the highest ID for max_clock_lag.
+        let behind = (*clock - [0.05, 10.0, 3600.0][rng.usize(..3)]).max(-20.0 * 3600.0);
+        match fault {
+            Fault::StepBack => server.set_clock(behind),
+            Fault::StepPastMaxLag => {
+                server.set_clock(-3.0 * 86_400.0);
+                server.db().refuses_ids("55000");
+                server.set_clock(behind);
+            }
+            Fault::JumpAhead => {
+                *clock = rng.f64() * 3600.0;
+                return server.set_clock(*clock);
+            }
+            Fault::Restart | Fault::ImmediateStop => {
+                server.stop_with(if fault == Fault::Restart {
+                    libc::SIGINT
+                } else {
+                    libc::SIGQUIT
+                });
+                server.start_at(behind);
+            }
+            Fault::KillBackend => {
+                server.set_clock(behind);
+                let mut victim = server.db();
+                server.kill_backend(victim.pid());
+            }
+            Fault::Cancel => {
+                let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity
+                              WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+                server.db().run(cancel);
+                return;
+            }
+            Fault::AlterSequence => {
+                server.db().run("ALTER SEQUENCE snowflake_internal.high_water CACHE 1");
+                return;
+            }
+            Fault::LowerMark => {
+                // The promise returns once every permit has been renewed.
+                server.db().run("SELECT setval('snowflake_internal.high_water', 1)");
+                return server
+                    .db()
+                    .wait_for("SELECT last_value > 1 FROM snowflake_internal.high_water");
+            }
+            Fault::Promotion | Fault::DumpAndRestore => self.move_house(fault, server, behind),
+        }
+        *clock = behind;
+    }
+
+    /// The promise covers what the copy holds, so writers wait while it catches up.
+    fn move_house(&self, fault: Fault, server: &mut Server, clock: f64) {
+        let is_promotion = fault == Fault::Promotion;
+        let next = if is_promotion { server.standby() } else { Server::worker(1) };
+        let mut next = next.with_coarse_clock();
+        next.start_at(clock);
+
+        let _drained = self.gate.write().unwrap();
+        if is_promotion {
+            let flushed = server.db().text("SELECT pg_current_wal_flush_lsn()");
+            next.db().wait_for(&format!("SELECT pg_last_wal_receive_lsn() >= '{flushed}'"));
+            server.crash();
+            next.db().expect("SELECT pg_promote()", "t");
+        } else {
+            let dump = crate::support::process::output(&mut server.client("pg_dump"));
+            let statements: Vec<&str> =
+                dump.lines().filter(|line| !line.starts_with('\\')).collect();
+            next.db().run(&statements.join("\n"));
+        }
+        *self.address.lock().unwrap() = next.config("postgres", "postgres");
+        *server = next;
+    }
+}
+
+/// Stops the writers when the faults end, also by a panic.
+struct Finish<'a>(&'a AtomicBool);
+
+impl Drop for Finish<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
+
+#[test]
+fn no_fault_makes_an_id_repeat_or_fall() {
+    let (ids, faults) = (size("SOAK_IDS", 2_000_000), size("SOAK_FAULTS", FAULTS.len()));
+    let seed = size("SOAK_SEED", 1) as u64;
+    let mut server = Server::worker(1).with_coarse_clock().ready();
+    let soak = Soak {
+        address: Mutex::new(server.config("postgres", "postgres")),
+        gate: RwLock::default(),
+        highest: AtomicI64::default(),
+        count: AtomicUsize::default(),
+        is_over: AtomicBool::default(),
+    };
+
+    let mut struck = BTreeMap::new();
+    let logs = thread::scope(|scope| {
+        let writers =
+            scope.spawn(|| in_parallel(WRITERS, |n| soak.write(Rng::with_seed(seed + n as u64))));
+        let finish = Finish(&soak.is_over);
+        let (mut rng, mut clock) = (Rng::with_seed(seed), 0.0);
+        let mut plan: Vec<Fault> = FAULTS.into_iter().cycle().take(faults).collect();
+        rng.shuffle(&mut plan);
+        for fault in plan {
+            soak.await_ids(ids / faults);
+            soak.strike(fault, &mut server, &mut clock, &mut rng);
+            *struck.entry(fault).or_insert(0) += 1;
+        }
+        soak.await_ids(faults);
+        drop(finish);
+        writers.join().unwrap()
+    });
+    assert_rising_and_distinct(&logs);
+    let count = soak.count.into_inner();
+    assert!(count >= ids);
+    println!(
+        "seed {seed}: {count} IDs, all distinct and in order, through {faults} faults: {struck:?}"
+    );
+}

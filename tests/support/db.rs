@@ -1,0 +1,111 @@
+//! A connection whose methods panic, with the SQL, on anything unexpected.
+
+use postgres::error::DbError;
+use postgres::types::FromSqlOwned;
+use postgres::{Client, SimpleQueryMessage};
+
+use super::until;
+
+pub struct Db(pub Client);
+
+impl Db {
+    #[track_caller]
+    pub fn run(&mut self, sql: &str) -> &mut Self {
+        self.lines(sql);
+        self
+    }
+
+    #[track_caller]
+    pub fn get<T: FromSqlOwned>(&mut self, sql: &str) -> T {
+        match self.try_get(sql) {
+            Ok(value) => value,
+            Err(error) => panic!("{sql}: {error:?}"),
+        }
+    }
+
+    pub fn try_get<T: FromSqlOwned>(&mut self, sql: &str) -> Result<T, postgres::Error> {
+        self.0.query_typed_one(sql, &[])?.try_get(0)
+    }
+
+    /// The rows as `psql -At` prints them.
+    #[track_caller]
+    pub fn lines(&mut self, sql: &str) -> Vec<String> {
+        let messages = match self.0.simple_query(sql) {
+            Ok(messages) => messages,
+            Err(error) => panic!("{sql}: {error:?}"),
+        };
+        let line = |message| match message {
+            SimpleQueryMessage::Row(row) => {
+                Some((0..row.len()).map(|n| row.get(n).unwrap_or("")).collect::<Vec<_>>().join("|"))
+            }
+            _ => None,
+        };
+        messages.into_iter().filter_map(line).collect()
+    }
+
+    #[track_caller]
+    pub fn text(&mut self, sql: &str) -> String {
+        self.lines(sql).join("\n")
+    }
+
+    #[track_caller]
+    pub fn expect(&mut self, sql: &str, expected: &str) {
+        assert_eq!(self.text(sql), expected, "{sql}");
+    }
+
+    #[track_caller]
+    pub fn wait_for(&mut self, sql: &str) {
+        until(sql, || self.try_get(sql).unwrap_or(false));
+    }
+
+    #[track_caller]
+    pub fn id(&mut self) -> i64 {
+        self.get("SELECT snowflake_nextval()")
+    }
+
+    #[track_caller]
+    pub fn ids(&mut self, count: usize) -> Vec<i64> {
+        self.try_ids(count).unwrap()
+    }
+
+    pub fn try_ids(&mut self, count: usize) -> Result<Vec<i64>, postgres::Error> {
+        self.try_get(&format!("SELECT ARRAY(SELECT snowflake_batch({count}))"))
+    }
+
+    /// `sql` raises `code`, and the connection survives.
+    #[track_caller]
+    pub fn error(&mut self, sql: &str, code: &str) -> DbError {
+        let Err(error) = self.0.simple_query(sql) else { panic!("{sql} did not fail") };
+        let Some(error) = error.as_db_error() else { panic!("{sql}: {error:?}") };
+        assert_eq!(error.code().code(), code, "{sql}: {error}");
+        self.run("ROLLBACK").expect("SELECT 1", "1");
+        error.clone()
+    }
+
+    /// As [`Self::error`], with a hint. Returns message, detail and hint.
+    #[track_caller]
+    pub fn refuses(&mut self, sql: &str, code: &str) -> String {
+        let error = self.error(sql, code);
+        assert!(error.hint().is_some_and(|hint| !hint.is_empty()), "{sql}: no hint in {error}");
+        error.to_string()
+    }
+
+    #[track_caller]
+    pub fn refuses_ids(&mut self, code: &str) -> String {
+        self.refuses("SELECT snowflake_nextval()", code)
+    }
+
+    /// Waits out the lead that a new counter starts with.
+    pub fn settle(&mut self) -> &mut Self {
+        self.wait_for("SELECT lead = '0' FROM snowflake_status");
+        self
+    }
+
+    pub fn pid(&mut self) -> i32 {
+        self.get("SELECT pg_backend_pid()")
+    }
+}
+
+pub fn sqlstate(error: &postgres::Error) -> &str {
+    error.code().map_or("", |code| code.code())
+}

@@ -1,0 +1,306 @@
+//! A throwaway PostgreSQL cluster.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use postgres::{Config, NoTls};
+use tempfile::TempDir;
+
+use super::process::{self, Daemon, output};
+use super::{Db, eventually, until};
+
+pub struct Server {
+    postmaster: Option<Daemon>,
+    dir: TempDir,
+    bin: PathBuf,
+    env: Vec<(String, String)>,
+    pub port: u16,
+}
+
+pub fn from_environment(name: &str) -> PathBuf {
+    std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set: use `make test`")).into()
+}
+
+/// A file of a system package, by the end of its path.
+pub fn packaged_file(package: &str, ending: &str) -> String {
+    let files = output(Command::new("dpkg").args(["-L", package]));
+    files.lines().find(|file| file.ends_with(ending)).expect(ending).into()
+}
+
+impl Server {
+    /// A new cluster, not yet started, that preloads the library and has no identity.
+    pub fn new() -> Self {
+        Self::from_programs(from_environment("SNOWFLAKE_BINDIR"))
+    }
+
+    pub fn from_programs(bin: PathBuf) -> Self {
+        let server = Self::without_data(bin);
+        // With checksums in every version, or pg_upgrade would refuse the pair.
+        let options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-k", "-N"];
+        output(server.program("initdb").args(options).arg("data"));
+        server.configure("shared_preload_libraries", "snowflake_id");
+        for (name, value) in [("fsync", "off"), ("shared_buffers", "32MB"), ("timezone", "UTC")] {
+            server.configure(name, value);
+        }
+        server.listen()
+    }
+
+    /// A new cluster with a static worker ID.
+    pub fn worker(id: u32) -> Self {
+        Self::new().with("snowflake_id.worker_id", &id.to_string())
+    }
+
+    /// A base backup, not yet started, with the same settings and a true clock.
+    pub fn backup(&self, options: &[&str]) -> Self {
+        let copy = Self::without_data(self.bin.clone());
+        let mut backup = self.client("pg_basebackup");
+        output(backup.args(["-c", "fast", "-N", "-D"]).arg(copy.path("data")).args(options));
+        copy.listen()
+    }
+
+    pub fn standby(&self) -> Self {
+        self.backup(&["--write-recovery-conf"])
+    }
+
+    pub fn with(self, name: &str, value: &str) -> Self {
+        self.configure(name, value);
+        self
+    }
+
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Gives this server alone a clock that [`Self::set_clock`] moves.
+    pub fn with_clock(self) -> Self {
+        self.with_coarse_clock().with_env("FAKETIME_NO_CACHE", "1")
+    }
+
+    /// Much faster, but each process sees a step up to a second late.
+    pub fn with_coarse_clock(self) -> Self {
+        self.write_clock(0.0);
+        let file = self.path("clock").display().to_string();
+        self.with_env("LD_PRELOAD", &packaged_file("libfaketime", "/libfaketimeMT.so.1"))
+            .with_env("FAKETIME_TIMESTAMP_FILE", &file)
+            .with_env("FAKETIME_CACHE_DURATION", "1")
+            .with_env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+            .with_env("FAKETIME_DISABLE_SHM", "1")
+    }
+
+    /// Starts, and creates the extension in the database `postgres`.
+    pub fn ready(self) -> Self {
+        let server = self.started();
+        server.db().run("CREATE EXTENSION IF NOT EXISTS snowflake_id");
+        server
+    }
+
+    pub fn started(mut self) -> Self {
+        self.start();
+        self
+    }
+
+    pub fn start(&mut self) {
+        assert!(self.postmaster.is_none());
+        let mut command = self.program("postgres");
+        command.args(["-D", "data"]).envs(self.env.iter().cloned());
+        let mut postmaster = Daemon::spawn(&mut command, &self.path("log"), libc::SIGQUIT);
+        until("the server accepts connections", || {
+            assert!(!postmaster.has_ended(), "the server did not start");
+            self.try_connect("postgres", "postgres").is_ok()
+        });
+        self.postmaster = Some(postmaster);
+    }
+
+    pub fn stop(&mut self) {
+        self.stop_with(libc::SIGINT);
+    }
+
+    /// An immediate stop: what was not flushed is lost.
+    pub fn crash(&mut self) {
+        self.stop_with(libc::SIGQUIT);
+    }
+
+    pub fn stop_with(&mut self, signal: i32) {
+        let mut postmaster = self.postmaster.take().expect("the server is running");
+        postmaster.signal(signal);
+        until("the server stops", || postmaster.has_ended());
+    }
+
+    pub fn restart(&mut self) {
+        self.stop();
+        self.start();
+    }
+
+    /// Restarts with other values of `snowflake_id.*` settings.
+    pub fn restart_with(&mut self, settings: &[(&str, &str)]) {
+        for (name, value) in settings {
+            self.configure(&format!("snowflake_id.{name}"), value);
+        }
+        self.restart();
+    }
+
+    /// Kills one backend, and waits until the server has remade its shared memory.
+    pub fn kill_backend(&self, pid: i32) {
+        let resets = || self.log().matches("all server processes terminated").count();
+        let before = resets();
+        process::signal(pid, libc::SIGKILL);
+        until("the server resets", || resets() > before);
+        eventually("the server is back", || self.try_connect("postgres", "postgres").ok());
+    }
+
+    pub fn signal_all(&self, signal: i32) {
+        self.postmaster.as_ref().unwrap().signal_all(signal);
+    }
+
+    /// Takes effect at the next start or reload.
+    pub fn configure(&self, name: &str, value: &str) {
+        let mut file =
+            fs::File::options().append(true).open(self.path("data/postgresql.conf")).unwrap();
+        writeln!(file, "{name} = '{}'", value.replace('\\', "\\\\").replace('\'', "''")).unwrap();
+    }
+
+    /// Changes a setting of the running server. `value` is as SHOW prints it.
+    pub fn reload(&self, name: &str, value: &str) {
+        self.configure(name, value);
+        let mut db = self.db();
+        db.run("SELECT pg_reload_conf()");
+        until("the setting changes", || db.text(&format!("SHOW {name}")) == value);
+    }
+
+    /// Sets the clock to real time plus `seconds`, and checks that it took.
+    pub fn set_clock(&self, seconds: f64) {
+        self.write_clock(seconds);
+        if self.postmaster.is_some() {
+            self.assert_clock(seconds);
+        }
+    }
+
+    pub fn assert_clock(&self, seconds: f64) {
+        let real = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64();
+        let mut db = self.db();
+        until("the server's clock moves", || {
+            let before = real();
+            let seen: f64 = db.get("SELECT extract(epoch FROM clock_timestamp())::float8");
+            (before - 0.001..real() + 0.001).contains(&(seen - seconds))
+        });
+    }
+
+    /// Starts with the clock at real time plus `seconds`.
+    pub fn start_at(&mut self, seconds: f64) {
+        self.write_clock(seconds);
+        self.start();
+        self.assert_clock(seconds);
+    }
+
+    pub fn db(&self) -> Db {
+        self.connect("postgres", "postgres")
+    }
+
+    pub fn connect(&self, user: &str, database: &str) -> Db {
+        self.try_connect(user, database).unwrap()
+    }
+
+    pub fn try_connect(&self, user: &str, database: &str) -> Result<Db, postgres::Error> {
+        self.config(user, database).connect(NoTls).map(Db)
+    }
+
+    pub fn config(&self, user: &str, database: &str) -> Config {
+        let mut config = Config::new();
+        config.host_path(self.dir()).port(self.port).user(user).dbname(database);
+        config
+    }
+
+    /// A new database with the extension.
+    pub fn database(&self, name: &str) -> Db {
+        self.db().run(&format!("CREATE DATABASE {name}"));
+        let mut db = self.connect("postgres", name);
+        db.run("CREATE EXTENSION snowflake_id");
+        db
+    }
+
+    pub fn conninfo(&self) -> String {
+        format!("host={} port={} user=postgres dbname=postgres", self.dir().display(), self.port)
+    }
+
+    pub fn program(&self, name: &str) -> Command {
+        process::command(self.bin.join(name), self.dir())
+    }
+
+    /// A client program that connects to this server.
+    pub fn client(&self, name: &str) -> Command {
+        let mut command = self.program(name);
+        command.env("PGHOST", self.dir()).env("PGPORT", self.port.to_string());
+        command.env("PGUSER", "postgres").env("PGDATABASE", "postgres");
+        command
+    }
+
+    /// Dumps the database `from`, and restores it into the new database `to`.
+    pub fn copy_database(&self, user: &str, from: &str, target: &Server, to: &str) -> Db {
+        let dump = self.path("dump");
+        output(self.client("pg_dump").args(["-Fc", "-U", user, from, "-f"]).arg(&dump));
+        target.db().run(&format!("CREATE DATABASE {to}"));
+        output(target.client("pg_restore").args(["--exit-on-error", "-d", to]).arg(&dump));
+        target.connect("postgres", to)
+    }
+
+    pub fn bin(&self) -> &Path {
+        &self.bin
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir().join(name)
+    }
+
+    /// Writes a file that the server can read, and returns its path.
+    pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(name), contents).unwrap();
+        process::give_away(&self.path(name));
+        self.path(name).display().to_string()
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into()
+    }
+
+    fn without_data(bin: PathBuf) -> Self {
+        Self {
+            postmaster: None,
+            dir: process::scratch(),
+            bin,
+            env: vec![],
+            port: process::free_port(),
+        }
+    }
+
+    fn listen(self) -> Self {
+        self.configure("unix_socket_directories", &self.dir().display().to_string());
+        self.configure("port", &self.port.to_string());
+        self.with("listen_addresses", "")
+    }
+
+    /// By a rename, since half a file would read as real time.
+    fn write_clock(&self, seconds: f64) {
+        fs::rename(self.file("clock.new", format!("{seconds:+}\n")), self.path("clock")).unwrap();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<&str> = log.lines().collect();
+            eprintln!(
+                "end of a server's log:\n{}",
+                lines[lines.len().saturating_sub(25)..].join("\n")
+            );
+        }
+    }
+}
