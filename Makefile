@@ -17,6 +17,8 @@ EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 
 SUITE := $(CARGO) test --locked $(FEATURES)
 THREADS := --test-threads=4
+# The packages are for the distribution's server.
+OTHER_VERSION := --test suite -- $(THREADS) --skip release::the_packages
 # What also runs on the newest PostgreSQL in `make test`.
 ON_NEWEST := bad_input:: catalog:: convert:: crashes:: decoding:: encryption:: generation:: \
 	recipes:: throttle::
@@ -68,12 +70,11 @@ test test-versions soak bench lint:
 .PHONY: run-test run-test-versions run-soak run-bench run-lint
 run-test: all
 	scripts/with-install --newest env $(SUITE) -- $(THREADS) $(TESTS)
-	scripts/with-install --newest --on 18 env $(SUITE) --test suite -- $(THREADS) \
-		$(or $(TESTS),$(ON_NEWEST))
+	scripts/with-install --newest --on 18 env $(SUITE) $(OTHER_VERSION) $(or $(TESTS),$(ON_NEWEST))
 
 run-test-versions: all
 	for major in 14 15 16 17 18; do \
-		scripts/with-install --newest --on $$major env $(SUITE) --test suite -- $(THREADS) || exit; \
+		scripts/with-install --newest --on $$major env $(SUITE) $(OTHER_VERSION) $(TESTS) || exit; \
 	done
 
 run-soak: all

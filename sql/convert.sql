@@ -106,6 +106,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM holder JOIN pg_depend ON (objid, objsubid, refobjid, refobjsubid) = (rel, num, rel, 0)
     WHERE narrow AND classid = 'pg_class'::regclass AND deptype = 'i'
 
+    -- ALTER TABLE drops the parent's index before it sees what needs the partition's.
+    UNION SELECT format('foreign key %I of %s refers to the partition %s', conname, conrelid::regclass, rel)
+    FROM holder
+    JOIN pg_constraint ON contype = 'f' AND conparentid = 0 AND confrelid = rel AND num = ANY (confkey)
+    JOIN pg_inherits ON inhrelid = conindid
+    WHERE narrow
+
     -- ALTER TABLE rebuilds constraints, indexes, statistics and the column's own
     -- default. Anything else that depends on the column stops it.
     UNION SELECT format('%s is used by %s', label, coalesce(

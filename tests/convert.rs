@@ -107,8 +107,12 @@ fn a_partitioned_table_converts_with_all_its_partitions() {
         &db.refuses("SELECT snowflake_convert('t1', 'id')", "0A000"),
         "inherited from public.t",
     );
-    db.run("SELECT snowflake_convert('t', 'id'), snowflake_convert('by_id')");
-    assert_eq!(narrow_columns(&mut db), "part.region t.region t1.region whole.region");
+    assert_contains(
+        &db.refuses("SELECT snowflake_convert('t', 'id', true)", "0A000"),
+        "part_region_id_fkey of public.part refers to the partition public.t1",
+    );
+    db.run("DROP TABLE part; SELECT snowflake_convert('t', 'id'), snowflake_convert('by_id')");
+    assert_eq!(narrow_columns(&mut db), "t.region t1.region whole.region");
     let mut copy = server.copy_database("postgres", "postgres", &server, "copy");
     for insert in ["t (region) VALUES (1)", "t1 (region) VALUES (1)", "by_id DEFAULT VALUES"] {
         copy.expect(&format!("INSERT INTO {insert} RETURNING id > 2^60"), "t");
@@ -145,7 +149,7 @@ fn whatever_is_in_the_way_is_named_and_nothing_changes() {
             "public.d.t is of type public.small",
         ),
         (
-            "CREATE TABLE up (id int UNIQUE); ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES up",
+            "CREATE TABLE up (id int PRIMARY KEY); ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES up",
             "values from public.up",
         ),
         (

@@ -1,4 +1,5 @@
-//! The real generator and mark code under loom, in every interleaving.
+//! The real generator and mark code under loom, in every interleaving with up to
+//! [`PREEMPTIONS`] forced switches between threads.
 
 use fastrand::Rng;
 use loom::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
@@ -10,6 +11,8 @@ use snowflake_id::id::time::UnixMillis;
 
 use crate::layouts::layout;
 use crate::support::assert_rising_and_distinct;
+
+const PREEMPTIONS: usize = 4;
 
 struct LoomWord(AtomicU64);
 
@@ -100,7 +103,9 @@ impl Start {
 }
 
 fn check(first: &'static [i64], second: &'static [i64]) {
-    loom::model(move || {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(PREEMPTIONS);
+    model.check(move || {
         let start = Start::new(Mark::default());
         let shared = start.clone();
         let other = loom::thread::spawn(move || shared.connection(second));

@@ -8,7 +8,6 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::process::{output, scratch};
-use crate::support::server::from_environment;
 use crate::support::{Server, assert_contains};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -26,12 +25,6 @@ fn every_copy_of_the_version_agrees() {
         .expect("SELECT extversion FROM pg_extension WHERE extname = 'snowflake_id'", VERSION);
 }
 
-fn tool(program: &str) -> Command {
-    let mut command = Command::new(program);
-    command.env("PG_CONFIG", from_environment("SNOWFLAKE_PG_CONFIG"));
-    command
-}
-
 /// dpkg on a private root, which holds a copy of PostgreSQL and nothing of the checkout.
 fn dpkg(root: &Path) -> Command {
     let mut command = Command::new("dpkg");
@@ -44,13 +37,15 @@ fn dpkg(root: &Path) -> Command {
 fn the_packages_install_work_and_the_deb_goes_away() {
     let (packages, root) = (scratch(), scratch());
     fs::set_permissions(root.path(), fs::Permissions::from_mode(0o755)).unwrap();
-    output(tool("make").arg("package").arg(format!("PACKAGES={}", packages.path().display())));
+    output(
+        Command::new("make").arg("package").arg(format!("PACKAGES={}", packages.path().display())),
+    );
     let package = |ending| {
         let mut files = fs::read_dir(packages.path()).unwrap().map(|entry| entry.unwrap().path());
         files.find(|path| path.extension().unwrap() == ending).unwrap()
     };
     let name = output(Command::new("dpkg-deb").arg("--field").arg(package("deb")).arg("Package"));
-    let bin = PathBuf::from(output(tool("scripts/copy-server").arg(root.path())));
+    let bin = PathBuf::from(output(Command::new("scripts/copy-server").arg(root.path())));
     let assert_works = || {
         let server = Server::from_programs(bin.clone()).with("snowflake_id.worker_id", "8").ready();
         let major = server.db().text("SELECT current_setting('server_version_num')::int / 10000");

@@ -2,6 +2,7 @@
 
 import sys
 
+import psycopg2
 from sqlalchemy import BigInteger, Column, Text, create_engine, text
 from sqlalchemy.orm import Session, declarative_base
 
@@ -14,7 +15,7 @@ class Order(Base):
     item = Column(Text)
 
 
-engine = create_engine("postgresql+psycopg2://", connect_args={"dsn": sys.argv[1]})
+engine = create_engine("postgresql+psycopg2://", creator=lambda: psycopg2.connect(sys.argv[1]))
 Base.metadata.create_all(engine)
 with Session(engine) as session:
     orders = [Order(item=item) for item in "abc"]

@@ -15,7 +15,7 @@ pub use db::Db;
 pub use server::Server;
 
 /// Generous, since only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Polls until `check` gives a value.
 #[track_caller]

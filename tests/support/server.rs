@@ -84,7 +84,14 @@ impl Server {
     pub fn with_coarse_clock(self) -> Self {
         self.write_clock(0.0);
         let file = self.path("clock").display().to_string();
-        self.with_env("LD_PRELOAD", &packaged_file("libfaketime", "/libfaketimeMT.so.1"))
+        let source = self.file("real_waits.c", include_str!("real_waits.c"));
+        output(
+            process::command("cc", self.dir())
+                .args(["-shared", "-fPIC", "-o", "waits.so", &source]),
+        );
+        let faketime = packaged_file("libfaketime", "/libfaketimeMT.so.1");
+        let libraries = format!("{} {faketime}", self.path("waits.so").display());
+        self.with_env("LD_PRELOAD", &libraries)
             .with_env("FAKETIME_TIMESTAMP_FILE", &file)
             .with_env("FAKETIME_CACHE_DURATION", "1")
             .with_env("FAKETIME_DONT_FAKE_MONOTONIC", "1")

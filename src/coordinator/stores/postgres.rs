@@ -9,8 +9,9 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::task::AbortHandle;
 use tokio_postgres::config::{LoadBalanceHosts, SslMode, TargetSessionAttrs};
 use tokio_postgres::error::SqlState;
+use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Config, Row};
+use tokio_postgres::{Client, Config, NoTls, Row, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::coordinator::driver::Driver;
@@ -80,11 +81,11 @@ pub struct Postgres {
 impl Postgres {
     pub fn connect(endpoint: &Endpoint, driver: Rc<Driver>) -> Result<Self> {
         let config = configure(endpoint)?;
-        let tls = tls(endpoint, config.get_ssl_mode())?;
-        let (client, socket_task) = driver.wait(async {
-            let (client, socket) = config.connect(tls).await.map_err(Failure::of_call)?;
-            Ok((client, tokio::spawn(socket).abort_handle()))
-        })?;
+        // Even unused, a TLS connector refuses a Unix socket, which has no host name.
+        let (client, socket_task) = match config.get_ssl_mode() {
+            SslMode::Disable => driver.wait(open(&config, NoTls))?,
+            _ => driver.wait(open(&config, tls(endpoint)?))?,
+        };
         let store = Self { client, socket_task, namespace: endpoint.namespace.clone(), driver };
         store.driver.wait(async { store.client.batch_execute(SET_UP).await.map_err(failure) })?;
         Ok(store)
@@ -182,14 +183,20 @@ fn configure(endpoint: &Endpoint) -> Result<Config> {
     Ok(config)
 }
 
-fn tls(endpoint: &Endpoint, mode: SslMode) -> Result<MakeRustlsConnect> {
+async fn open(
+    config: &Config,
+    tls: impl MakeTlsConnect<Socket, Stream: Send + 'static>,
+) -> Result<(Client, AbortHandle)> {
+    let (client, socket) = config.connect(tls).await.map_err(Failure::of_call)?;
+    Ok((client, tokio::spawn(socket).abort_handle()))
+}
+
+fn tls(endpoint: &Endpoint) -> Result<MakeRustlsConnect> {
     let mut roots = RootCertStore::empty();
-    if mode != SslMode::Disable {
-        roots.add_parsable_certificates(match endpoint.root_certs()? {
-            Some(pem) => CertificateDer::pem_slice_iter(&pem).flatten().collect(),
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-    }
+    roots.add_parsable_certificates(match endpoint.root_certs()? {
+        Some(pem) => CertificateDer::pem_slice_iter(&pem).flatten().collect(),
+        None => rustls_native_certs::load_native_certs().certs,
+    });
     #[allow(deprecated, reason = "ring has no post-quantum exchange, but is far quicker to build")]
     let builder = ClientConfig::builder_with_provider(ring::default_provider().into());
     let builder = builder.with_safe_default_protocol_versions().map_err(Failure::of_call)?;

@@ -16,7 +16,8 @@ impl Strategy for Hostname {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
         let datacenter = DATACENTER_ID.parse(parse_number)?;
         once_per_start(HINT, || {
-            let host = gethostname::gethostname().to_string_lossy().into_owned();
+            let host = hostname::get().map_err(|why| format!("The host has no name: {why}."))?;
+            let host = host.to_string_lossy();
             let number = ordinal(&host)
                 .ok_or_else(|| format!("The host name \"{host}\" does not end in a number."))?;
             let worker = match datacenter {
