@@ -27,6 +27,8 @@ fn pg_upgrade_to_the_newest_version_carries_the_mark() {
              CREATE INDEX ON t (snowflake_timestamp(id, 'twitter'))",
         )
         .get("INSERT INTO t DEFAULT VALUES RETURNING id");
+    // Debian's 15.20 gives every column an option, pg_attver, that 18.6 refuses.
+    old.db().run("UPDATE pg_attribute SET attoptions = NULL WHERE attrelid = 't'::regclass");
     old.stop();
 
     // The new cluster is not configured yet, as is usual at this point.
