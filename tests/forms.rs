@@ -56,6 +56,14 @@ proptest! {
     }
 
     #[test]
+    fn the_readable_form_is_what_strftime_gives(id in any_id()) {
+        let parts = layout("twitter").split(id).unwrap();
+        let time = jiff::Timestamp::from_millisecond(parts.created_at.0).unwrap();
+        let expected = format!("{}-{}-{}", time.strftime("%Y%m%d%H%M%S%3f"), parts.worker.0, parts.sequence);
+        prop_assert_eq!(readable(&parts).unwrap().to_string(), expected);
+    }
+
+    #[test]
     fn other_uuids_are_refused(id in any_id(), bit in 22..80, random: u128) {
         let twitter = layout("twitter");
         let altered = to_uuid(&twitter, id).unwrap().as_u128() ^ (1u128 << bit);

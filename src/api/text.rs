@@ -17,7 +17,7 @@ export!(
     snowflake_from_uuid,
 );
 
-fn snowflake_format(call: Call) -> Result<String> {
+fn snowflake_format(call: Call) -> Result<impl Value + use<>> {
     encoding::readable(&parts(call)?).ok_or(Error::TooLate { form: "a four-digit year" })
 }
 

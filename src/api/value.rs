@@ -1,11 +1,12 @@
 //! What SQL functions return, as datums.
 
-use arrayvec::ArrayVec;
+use arrayvec::{ArrayString, ArrayVec};
 use pgrx::IntoDatum;
 use pgrx::datum::Interval;
 use pgrx::pg_sys::{self, Datum};
 use uuid::Uuid;
 
+use crate::id::encoding::MAX_TEXT_BYTES;
 use crate::id::time::UnixMillis;
 use crate::id::{Id, WorkerId};
 use crate::server::error::printable;
@@ -44,6 +45,7 @@ values! {
     Uuid: |uuid| pgrx::Uuid::from_bytes(uuid.into_bytes());
     String: |text| printable(&text);
     ArrayVec<u8, 16>: |ascii| ascii.as_slice();
+    ArrayString<MAX_TEXT_BYTES>: |ascii| ascii.as_str();
 }
 
 impl Value for Datum {

@@ -1,7 +1,8 @@
 //! IDs as text.
 
-use arrayvec::ArrayVec;
+use arrayvec::{ArrayString, ArrayVec};
 use data_encoding::{Encoding, Specification};
+use jiff::tz::Offset;
 use once_cell::sync::Lazy;
 
 use super::Id;
@@ -109,7 +110,17 @@ impl Format {
 }
 
 /// Time in UTC, worker and sequence, for people. `None` beyond the year 9999.
-pub fn readable(parts: &Parts) -> Option<String> {
-    let time = parts.created_at.to_timestamp()?;
-    Some(format!("{}-{}-{}", time.strftime("%Y%m%d%H%M%S%3f"), parts.worker.0, parts.sequence))
+pub fn readable(parts: &Parts) -> Option<ArrayString<MAX_TEXT_BYTES>> {
+    let time = Offset::UTC.to_datetime(parts.created_at.to_timestamp()?);
+    // As one number, which prints several times as fast as strftime.
+    let digits = [time.month(), time.day(), time.hour(), time.minute(), time.second()]
+        .into_iter()
+        .fold(i64::from(time.year()), |digits, pair| digits * 100 + i64::from(pair));
+    let (mut text, mut number) = (ArrayString::new(), itoa::Buffer::new());
+    text.push_str(number.format(digits * 1000 + i64::from(time.millisecond())));
+    for field in [parts.worker.0, parts.sequence] {
+        text.push('-');
+        text.push_str(number.format(field));
+    }
+    Some(text)
 }

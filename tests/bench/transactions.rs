@@ -11,7 +11,7 @@ const INSERT: &str = "INSERT INTO orders (total) VALUES (1)";
 
 /// Long enough for the mark's flushes, and short so that the contenders of a
 /// round meet the same disk.
-const SECONDS: u32 = 3;
+const SECONDS: u32 = 2;
 
 pub fn pgbench() {
     let server = start(Server::worker(1));
@@ -24,7 +24,7 @@ pub fn pgbench() {
     ];
     for (mode, options) in modes {
         let (title, columns) = (format!("pgbench, {mode}"), ["Rows/s", "p99, ms", "p99.9, ms"]);
-        let table = Table::measure(&title, columns, &KEYS.map(|key| key.0), 9, |n| {
+        let table = Table::measure(&title, columns, &KEYS.map(|key| key.0), 21, |n| {
             new_table(server.db().settle(), "orders", KEYS[n].1);
             let times = latencies(&server, &script, options);
             let rate = times.len() as f64 / f64::from(SECONDS);
