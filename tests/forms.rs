@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use snowflake_id::id::Id;
 use snowflake_id::id::cipher::{Cipher, Direction};
-use snowflake_id::id::encoding::Format;
+use snowflake_id::id::encoding::{Format, readable};
 use snowflake_id::id::uuid::{from_uuid, to_uuid};
 use uuid::Uuid;
 
