@@ -5,7 +5,8 @@ use crate::support::db::sqlstate;
 use crate::support::proxy::Proxy;
 use crate::support::stores::{Product, StoreServer, own_store};
 use crate::support::{
-    Db, Server, assert_contains, assert_rising, assert_rising_and_distinct, eventually, in_parallel,
+    Db, Server, assert_contains, assert_rising, assert_rising_and_distinct, eventually,
+    in_parallel, until,
 };
 use crate::worker::worker_pid;
 
@@ -46,6 +47,14 @@ fn drain(db: &mut Db) -> (Vec<i64>, String) {
 
 fn after_recovery(db: &mut Db) -> i64 {
     eventually("the counter works again", || db.try_get(NEXT).ok())
+}
+
+/// After a store restarts, a call on the worker's old connection may time out.
+fn await_reconnection(db: &mut Db) {
+    until("the store answers the worker", || {
+        let probe = db.0.batch_execute("SELECT snowflake_counter_reserve('none', 1)");
+        sqlstate(&probe.unwrap_err()) == "42704"
+    });
 }
 
 /// Uses the first number of a counter of step 10, which leaves 29 in two ranges.
@@ -136,9 +145,11 @@ fn a_wiped_or_rolled_back_store_is_an_error(product: Product) {
     let server = with_counter(store.member(), 1, 10);
     store.snapshot("fresh");
     let mut db = server.db();
+    await_reconnection(&mut db);
     warm(&mut db);
 
     store.restore("fresh");
+    await_reconnection(&mut db);
     assert_eq!(drain(&mut db), ((2..=30).collect(), "55000".into()));
     // Trying again must not walk the store forward until it looks right.
     for _ in 0..10 {
@@ -147,6 +158,7 @@ fn a_wiped_or_rolled_back_store_is_an_error(product: Product) {
     db.expect("SELECT problem IS NOT NULL FROM snowflake_counters", "t");
 
     store.restore("empty");
+    await_reconnection(&mut db);
     db.refuses(NEXT, "42704");
     db.refuses("SELECT snowflake_counter_reserve('c', 5)", "42704");
     db.run("SELECT snowflake_counter_create('c', 1000, 10)").expect(NEXT, "1000");

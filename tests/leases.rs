@@ -36,7 +36,7 @@ fn stored_horizon(store: &StoreServer, db: &mut Db, worker: i32) -> i64 {
     let (entry, _) =
         connect(&store.url()).read(Key::Lease(WorkerId(worker as u32))).unwrap().unwrap();
     db.get(&format!(
-        "SELECT snowflake_min_id(timestamptz 'epoch' + interval '{} ms')",
+        "SELECT snowflake_min_id(timestamptz 'epoch' + {} * interval '1 ms')",
         entry.number
     ))
 }
