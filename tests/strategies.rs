@@ -54,6 +54,26 @@ fn a_command_runs_once_per_start_however_many_ask() {
 }
 
 #[test]
+fn a_setting_that_contradicts_the_strategy_is_refused() {
+    let commanded = with_command();
+    commanded.file("command", "echo 3");
+    for mut server in [commanded, on_host("pg-3", "")] {
+        for (name, wrong, right) in [("worker_id", "901", "3"), ("machine_id", "4", "3")] {
+            server.restart_with(&[(name, wrong)]);
+            for _ in 0..2 {
+                let error = server.db().refuses_ids("55000");
+                assert_contains(&error, &format!("snowflake_id.{name}"));
+                assert_contains(&error, "disagrees");
+            }
+            server.restart_with(&[(name, right)]);
+            server.db().expect(WORKER, "3");
+        }
+        server.restart_with(&[("datacenter_id", "2")]);
+        assert_contains(&server.db().refuses_ids("55000"), "disagrees");
+    }
+}
+
+#[test]
 fn a_failing_command_shows_its_cause_and_is_tried_again() {
     let server = with_command();
     let mut db = server.db();

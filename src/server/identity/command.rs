@@ -29,7 +29,7 @@ pub struct ShellCommand;
 impl Strategy for ShellCommand {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
         let command = COMMAND.get().ok_or_else(|| COMMAND.invalid("It is empty."))?;
-        once_per_start(HINT, || {
+        once_per_start(layout, HINT, || {
             let output = run(&command);
             pgrx::check_for_interrupts!();
             let output = output.map_err(|why| format!("The command failed: {why}."))?;

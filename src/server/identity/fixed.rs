@@ -1,6 +1,6 @@
 //! The `static` strategy: `worker_id`, or `datacenter_id` and `machine_id`.
 
-use super::Strategy;
+use super::{Strategy, agreed};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::server::error::{Error, Result};
@@ -17,15 +17,7 @@ impl Strategy for Fixed {
         };
 
         let worker = layout.worker(number).map_err(|why| WORKER_ID.invalid(why.to_string()))?;
-        let (in_datacenter, on_machine) = layout.worker_parts(worker);
-        let agrees = |part: Option<i64>, actual: u32| part.is_none_or(|n| n == i64::from(actual));
-        if agrees(datacenter, in_datacenter) && agrees(machine, on_machine) {
-            return Ok(worker);
-        }
-        Err(WORKER_ID.invalid(format!(
-            "Worker ID {number} is datacenter {in_datacenter}, machine {on_machine}, which \
-             disagrees with snowflake_id.datacenter_id or snowflake_id.machine_id."
-        )))
+        agreed(layout, worker)
     }
 }
 

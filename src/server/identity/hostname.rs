@@ -15,7 +15,7 @@ pub struct Hostname;
 impl Strategy for Hostname {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
         let datacenter = DATACENTER_ID.parse(parse_number)?;
-        once_per_start(HINT, || {
+        once_per_start(layout, HINT, || {
             let host = hostname::get().map_err(|why| format!("The host has no name: {why}."))?;
             let host = host.to_string_lossy();
             let number = ordinal(&host)

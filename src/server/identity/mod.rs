@@ -12,7 +12,7 @@ mod lease;
 
 use super::error::{Error, Result};
 use super::mutex::Mutex;
-use super::settings;
+use super::settings::{self, DATACENTER_ID, MACHINE_ID, WORKER_ID, parse_number};
 use super::shmem::{self, Note};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
@@ -54,16 +54,33 @@ pub fn find_strategy(name: &str) -> Result<&'static dyn Strategy, String> {
     })
 }
 
+/// Refuses a worker ID that contradicts a setting. Whoever set it relies on it
+/// to keep this server apart from another.
+fn agreed(layout: &Layout, worker: WorkerId) -> Result<WorkerId> {
+    let (number, (datacenter, machine)) = (worker.0, layout.worker_parts(worker));
+    let actual = [(&WORKER_ID, number), (&DATACENTER_ID, datacenter), (&MACHINE_ID, machine)];
+    for (setting, actual) in actual {
+        if let Some(set) = setting.parse(parse_number)?.filter(|set| *set != i64::from(actual)) {
+            return Err(setting.invalid(format!(
+                "It is {set}, which disagrees with the worker ID that the strategy gives: \
+                 {number} (datacenter {datacenter}, machine {machine})."
+            )));
+        }
+    }
+    Ok(worker)
+}
+
 /// Keeps the first worker ID that `find` yields until the next start. One
 /// backend runs it at a time, and a failure is tried again by a later call.
 fn once_per_start(
+    layout: &Layout,
     hint: &'static str,
     find: impl FnOnce() -> Result<WorkerId, String>,
 ) -> Result<WorkerId> {
     let look = || shmem::with_state(|s| (s.worker, s.strategy_failures, s.strategy_failure));
     let (worker, failures_before, _) = look();
     if let Some(worker) = worker {
-        return Ok(worker);
+        return agreed(layout, worker);
     }
     let _mutex = Mutex::for_strategy();
     let outcome = match look() {
@@ -73,7 +90,7 @@ fn once_per_start(
         (None, failures, why) if failures != failures_before => Err(why.text()),
         _ => record(find()),
     };
-    outcome.map_err(|reason| Error::StrategyFailed { reason, hint })
+    agreed(layout, outcome.map_err(|reason| Error::StrategyFailed { reason, hint })?)
 }
 
 fn record(outcome: Result<WorkerId, String>) -> Result<WorkerId, String> {
