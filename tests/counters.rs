@@ -178,6 +178,17 @@ fn a_cancelled_waiter_blocks_nobody(product: Product) {
     assert!(after_recovery(&mut server.db()) <= 3);
 }
 
+#[test]
+fn a_refused_reservation_does_not_stop_the_prefetch() {
+    let server = with_counter(own_store(), 1, 1000);
+    let mut db = server.db();
+    db.expect(NEXT, "1");
+    db.refuses(&format!("SELECT snowflake_counter_reserve('c', {})", i64::MAX), "2200H");
+    db.expect("SELECT fetches, problem FROM snowflake_counters", "1|");
+    numbers(&mut db, 500);
+    db.wait_for("SELECT fetches = 2 FROM snowflake_counters");
+}
+
 fn the_last_bigint_is_the_last_number(product: Product) {
     let store = StoreServer::new(product);
     let server = with_counter(store.member(), i64::MAX - 14, 10);

@@ -50,7 +50,7 @@ impl Failure {
     }
 
     pub(super) fn exhausted() -> Self {
-        Kind::Exhausted.because("It has reached the end of bigint.")
+        Kind::Exhausted.because("The request would pass the end of bigint.")
     }
 
     /// Whether every other call would fail too.

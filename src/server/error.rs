@@ -304,7 +304,9 @@ fn counter_failed(name: &str, failure: Failure) -> Report {
         Kind::Exists => {
             (ERRCODE_DUPLICATE_OBJECT, "already exists", "Use it, or choose another name.")
         }
-        Kind::Exhausted => (USED_UP, "has too few numbers left", "Create another counter."),
+        Kind::Exhausted => {
+            (USED_UP, "has too few numbers left", "Ask for fewer, or create another counter.")
+        }
         Kind::Full => (
             ERRCODE_PROGRAM_LIMIT_EXCEEDED,
             "is one too many for this server",

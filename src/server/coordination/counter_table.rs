@@ -29,7 +29,7 @@ static WINDOWS: PgAtomic<Plain<[Window; PLACES]>> =
 pub struct Counter {
     pub name: Name,
     pub buffer: Buffer,
-    /// Why the store last refused. The spare is then fetched only on demand.
+    /// Why the store last refused a range. The spare is then fetched only on demand.
     pub refusal: Option<Kind>,
 }
 
@@ -116,10 +116,15 @@ fn refill<T>(
 ) -> Result<T> {
     let now = clock::monotonic();
     let size = |buffer: &Buffer, step, left: u64| buffer.next_size(step, now).min(left);
-    fetch(store, name, size, |buffer, window, segment| {
+    let outcome = fetch(store, name, size, |buffer, window, segment| {
         buffer.fill(segment, now);
         then(buffer, window)
-    })
+    });
+    if let Some(place) = Place::find(&name) {
+        let refusal = outcome.as_ref().err().filter(|failure| !failure.is_outage());
+        TABLE.exclusive()[place.0].refusal = refusal.map(|failure| failure.kind);
+    }
+    outcome
 }
 
 /// Takes a segment from the store, and runs `keep` on it under the table's lock.
@@ -134,14 +139,10 @@ fn fetch<T>(
         return Err(Kind::Full.because(format!("A server can use {PLACES} counters.")));
     }
     let before = known.map(|place| TABLE.share()[place.0].buffer.clone()).unwrap_or_default();
-    let taken = segment::take(store, &name, before.floor, |step, left| size(&before, step, left));
+    let segment =
+        segment::take(store, &name, before.floor, |step, left| size(&before, step, left))?;
 
     let mut table = TABLE.exclusive();
-    if let Some(place) = known {
-        let refusal = taken.as_ref().err().filter(|failure| !failure.is_outage());
-        table[place.0].refusal = refusal.map(|failure| failure.kind);
-    }
-    let segment = taken?;
     let place = known.unwrap_or_else(|| {
         table.push(Counter { name, buffer: before, refusal: None });
         Place(table.len() - 1)
