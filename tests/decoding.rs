@@ -91,7 +91,7 @@ fn arguments_out_of_range_are_refused_with_the_cause() {
         ("parse(1, repeat(' ', 257))", "256 bytes"),
         ("parse(1, long) FROM toasted", "256 bytes"),
         ("make('2010-01-01', 0, 0)", "years"),
-        ("make('infinity', 0, 0)", "years"),
+        ("make('infinity', 0, 0)", "excludes the far future"),
         ("make(now(), 1024, 0)", "worker ID is 1024"),
         ("make(now(), -1, 0)", "worker ID is -1"),
         ("make(now(), 0, 4096)", "sequence number is 4096"),

@@ -19,7 +19,7 @@ pub fn any_layout() -> impl Strategy<Value = Layout> {
                 vec![("datacenter", datacenter), ("machine", machine), ("sequence", sequence)];
             (1..=(63 - datacenter - machine - sequence).min(43), Just(low).prop_shuffle())
         });
-    (100_000_000_000..4_000_000_000_000i64, 1..=20u32, fields).prop_map(
+    (300_000_000_000..4_000_000_000_000i64, 1..=20u32, fields).prop_map(
         |(epoch, unit, (time, low))| {
             let low: Vec<String> =
                 low.iter().map(|(name, bits)| format!("{name}={bits}")).collect();
@@ -80,6 +80,7 @@ fn text_as_people_type_it_means_the_same() {
         assert_eq!(layout(text), clean, "{text}");
     }
     assert_eq!(layout("twitter unit=1s"), layout("unit=1000ms"));
+    assert_eq!(layout("epoch=978307200000"), layout("epoch=2001-01-01"));
     assert_eq!(layout("time=47 machine=0 sequence=16 epoch=0"), layout("mastodon"));
 }
 
@@ -102,6 +103,9 @@ fn bad_text_is_refused_with_its_cause() {
         ("epoch=2026-01-01T00:00+99", "is not Unix milliseconds"),
         ("epoch=2026", "a year"),
         ("epoch=20260101", "a date"),
+        ("epoch=202601010000", "a date and time"),
+        ("epoch=20260101000000", "a date and time"),
+        ("epoch=946684800", "Unix seconds"),
         ("epoch=1767225600", "Unix seconds"),
         ("epoch=1767225600000000", "1970 to 9999"),
         ("epoch=1969-12-31", "1970 to 9999"),

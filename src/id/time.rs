@@ -29,7 +29,8 @@ impl fmt::Display for UnixMillis {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.to_timestamp() {
             Some(time) => write!(f, "{time:.3}"),
-            None => write!(f, "{} ms after 1970", self.0),
+            None if self.0 < 0 => f.write_str("the far past"),
+            None => f.write_str("the far future"),
         }
     }
 }

@@ -140,11 +140,14 @@ impl Pairs {
 
 fn read_epoch(value: &str) -> Result<UnixMillis, BadLayout> {
     let epoch = if let Ok(millis) = value.parse::<i64>() {
-        // As milliseconds these all fall in 1970, which nobody means.
+        // As milliseconds these fall in the 1970s or after 2590, which nobody means.
+        let begins_with_date =
+            || value[..8].parse::<Date>().is_ok_and(|date| (1970..2200).contains(&date.year()));
         let lookalike = match value.len() {
             4 if (1970..3000).contains(&millis) => Some("a year"),
             8 if value.parse::<Date>().is_ok() => Some("a date"),
-            10 if millis > 0 => Some("Unix seconds"),
+            12 | 14 if begins_with_date() => Some("a date and time"),
+            9 | 10 if millis > 0 => Some("Unix seconds"),
             _ => None,
         };
         if let Some(other) = lookalike {
