@@ -72,6 +72,23 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.key_holders(regclass, smallint) IS
     'every column that holds values of a key';
 
+CREATE FUNCTION snowflake_internal.admits_new_ids(col name, condition text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    admits boolean;
+BEGIN
+    EXECUTE format('SELECT bool_and((%s) IS NOT FALSE) FROM (VALUES ($1), ($2)) t (%I)', condition, col)
+    INTO admits
+    USING @extschema@.snowflake_min_id(now()), @extschema@.snowflake_max_id(now());
+    RETURN admits;
+EXCEPTION WHEN data_exception OR undefined_function THEN
+    -- The condition only works on a narrower type.
+    RETURN false;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.admits_new_ids(name, text) IS
+    'whether IDs made now meet a condition on one column';
+
 CREATE FUNCTION snowflake_internal.convert_obstacles(tbl regclass, key smallint) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE holder AS (
@@ -81,6 +98,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT label, type FROM holder
         UNION ALL
         SELECT label, typbasetype::regtype FROM base JOIN pg_type ON oid = type AND typtype = 'd'
+    ), bound (label, col, what, condition) AS MATERIALIZED (
+        SELECT label, col, format('check constraint %I', conname), pg_get_expr(conbin, rel)
+        FROM holder JOIN pg_constraint ON contype = 'c' AND conrelid = rel AND conkey = ARRAY[num]
+        WHERE NOT inherited
+        UNION ALL
+        -- A default partition that has no siblings has no constraint.
+        SELECT label, col, format('any partition of %s', rel),
+            string_agg(coalesce(pg_get_partition_constraintdef(inhrelid), 'true'), ' OR ')
+        FROM holder
+        JOIN pg_partitioned_table ON partrelid = rel AND partnatts = 1 AND partattrs[0] = num
+        JOIN pg_inherits ON inhparent = rel
+        WHERE NOT inherited AND NOT narrow AND partstrat <> 'h'
+        GROUP BY label, col, rel
     )
     SELECT format('%s is of type %s', label, type)
     FROM holder h
@@ -105,6 +135,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     UNION SELECT format('%s is in the partition key', label)
     FROM holder JOIN pg_depend ON (objid, objsubid, refobjid, refobjsubid) = (rel, num, rel, 0)
     WHERE narrow AND classid = 'pg_class'::regclass AND deptype = 'i'
+
+    UNION SELECT format('new IDs in %s would not fit %s', label, what)
+    FROM bound
+    WHERE NOT snowflake_internal.admits_new_ids(col, condition)
 
     -- ALTER TABLE drops the parent's index before it sees what needs the partition's.
     UNION SELECT format('foreign key %I of %s refers to the partition %s', conname, conrelid::regclass, rel)

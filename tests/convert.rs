@@ -120,6 +120,23 @@ fn a_partitioned_table_converts_with_all_its_partitions() {
 }
 
 #[test]
+fn a_table_partitioned_by_its_key_converts_once_a_partition_takes_new_ids() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    let cures = ["DEFAULT", "FOR VALUES FROM (1000) TO (MAXVALUE)"];
+    for (n, cure) in cures.iter().enumerate() {
+        db.run(&format!(
+            r#"CREATE TABLE t{n} ("I d" bigserial PRIMARY KEY CHECK ("I d" > 0)) PARTITION BY RANGE ("I d");
+               CREATE TABLE old{n} PARTITION OF t{n} (CHECK ("I d" < 1000)) FOR VALUES FROM (1) TO (1000)"#
+        ));
+        let convert = format!("SELECT snowflake_convert('t{n}')");
+        assert_contains(&db.refuses(&convert, "0A000"), "would not fit any partition");
+        db.run(&format!("CREATE TABLE new{n} PARTITION OF t{n} {cure}")).run(&convert);
+        db.expect(&format!(r#"INSERT INTO t{n} DEFAULT VALUES RETURNING "I d" > 2^60"#), "t");
+    }
+}
+
+#[test]
 fn whatever_is_in_the_way_is_named_and_nothing_changes() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -132,6 +149,17 @@ fn whatever_is_in_the_way_is_named_and_nothing_changes() {
         (
             "CREATE TABLE p (t int REFERENCES t) PARTITION BY RANGE ((t + 1))",
             "public.p.t is in the partition key",
+        ),
+        ("ALTER TABLE t ADD CHECK (id < 1000000)", "would not fit check constraint t_id_check"),
+        ("ALTER TABLE child ADD CHECK (t % 2 = 0)", "public.child.t would not fit"),
+        (
+            "CREATE FUNCTION ok(int) RETURNS bool RETURN true; ALTER TABLE t ADD CHECK (ok(id))",
+            "would not fit check constraint t_id_check",
+        ),
+        (
+            "CREATE TABLE p (t bigint REFERENCES t) PARTITION BY RANGE (t);
+             CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (1) TO (1000000)",
+            "would not fit any partition of public.p",
         ),
         ("CREATE POLICY mine ON child USING (t = 1)", "policy mine"),
         ("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) STORED", "twice"),
