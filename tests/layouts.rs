@@ -19,13 +19,15 @@ pub fn any_layout() -> impl Strategy<Value = Layout> {
                 vec![("datacenter", datacenter), ("machine", machine), ("sequence", sequence)];
             (1..=(63 - datacenter - machine - sequence).min(43), Just(low).prop_shuffle())
         });
-    (300_000_000_000..4_000_000_000_000i64, 1..=20u32, fields).prop_map(
-        |(epoch, unit, (time, low))| {
-            let low: Vec<String> =
-                low.iter().map(|(name, bits)| format!("{name}={bits}")).collect();
-            layout(&format!("epoch={epoch} unit={unit}ms time={time} {}", low.join(" ")))
-        },
-    )
+    // A smaller number could be read as a date, so early epochs are given as times.
+    let epoch = prop_oneof![
+        (300_000_000_000..4_000_000_000_000i64).prop_map(|millis| millis.to_string()),
+        (0..300_000_000_000i64).prop_map(|millis| UnixMillis(millis).to_string()),
+    ];
+    (epoch, 1..=20u32, fields).prop_map(|(epoch, unit, (time, low))| {
+        let low: Vec<String> = low.iter().map(|(name, bits)| format!("{name}={bits}")).collect();
+        layout(&format!("epoch={epoch} unit={unit}ms time={time} {}", low.join(" ")))
+    })
 }
 
 /// A layout and two of its IDs, the extremes included.
