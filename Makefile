@@ -7,8 +7,10 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
 comma := ,
 FEATURES := --no-default-features --features pg$(MAJOR)$(if $(LEAN),,$(comma)coordinator)
-CARGO := PGRX_PG_CONFIG_PATH='$(PG_CONFIG)' CPATH='$(CURDIR)/target/include' cargo
-OUT := target/pg$(MAJOR)$(if $(LEAN),-lean)
+CARGO := PGRX_PG_CONFIG_PATH='$(shell command -v '$(PG_CONFIG)')' CPATH='$(CURDIR)/target/include' cargo
+# Two installations of one major version can differ in their headers.
+INSTALLATION := $(firstword $(shell '$(PG_CONFIG)' --version --includedir-server --configure 2>/dev/null | cksum))
+OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)
 LIBRARY := $(OUT)/snowflake_id.so
 SCRIPT := $(OUT)/snowflake_id--$(VERSION).sql
 CONTROL := $(OUT)/snowflake_id.control
@@ -18,10 +20,9 @@ EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 SUITE := $(CARGO) test --locked $(FEATURES)
 THREADS := --test-threads=4
 # The packages are for the distribution's server.
-OTHER_VERSION := --test suite -- $(THREADS) --skip release::the_packages
+OTHER_VERSION := --test suite -- $(THREADS) --skip release::packages::
 # What also runs on the newest PostgreSQL in `make test`.
-ON_NEWEST := bad_input:: catalog:: convert:: crashes:: decoding:: encryption:: generation:: \
-	recipes:: throttle::
+ON_NEWEST := sql:: faults::crashes:: release::upgrade::
 
 .PHONY: all install uninstall package demo psql test test-versions soak bench lint clean
 .DELETE_ON_ERROR:
@@ -32,7 +33,7 @@ $(LIBRARY): Cargo.toml Cargo.lock $(shell find src -name '*.rs') | $(OUT) target
 	$(CARGO) build --locked --release $(FEATURES)
 	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
 
-$(SCRIPT): sql/snowflake_id.sql sql/convert.sql | $(OUT)
+$(SCRIPT): sql/functions.sql sql/convert.sql | $(OUT)
 	cat $^ >$@
 
 $(CONTROL): snowflake_id.control Cargo.toml | $(OUT)
@@ -69,6 +70,7 @@ test test-versions soak bench lint:
 
 .PHONY: run-test run-test-versions run-soak run-bench run-lint
 run-test: all
+	$(MAKE) --no-print-directory all LEAN=1
 	scripts/with-install --newest env $(SUITE) -- $(THREADS) $(TESTS)
 	scripts/with-install --newest --on 18 env $(SUITE) $(OTHER_VERSION) $(or $(TESTS),$(ON_NEWEST))
 

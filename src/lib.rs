@@ -3,8 +3,12 @@
 //! Each module depends only on those after it: `api`, `server`, `coordinator`,
 //! `id`. The last two are free of PostgreSQL and public for the tests.
 
+// The lean build leaves out the callers of some shared code. The full build is
+// the one that finds dead code.
+#![cfg_attr(not(feature = "coordinator"), allow(dead_code))]
+
 mod api;
-#[cfg(feature = "coordinator")]
+#[cfg_attr(not(feature = "coordinator"), path = "coordinator/absent.rs")]
 pub mod coordinator;
 pub mod id;
 mod server;
@@ -12,7 +16,7 @@ mod server;
 pgrx::pg_module_magic!(name, version);
 
 // For cargo-pgrx. The Makefile joins the same files in the same order.
-pgrx::extension_sql_file!("../sql/snowflake_id.sql", bootstrap);
+pgrx::extension_sql_file!("../sql/functions.sql", bootstrap);
 pgrx::extension_sql_file!("../sql/convert.sql", finalize);
 
 #[pgrx::pg_guard]

@@ -29,6 +29,9 @@ jobs:
         run: |
           sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y
           sudo apt-get install -y "postgresql-$MAJOR" "postgresql-server-dev-$MAJOR"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-version: 2.3.2-0
       - run: make lint
       - run: make test
       - run: make package

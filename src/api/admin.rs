@@ -1,42 +1,44 @@
 //! Watching the generator, and moving its mark.
 
-use pgrx::pg_sys::Datum;
+use pgrx::pg_extern;
 
-use super::call::Call;
-use super::value::{Millis, row};
-use crate::server::error::{Error, Report, Result};
+use super::results::{Millis, Printable, Result, Row, column};
+use super::site::Site;
+use crate::id::Id;
+use crate::server::error::{Error, Report};
 use crate::server::{admin, status};
 
 export!(snowflake_advance, snowflake_reset, snowflake_status);
 
-fn snowflake_advance(call: Call) -> Result<()> {
-    admin::advance(call.id(0)?)
+#[pg_extern(sql = false)]
+fn snowflake_advance(id: Id) -> Result<()> {
+    Ok(admin::advance(id)?)
 }
 
-fn snowflake_reset(_: Call) -> Result<()> {
-    admin::reset()
+#[pg_extern(sql = false)]
+fn snowflake_reset() -> Result<()> {
+    Ok(admin::reset()?)
 }
 
-fn snowflake_status(mut call: Call) -> Result<Datum> {
-    let row_type = call.cached(&[], |call| Ok(call.row_type()))?;
+#[pg_extern(sql = false)]
+fn snowflake_status(site: Site<'_>) -> Row {
     let status = status::status();
     let problem = status.problem.map(Error::report);
-    Ok(row!(
-        row_type,
-        [
-            problem.is_none(),
-            problem.as_ref().map(Report::summary),
-            problem.map(|report| report.hint),
-            status.worker,
-            status.strategy,
-            status.layout.map(|layout| layout.to_string()),
-            status.layout.map(|layout| layout.end()),
-            status.lead_millis.map(Millis),
-            status.reserved_until,
-            status.clock_steps_back,
-            status.throttle_waits,
-            status.lease_expires_at,
-            status.coordinator_problem,
-        ]
-    ))
+    let text = |text: Option<String>| column(text.map(Printable));
+    let columns = [
+        column(problem.is_none()),
+        text(problem.as_ref().map(Report::summary)),
+        text(problem.map(|report| report.hint)),
+        column(status.worker),
+        text(status.strategy),
+        text(status.layout.map(|layout| layout.to_string())),
+        column(status.layout.map(|layout| layout.end())),
+        column(status.lead_millis.map(Millis)),
+        column(status.reserved_until),
+        column(status.clock_steps_back),
+        column(status.throttle_waits),
+        column(status.lease_expires_at),
+        text(status.coordinator_problem),
+    ];
+    Row::new(site, columns)
 }

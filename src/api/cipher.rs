@@ -1,35 +1,46 @@
 //! Encrypting IDs, with the key in the second argument or else in `key_file`.
 
-use pgrx::pg_sys;
+use std::rc::Rc;
 
-use super::call::Call;
+use pgrx::{pg_extern, pg_sys};
+
+use super::arguments::Optional;
+use super::results::Result;
 use crate::id::Id;
 use crate::id::cipher::{Cipher, Direction, MAX_KEY_BYTES};
-use crate::server::error::{Error, Result};
-use crate::server::key_file;
+use crate::server::error::{self, Error};
+use crate::server::secret_file;
 
 export!(snowflake_encrypt, snowflake_decrypt);
 
-fn snowflake_encrypt(call: Call) -> Result<Id> {
-    apply(call, Direction::Encrypt)
+// These take a plain bigint, so that the error for a negative one passes through
+// `apply` and keeps the key out of the log.
+
+#[pg_extern(sql = false)]
+fn snowflake_encrypt(id: i64, key: Optional<'_, 1>) -> Result<Id> {
+    apply(Direction::Encrypt, id, key)
 }
 
-fn snowflake_decrypt(call: Call) -> Result<Id> {
-    apply(call, Direction::Decrypt)
+#[pg_extern(sql = false)]
+fn snowflake_decrypt(id: i64, key: Optional<'_, 1>) -> Result<Id> {
+    apply(Direction::Decrypt, id, key)
 }
 
-fn apply(mut call: Call, direction: Direction) -> Result<Id> {
-    if call.has_argument(1) {
-        return apply_with_key(call, direction).inspect_err(|_| hide_statement());
+fn apply(direction: Direction, id: i64, key: Optional<1>) -> Result<Id> {
+    let id = Id::new(id).ok_or(Error::NegativeId(id));
+    let outcome = id.and_then(|id| Ok(cipher(key)?.apply(direction, id)));
+    if outcome.is_err() && key.bytes.is_some() {
+        hide_statement();
     }
-    let id = call.id(0)?;
-    Ok(call.cached(&[], |_| key_file::cipher())?.apply(direction, id))
+    Ok(outcome?)
 }
 
-fn apply_with_key(mut call: Call, direction: Direction) -> Result<Id> {
-    let id = call.id(0)?;
-    let key = call.bytes(1, MAX_KEY_BYTES).ok_or(Error::BadKey)?;
-    Ok(call.cached(key, |_| Cipher::new(key).ok_or(Error::BadKey))?.apply(direction, id))
+fn cipher(key: Optional<1>) -> error::Result<Rc<Cipher>> {
+    let Some(bytes) = key.bytes else {
+        return key.site.cached(&[], || secret_file::cipher().map(Rc::new));
+    };
+    let bytes = bytes.at_most(MAX_KEY_BYTES).ok_or(Error::BadKey)?;
+    key.site.cached(bytes, || Cipher::new(bytes).map(Rc::new).ok_or(Error::BadKey))
 }
 
 /// PostgreSQL logs the statement beside an error, and this one may spell out the

@@ -1,16 +1,18 @@
-//! Segment counters. The first argument of each function is the counter's name.
+//! Segment counters.
 
 use std::ffi::CStr;
+use std::rc::Rc;
 
-use pgrx::IntoDatum;
-use pgrx::pg_sys::{self, Datum};
+use pgrx::iter::TableIterator;
+use pgrx::{Range, name, pg_extern, pg_sys};
 
-use super::call::Call;
-use super::value::row;
+use super::arguments::Bytes;
+use super::results::Result;
+use super::site::Site;
 use crate::coordinator::failure::Kind;
-use crate::server::coordination::counter_table;
-use crate::server::coordination::counters::{Handle, Name};
-use crate::server::error::{Error, Result};
+use crate::server::bgworker::counters::handle::Handle;
+use crate::server::bgworker::counters::{Name, table};
+use crate::server::error::{self, Error, at_least, printable};
 
 export!(
     snowflake_counter_create,
@@ -19,28 +21,40 @@ export!(
     snowflake_counters,
 );
 
-fn snowflake_counter_create(mut call: Call) -> Result<()> {
-    let start = at_least(0, "start", call.bigint(1))?;
-    let step = at_least(1, "step", call.integer(2).into())?;
-    handle(&mut call)?.create(start, step as u32)
+#[pg_extern(sql = false)]
+fn snowflake_counter_create(name: Bytes<'_>, start: i64, step: i32, site: Site<'_>) -> Result<()> {
+    let start = at_least(0, "start", start)?;
+    let step = at_least(1, "step", step.into())?;
+    Ok(handle(name, site)?.create(start, step as u32)?)
 }
 
-fn snowflake_counter_nextval(mut call: Call) -> Result<i64> {
-    handle(&mut call)?.next().map(u64::cast_signed)
+#[pg_extern(sql = false)]
+fn snowflake_counter_nextval(name: Bytes<'_>, site: Site<'_>) -> Result<i64> {
+    Ok(handle(name, site)?.next()?.cast_signed())
 }
 
-fn snowflake_counter_reserve(mut call: Call) -> Result<Option<Datum>> {
-    let count = at_least(1, "count", call.bigint(1))?;
-    let numbers = handle(&mut call)?.reserve(count.cast_unsigned())?;
-    Ok(pgrx::Range::from(numbers.start.cast_signed()..numbers.end.cast_signed()).into_datum())
+#[pg_extern(sql = false)]
+fn snowflake_counter_reserve(name: Bytes<'_>, count: i64, site: Site<'_>) -> Result<Range<i64>> {
+    let count = at_least(1, "count", count)?;
+    let numbers = handle(name, site)?.reserve(count.cast_unsigned())?;
+    Ok(Range::from(numbers.start.cast_signed()..numbers.end.cast_signed()))
 }
 
-fn snowflake_counters(mut call: Call) -> Result<Option<Datum>> {
-    let next = call.next_of(|call| {
-        let row_type = call.row_type();
-        Ok(counter_table::snapshot().into_iter().map(move |counter| (row_type, counter)))
-    })?;
-    Ok(next.map(|(row_type, (counter, in_use))| {
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+#[pg_extern(sql = false)]
+fn snowflake_counters() -> TableIterator<
+    'static,
+    (
+        name!(name, String),
+        name!(step, i64),
+        name!(current_step, i64),
+        name!(next_value, Option<i64>),
+        name!(cached, i64),
+        name!(fetches, i64),
+        name!(problem, Option<&'static str>),
+    ),
+> {
+    TableIterator::new(table::snapshot().into_iter().map(|(counter, in_use)| {
         let buffer = counter.buffer;
         let cached = (in_use.end - in_use.start) + (buffer.spare.end - buffer.spare.start);
         let problem = counter.refusal.map(|kind| match kind {
@@ -48,31 +62,24 @@ fn snowflake_counters(mut call: Call) -> Result<Option<Datum>> {
             Kind::Exhausted => "too few numbers are left",
             _ => "the store's entry has gone back or is unreadable",
         });
-        row!(
-            row_type,
-            [
-                counter.name.to_string(),
-                buffer.step.cast_signed(),
-                buffer.size.max(buffer.step).cast_signed(),
-                in_use.chain(buffer.spare).next().map(u64::cast_signed),
-                cached.cast_signed(),
-                buffer.fetches.cast_signed(),
-                problem.map(String::from),
-            ]
+        (
+            printable(&counter.name),
+            buffer.step.cast_signed(),
+            buffer.size.max(buffer.step).cast_signed(),
+            in_use.chain(buffer.spare).next().map(u64::cast_signed),
+            cached.cast_signed(),
+            buffer.fetches.cast_signed(),
+            problem,
         )
     }))
 }
 
-fn at_least(min: i64, what: &'static str, value: i64) -> Result<i64> {
-    if value >= min { Ok(value) } else { Err(Error::TooSmall { what, value, min }) }
-}
-
 #[inline]
-fn handle<'a>(call: &'a mut Call) -> Result<&'a Handle> {
-    let Some(name @ [_, ..]) = call.bytes(0, Name::new().capacity()) else {
+fn handle(name: Bytes, site: Site) -> error::Result<Rc<Handle>> {
+    let Some(name @ [_, ..]) = name.at_most(Name::new().capacity()) else {
         return Err(Error::BadCounterName);
     };
-    call.cached(name, |_| Handle::new(in_utf8(name).ok_or(Error::BadCounterName)?))
+    site.cached(name, || Handle::new(in_utf8(name).ok_or(Error::BadCounterName)?).map(Rc::new))
 }
 
 /// So that databases with different encodings mean the same counter by a name.

@@ -1,24 +1,28 @@
 //! The counters' symbols in a build without the `coordinator` feature, so that
 //! one SQL script, and any dump, fits both builds.
 
-use self::{
-    refuse as snowflake_counter_create, refuse as snowflake_counter_nextval,
-    refuse as snowflake_counter_reserve,
-};
-use super::call::Call;
-use crate::server::error::{Error, Result};
+use pgrx::iter::SetOfIterator;
+use pgrx::pg_extern;
 
-export!(
-    snowflake_counter_create,
-    snowflake_counter_nextval,
-    snowflake_counter_reserve,
-    snowflake_counters,
-);
+use crate::server::error::Error;
 
-fn refuse(_: Call) -> Result<()> {
-    Err(Error::LeanBuild)
+macro_rules! refuse {
+    ($($name:ident),+) => {$(
+        export!($name);
+
+        #[pg_extern(sql = false)]
+        fn $name() {
+            Error::LeanBuild.raise()
+        }
+    )+};
 }
 
-fn snowflake_counters(mut call: Call) -> Result<Option<()>> {
-    call.next_of(|_| Ok(std::iter::empty()))
+refuse!(snowflake_counter_create, snowflake_counter_nextval, snowflake_counter_reserve);
+
+export!(snowflake_counters);
+
+/// With no rows, their type does not matter.
+#[pg_extern(sql = false)]
+fn snowflake_counters() -> SetOfIterator<'static, bool> {
+    SetOfIterator::empty()
 }

@@ -1,13 +1,12 @@
-//! Between IDs and their parts. The last argument of each is an optional layout.
+//! Between IDs and their parts.
 
-use pgrx::pg_sys::Datum;
+use pgrx::pg_extern;
 
-use super::call::Call;
-use super::value::row;
-use crate::id::layout::Parts;
+use super::arguments::Optional;
+use super::results::{Result, Row, column};
 use crate::id::time::UnixMillis;
 use crate::id::{Id, WorkerId};
-use crate::server::error::{Error, Result};
+use crate::server::error::Error;
 
 export!(
     snowflake_parse,
@@ -18,41 +17,47 @@ export!(
     snowflake_make,
 );
 
-/// Takes apart the arguments `(id [, layout])`.
-#[inline(always)]
-pub fn parts(mut call: Call) -> Result<Parts> {
-    let id = call.id(0)?;
-    Ok(call.layout(1)?.split(id)?)
+#[pg_extern(sql = false)]
+fn snowflake_parse(id: Id, given: Optional<'_, 1>) -> Result<Row> {
+    let parts = given.layout()?.split(id)?;
+    let columns = [
+        column(parts.created_at),
+        column(parts.worker),
+        column(parts.datacenter.cast_signed()),
+        column(parts.machine.cast_signed()),
+        column(parts.sequence.cast_signed()),
+    ];
+    Ok(Row::new(given.site, columns))
 }
 
-fn snowflake_parse(mut call: Call) -> Result<Datum> {
-    let id = call.id(0)?;
-    let (layout, row_type) = call.with_layout(1, |call, layout| (layout, call.row_type()))?;
-    let Parts { created_at, worker, datacenter, machine, sequence } = layout.split(id)?;
-    Ok(row!(row_type, [created_at, worker, datacenter, machine, sequence]))
+#[pg_extern(sql = false)]
+fn snowflake_timestamp(id: Id, given: Optional<'_, 1>) -> Result<UnixMillis> {
+    Ok(given.layout()?.split(id)?.created_at)
 }
 
-fn snowflake_timestamp(call: Call) -> Result<UnixMillis> {
-    Ok(parts(call)?.created_at)
+#[pg_extern(sql = false)]
+fn snowflake_worker_id(id: Id, given: Optional<'_, 1>) -> Result<WorkerId> {
+    Ok(given.layout()?.split(id)?.worker)
 }
 
-fn snowflake_worker_id(call: Call) -> Result<WorkerId> {
-    Ok(parts(call)?.worker)
+#[pg_extern(sql = false)]
+fn snowflake_min_id(at: UnixMillis, given: Optional<'_, 1>) -> Result<Id> {
+    Ok(given.layout()?.min_id(at))
 }
 
-fn snowflake_min_id(mut call: Call) -> Result<Id> {
-    let time = call.time(0);
-    Ok(call.layout(1)?.min_id(time))
+#[pg_extern(sql = false)]
+fn snowflake_max_id(at: UnixMillis, given: Optional<'_, 1>) -> Result<Id> {
+    Ok(given.layout()?.max_id(at))
 }
 
-fn snowflake_max_id(mut call: Call) -> Result<Id> {
-    let time = call.time(0);
-    Ok(call.layout(1)?.max_id(time))
-}
-
-fn snowflake_make(mut call: Call) -> Result<Id> {
-    let (time, worker, sequence) = (call.time(0), call.integer(1), call.integer(2));
-    let layout = call.layout(3)?;
-    let tick = layout.position_at(time).map_err(Error::OutOfYears)?;
+#[pg_extern(sql = false)]
+fn snowflake_make(
+    at: UnixMillis,
+    worker: i32,
+    sequence: i32,
+    given: Optional<'_, 3>,
+) -> Result<Id> {
+    let layout = given.layout()?;
+    let tick = layout.position_at(at).map_err(Error::OutOfYears)?;
     Ok(layout.make(tick, layout.worker(worker.into())?, sequence.into())?)
 }

@@ -1,25 +1,27 @@
 //! Making IDs.
 
-use super::call::Call;
+use pgrx::iter::SetOfIterator;
+use pgrx::pg_extern;
+
+use super::results::Result;
 use crate::id::Id;
-use crate::server::error::{Error, Result};
+use crate::server::error::at_least;
 use crate::server::generate::{last_id, next_id};
 
 export!(snowflake_nextval, snowflake_batch, snowflake_lastval);
 
-#[inline(always)]
-fn snowflake_nextval(_: Call) -> Result<Id> {
-    next_id("snowflake_nextval()")
+#[pg_extern(sql = false)]
+fn snowflake_nextval() -> Result<Id> {
+    Ok(next_id("snowflake_nextval()")?)
 }
 
-fn snowflake_batch(mut call: Call) -> Result<Option<Id>> {
-    let row = call.next_of(|call| match call.integer(0) {
-        count @ 0.. => Ok(0..count),
-        count => Err(Error::TooSmall { what: "count", value: count.into(), min: 0 }),
-    })?;
-    row.map(|_| next_id("snowflake_batch()")).transpose()
+#[pg_extern(sql = false)]
+fn snowflake_batch(count: i32) -> Result<SetOfIterator<'static, Id>> {
+    let next = |_| next_id("snowflake_batch()").unwrap_or_else(|error| error.raise());
+    Ok(SetOfIterator::new((0..at_least(0, "count", count.into())?).map(next)))
 }
 
-fn snowflake_lastval(_: Call) -> Result<Id> {
-    last_id()
+#[pg_extern(sql = false)]
+fn snowflake_lastval() -> Result<Id> {
+    Ok(last_id()?)
 }

@@ -1,16 +1,27 @@
-//! The SQL entry points. `sql/snowflake_id.sql` declares them; a function's name
-//! here is its C symbol, which a release freezes.
+//! The SQL entry points, as typed `#[pg_extern]` functions.
+//!
+//! The files in `sql/` declare them by hand, so that comments and grants stand
+//! beside each declaration. As for a C function, a declaration must be STRICT and
+//! must match the function's types.
 
-/// Exports each `fn(Call) -> Result<impl Value>` as a version-1 C function.
+/// Exports `#[pg_extern]` functions under their own names.
+///
+/// pgrx adds `_wrapper` to a function's C symbol. Installed databases name the
+/// plain symbols, which a release freezes.
 macro_rules! export {
     ($($name:ident),+ $(,)?) => {$(
         const _: () = {
             use pgrx::pg_sys::{Datum, FunctionCallInfo, Pg_finfo_record};
 
+            unsafe extern "C-unwind" {
+                #[link_name = concat!(stringify!($name), "_wrapper")]
+                fn wrapper(fcinfo: FunctionCallInfo) -> Datum;
+            }
+
             #[unsafe(export_name = stringify!($name))]
             unsafe extern "C-unwind" fn entry(fcinfo: FunctionCallInfo) -> Datum {
                 // SAFETY: only the function manager calls this symbol.
-                unsafe { $crate::api::call::invoke(fcinfo, $name) }
+                unsafe { wrapper(fcinfo) }
             }
 
             #[unsafe(export_name = concat!("pg_finfo_", stringify!($name)))]
@@ -22,11 +33,12 @@ macro_rules! export {
 }
 
 mod admin;
-mod call;
+mod arguments;
 mod cipher;
 #[cfg_attr(not(feature = "coordinator"), path = "counters_absent.rs")]
 mod counters;
 mod decode;
 mod generate;
+mod results;
+mod site;
 mod text;
-mod value;

@@ -1,13 +1,13 @@
 //! IDs as text and as UUIDs.
 
-use uuid::Uuid;
+use pgrx::{Uuid, pg_extern};
 
-use super::call::Call;
-use super::decode::parts;
-use super::value::Value;
+use super::arguments::{Bytes, Optional};
+use super::results::{Ascii, Result};
+use super::site::Site;
 use crate::id::encoding::{self, Format, MAX_TEXT_BYTES};
 use crate::id::{self, Id};
-use crate::server::error::{Error, Result};
+use crate::server::error::{self, Error};
 
 export!(
     snowflake_format,
@@ -17,37 +17,45 @@ export!(
     snowflake_from_uuid,
 );
 
-fn snowflake_format(call: Call) -> Result<impl Value + use<>> {
-    encoding::readable(&parts(call)?).ok_or(Error::TooLate { form: "a four-digit year" })
+#[pg_extern(sql = false)]
+fn snowflake_format(id: Id, given: Optional<'_, 1>) -> Result<Ascii> {
+    let text = encoding::readable(&given.layout()?.split(id)?);
+    Ok(Ascii(text.ok_or(Error::TooLate { form: "a four-digit year" })?))
 }
 
-fn snowflake_encode(mut call: Call) -> Result<impl Value + use<>> {
-    Ok(format(&mut call)?.encode(call.id(0)?))
+#[pg_extern(sql = false)]
+fn snowflake_encode(id: Id, format: Bytes<'_>, site: Site<'_>) -> Result<Ascii> {
+    Ok(Ascii(format_named(format, site)?.encode(id)))
 }
 
-fn snowflake_decode(mut call: Call) -> Result<Id> {
-    let format = format(&mut call)?;
-    let decoded = match call.bytes(0, MAX_TEXT_BYTES) {
+#[pg_extern(sql = false)]
+fn snowflake_decode(encoded: Bytes<'_>, format: Bytes<'_>, site: Site<'_>) -> Result<Id> {
+    let format = format_named(format, site)?;
+    let decoded = match encoded.at_most(MAX_TEXT_BYTES) {
         Some(text) => format.decode(&String::from_utf8_lossy(text)),
         None => Err(format.wrong_length()),
     };
-    decoded.map_err(|why| Error::Undecodable(format, why))
+    Ok(decoded.map_err(|why| Error::Undecodable(format, why))?)
 }
 
-fn snowflake_to_uuid(mut call: Call) -> Result<Uuid> {
-    let id = call.id(0)?;
-    let layout = call.layout(1)?;
+#[pg_extern(sql = false)]
+fn snowflake_to_uuid(id: Id, given: Optional<'_, 1>) -> Result<Uuid> {
+    let layout = given.layout()?;
     layout.split(id)?;
-    id::uuid::to_uuid(layout, id).ok_or(Error::TooLate { form: "a UUID" })
+    let uuid = id::uuid::to_uuid(&layout, id).ok_or(Error::TooLate { form: "a UUID" })?;
+    Ok(Uuid::from_bytes(uuid.into_bytes()))
 }
 
-fn snowflake_from_uuid(mut call: Call) -> Result<Id> {
-    let uuid = call.uuid(0);
-    id::uuid::from_uuid(call.layout(1)?, uuid).ok_or(Error::ForeignUuid)
+#[pg_extern(sql = false)]
+fn snowflake_from_uuid(uuid: Uuid, given: Optional<'_, 1>) -> Result<Id> {
+    let uuid = uuid::Uuid::from_bytes(*uuid.as_bytes());
+    Ok(id::uuid::from_uuid(&given.layout()?, uuid).ok_or(Error::ForeignUuid)?)
 }
 
-fn format(call: &mut Call) -> Result<Format> {
-    let Some(name) = call.bytes(1, MAX_TEXT_BYTES) else { return Err(Error::UnknownFormat) };
-    let parse = || Format::from_name(&String::from_utf8_lossy(name)).ok_or(Error::UnknownFormat);
-    call.cached(name, |_| parse()).copied()
+#[inline]
+fn format_named(name: Bytes, site: Site) -> error::Result<Format> {
+    let Some(name) = name.at_most(MAX_TEXT_BYTES) else { return Err(Error::UnknownFormat) };
+    site.cached(name, || {
+        Format::from_name(&String::from_utf8_lossy(name)).ok_or(Error::UnknownFormat)
+    })
 }

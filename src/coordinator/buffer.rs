@@ -1,11 +1,16 @@
-//! A server's cached numbers of one counter: the range in use, which needs no
-//! lock, and a spare one.
+//! The numbers of one counter that a server has cached.
+//!
+//! A server caches two ranges. Callers take numbers from the first, the [`Window`],
+//! without a lock. The second is the *spare*, which is fetched while the window
+//! still has numbers, so that no caller has to wait for the store. When the window
+//! is used up, a caller locks the [`Buffer`] and makes the spare the new window.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use super::segment::Segment;
+use crate::id::word::Word;
 
 const MAX_GROWN_SIZE: u64 = 1_000_000;
 const GROW_UNDER: Duration = Duration::from_secs(15 * 60);
@@ -14,38 +19,41 @@ const SHRINK_AFTER: Duration = Duration::from_secs(30 * 60);
 /// The range in use. `next` and `end` only rise.
 #[derive(Default)]
 #[repr(align(32))]
-pub struct Window {
-    next: AtomicU64,
-    end: AtomicU64,
+pub struct Window<W = AtomicU64> {
+    next: W,
+    end: W,
     /// The spare is due when `next` gets here.
-    refill_at: AtomicU64,
+    refill_at: W,
 }
 
-impl Window {
+impl<W: Word> Window<W> {
     #[inline]
     pub fn take(&self) -> Option<u64> {
-        let advance = |next| (next < self.end.load(SeqCst)).then_some(next + 1);
-        self.next.fetch_update(SeqCst, SeqCst, advance).ok()
+        let advance = |next| (next < self.end.load()).then_some(next + 1);
+        self.next.fetch_update(advance)
     }
 
     /// Whether whoever took `number` is the one to call for the spare.
     #[inline]
     pub fn calls_for_spare(&self, number: u64) -> bool {
-        number + 1 == self.refill_at.load(SeqCst)
+        number + 1 == self.refill_at.load()
     }
 
     pub fn left(&self) -> Range<u64> {
-        let next = self.next.load(SeqCst);
-        next..self.end.load(SeqCst).max(next)
+        let next = self.next.load();
+        next..self.end.load().max(next)
     }
 
-    /// Replaces a used-up range and takes the new one's first number. `next`
-    /// moves before `end`, so a taker that pairs the new end with the old next
-    /// fails its compare-and-swap instead of taking a number from the gap.
+    /// Replaces a used-up range, and takes the new one's first number.
+    ///
+    /// The numbers between the two ranges belong to other servers. A taker that
+    /// has read the old `next` may then read the new `end`, and think that its
+    /// number is in range. So `next` moves first: that taker's compare-and-swap
+    /// then fails, and it reads `next` again.
     fn open(&self, numbers: Range<u64>) -> u64 {
-        self.refill_at.store(numbers.start + (numbers.end - numbers.start).div_ceil(10), SeqCst);
-        self.next.store(numbers.start + 1, SeqCst);
-        self.end.store(numbers.end, SeqCst);
+        self.refill_at.store(numbers.start + (numbers.end - numbers.start).div_ceil(10));
+        self.next.store(numbers.start + 1);
+        self.end.store(numbers.end);
         numbers.start
     }
 }
@@ -66,15 +74,15 @@ pub struct Buffer {
 
 impl Buffer {
     /// A number from the window, or else from the spare.
-    pub fn take(&mut self, window: &Window) -> Option<u64> {
+    pub fn take<W: Word>(&mut self, window: &Window<W>) -> Option<u64> {
         window.take().or_else(|| {
             let spare = std::mem::take(&mut self.spare);
             (!spare.is_empty()).then(|| window.open(spare))
         })
     }
 
-    pub fn wants_spare(&self, window: &Window) -> bool {
-        let is_due = window.next.load(SeqCst) >= window.refill_at.load(SeqCst);
+    pub fn wants_spare<W: Word>(&self, window: &Window<W>) -> bool {
+        let is_due = window.next.load() >= window.refill_at.load();
         self.step > 1 && self.fetches > 0 && self.spare.is_empty() && is_due
     }
 

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use super::driver::{Driver, TIME_LIMIT};
 use super::endpoint::Endpoint;
 use super::failure::{Failure, Result};
-use super::store::{Entry, Key, Store, Version};
-use super::stores;
+use super::store::{self, Entry, Key, Store, Version};
 
 /// A smart shutdown waits for every client, and so does DROP DATABASE. If the
 /// store is this very server, a lasting connection would block both for ever.
@@ -49,7 +48,7 @@ impl Connection {
     fn connect(&self) -> Result<Live> {
         let mut endpoint = Endpoint::parse(&self.url)?;
         endpoint.password = (self.host.password)()?.or(endpoint.password);
-        let store = stores::connect(&endpoint, &self.driver);
+        let store = store::connect(&endpoint, &self.driver);
         let store = store.map_err(|failure| redact(failure, &endpoint.password))?;
         Ok(Live { store, password: endpoint.password, since: Instant::now() })
     }

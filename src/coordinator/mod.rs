@@ -9,4 +9,3 @@ pub mod failure;
 pub mod lease;
 pub mod segment;
 pub mod store;
-mod stores;

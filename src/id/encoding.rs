@@ -1,6 +1,6 @@
 //! IDs as text.
 
-use arrayvec::{ArrayString, ArrayVec};
+use arrayvec::ArrayVec;
 use data_encoding::{Encoding, Specification};
 use jiff::tz::Offset;
 use once_cell::sync::Lazy;
@@ -10,6 +10,9 @@ use super::layout::Parts;
 
 /// The longest text, spaces and hyphens included, that is worth decoding.
 pub const MAX_TEXT_BYTES: usize = 64;
+
+/// An ID in ASCII.
+pub type Text = ArrayVec<u8, 40>;
 
 const BASE32_LENGTH: usize = 13;
 const BASE62_LENGTH: usize = 11;
@@ -63,8 +66,7 @@ impl Format {
         Undecodable::Length { expected: self.length() }
     }
 
-    /// ASCII.
-    pub fn encode(self, id: Id) -> ArrayVec<u8, BLOCK_LENGTH> {
+    pub fn encode(self, id: Id) -> Text {
         let mut block = [b'0'; BLOCK_LENGTH];
         match self {
             Self::Base32 => {
@@ -110,17 +112,18 @@ impl Format {
 }
 
 /// Time in UTC, worker and sequence, for people. `None` beyond the year 9999.
-pub fn readable(parts: &Parts) -> Option<ArrayString<MAX_TEXT_BYTES>> {
+pub fn readable(parts: &Parts) -> Option<Text> {
     let time = Offset::UTC.to_datetime(parts.created_at.to_timestamp()?);
     // As one number, which prints several times as fast as strftime.
     let digits = [time.month(), time.day(), time.hour(), time.minute(), time.second()]
         .into_iter()
         .fold(i64::from(time.year()), |digits, pair| digits * 100 + i64::from(pair));
-    let (mut text, mut number) = (ArrayString::new(), itoa::Buffer::new());
-    text.push_str(number.format(digits * 1000 + i64::from(time.millisecond())));
+    let (mut text, mut number) = (Text::new(), itoa::Buffer::new());
+    let digits = number.format(digits * 1000 + i64::from(time.millisecond()));
+    text.try_extend_from_slice(digits.as_bytes()).ok()?;
     for field in [parts.worker.0, parts.sequence] {
-        text.push('-');
-        text.push_str(number.format(field));
+        text.push(b'-');
+        text.try_extend_from_slice(number.format(field).as_bytes()).ok()?;
     }
     Some(text)
 }

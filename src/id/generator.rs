@@ -1,61 +1,27 @@
-//! The shared counter, and a connection's permit to draw IDs from it.
+//! The shared cursor, and a connection's permit to draw IDs from it.
 //!
-//! The counter never goes down and every draw takes its value with one atomic
-//! add. That alone makes IDs unique and increasing for as long as the counter
+//! The cursor never goes down and every draw takes its value with one atomic
+//! add. That alone makes IDs unique and increasing for as long as the cursor
 //! lives; [`super::mark`] carries both across its death.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
 
 use fastrand::Rng;
 
 use super::layout::{Layout, OutOfYears, Position};
 use super::time::UnixMillis;
+use super::word::Word;
 use super::{Id, WorkerId};
 
 /// How far the clock may move, either way, before a permit must be renewed.
 const PERMIT_MILLIS: u64 = 1000;
 
-/// The atomic under a [`Counter`]. A trait, so that a model checker can run
-/// this very code on its own atomics.
-pub trait Word {
-    fn new(value: u64) -> Self;
-    fn load(&self) -> u64;
-    fn fetch_max(&self, value: u64);
-    fn fetch_increment(&self) -> u64;
-}
-
-impl Word for AtomicU64 {
-    fn new(value: u64) -> Self {
-        Self::new(value)
-    }
-
-    #[inline]
-    fn load(&self) -> u64 {
-        self.load(SeqCst)
-    }
-
-    #[inline]
-    fn fetch_max(&self, value: u64) {
-        self.fetch_max(value, SeqCst);
-    }
-
-    #[inline]
-    fn fetch_increment(&self) -> u64 {
-        self.fetch_add(1, SeqCst)
-    }
-}
-
 /// The next position to hand out, on a cache line of its own.
+#[derive(Default)]
 #[repr(align(128))]
-pub struct Counter<W = AtomicU64>(W);
+pub struct Cursor<W = AtomicU64>(W);
 
-impl<W: Word> Default for Counter<W> {
-    fn default() -> Self {
-        Self(W::new(0))
-    }
-}
-
-impl<W: Word> Counter<W> {
+impl<W: Word> Cursor<W> {
     #[inline]
     pub fn position(&self) -> Position {
         Position(self.0.load())
@@ -85,13 +51,13 @@ pub struct Permit {
     worker_bits: u64,
     ceiling: Position,
     issued_at: UnixMillis,
-    /// The counter is known not to be behind this reading of the clock.
+    /// The cursor is known not to be behind this reading of the clock.
     caught_up_to: UnixMillis,
     rng: Rng,
 }
 
 impl Permit {
-    /// For IDs whose time is before `until`. The counter must have been raised
+    /// For IDs whose time is before `until`. The cursor must have been raised
     /// to `now`.
     pub fn new(
         layout: Layout,
@@ -112,24 +78,24 @@ impl Permit {
 
     /// The hot path. `None` means that the caller needs a new permit.
     #[inline(always)]
-    pub fn draw<W: Word>(&mut self, counter: &Counter<W>, now: UnixMillis) -> Option<Id> {
+    pub fn draw<W: Word>(&mut self, cursor: &Cursor<W>, now: UnixMillis) -> Option<Id> {
         if now != self.caught_up_to {
-            self.catch_up(counter, now)?;
+            self.catch_up(cursor, now)?;
         }
         // A sequence number that overflows carries into the tick.
-        let position = Position(counter.0.fetch_increment());
+        let position = Position(cursor.0.fetch_increment());
         (position < self.ceiling).then(|| self.layout.compose(position, self.worker_bits))
     }
 
     /// Runs once a millisecond at most. The clock is judged before it may move
-    /// the counter, since nothing can move the counter back.
+    /// the cursor, since nothing can move the cursor back.
     #[cold]
-    fn catch_up<W: Word>(&mut self, counter: &Counter<W>, now: UnixMillis) -> Option<()> {
+    fn catch_up<W: Word>(&mut self, cursor: &Cursor<W>, now: UnixMillis) -> Option<()> {
         if now.since(self.issued_at).unsigned_abs() > PERMIT_MILLIS {
             return None;
         }
-        if counter.position() < self.layout.position_at(now).ok()? {
-            counter.raise(random_start(&self.layout, now, &mut self.rng).ok()?);
+        if cursor.position() < self.layout.position_at(now).ok()? {
+            cursor.raise(random_start(&self.layout, now, &mut self.rng).ok()?);
         }
         self.caught_up_to = now;
         Some(())

@@ -1,14 +1,15 @@
 //! The high-water mark: a durable time above every ID issued in one database.
 //!
-//! No permit reaches past a mark that is on disk, and a counter that did not
-//! write a mark is raised to it before use. So a new counter starts above all
+//! No permit reaches past a mark that is on disk, and a cursor that did not
+//! write a mark is raised to it before use. So a new cursor starts above all
 //! that its predecessors issued, whatever the clock says.
 
-use super::generator::{Counter, Word};
+use super::generator::Cursor;
 use super::layout::{Layout, OutOfYears, Position};
 use super::time::UnixMillis;
+use super::word::Word;
 
-/// How far ahead of the counter a new mark is set.
+/// How far ahead of the cursor a new mark is set.
 const MARGIN_MILLIS: i64 = 1000;
 
 const TIME_BITS: u32 = 44;
@@ -55,7 +56,7 @@ pub enum Refusal {
 /// One database's mark, held under a mutex.
 pub trait MarkStore {
     fn read(&self) -> Mark;
-    /// Whether `mark` is the last that was written here for the present counter.
+    /// Whether `mark` is the last that was written here for the present cursor.
     fn is_ours(&self, mark: Mark) -> bool;
     /// Returns only when `mark` will survive a crash.
     fn write(&mut self, mark: Mark);
@@ -77,45 +78,45 @@ impl Rules {
         self.max_lag_millis.is_none_or(|lag| latest.since(now) <= normal + lag)
     }
 
-    /// Where the counter must be for the next ID to be safe. Changes nothing.
+    /// Where the cursor must be for the next ID to be safe. Changes nothing.
     pub fn floor(
         &self,
         mark: Mark,
         is_ours: bool,
-        counter: Position,
+        cursor: Position,
         now: UnixMillis,
     ) -> Result<Position, Refusal> {
         let clock = self.layout.position_at(now).map_err(Refusal::ClockOutOfYears)?;
         mark.check_layout(self.fingerprint)?;
 
-        // Our own mark lies ahead of the counter only as a reservation. Any
+        // Our own mark lies ahead of the cursor only as a reservation. Any
         // other may have IDs just under it.
         let foreign = if is_ours { UnixMillis(0) } else { mark.time() };
-        let latest = self.layout.time_of(counter).max(foreign);
+        let latest = self.layout.time_of(cursor).max(foreign);
         if !self.tolerates(now, latest) {
             return Err(Refusal::ClockBehind { now, latest });
         }
-        self.check_room(counter.max(clock).max(self.layout.boundary(foreign)))
+        self.check_room(cursor.max(clock).max(self.layout.boundary(foreign)))
     }
 
-    /// Raises the counter to at least `start`, makes sure that the mark is
+    /// Raises the cursor to at least `start`, makes sure that the mark is
     /// above it, and returns the mark's time. A refusal changes nothing, so
-    /// one database's bad mark cannot reach the others through the counter.
+    /// one database's bad mark cannot reach the others through the cursor.
     pub fn reserve<W: Word>(
         &self,
         store: &mut impl MarkStore,
-        counter: &Counter<W>,
+        cursor: &Cursor<W>,
         now: UnixMillis,
         start: Position,
     ) -> Result<UnixMillis, Refusal> {
         let mark = store.read();
         let is_ours = store.is_ours(mark);
-        let floor = self.floor(mark, is_ours, counter.position(), now)?;
-        counter.raise(self.check_room(floor.max(start))?);
+        let floor = self.floor(mark, is_ours, cursor.position(), now)?;
+        cursor.raise(self.check_room(floor.max(start))?);
 
         // Even an adequate mark is replaced unless it is ours: only then is it
         // known to be on disk and to carry the fingerprint.
-        let needed = self.layout.time_of(counter.position());
+        let needed = self.layout.time_of(cursor.position());
         if is_ours && needed < mark.time() {
             return Ok(mark.time());
         }

@@ -9,6 +9,7 @@ pub mod mark;
 pub mod throttle;
 pub mod time;
 pub mod uuid;
+pub mod word;
 
 /// A snowflake ID: a 64-bit integer that is not negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

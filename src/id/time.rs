@@ -8,6 +8,9 @@ use jiff::Timestamp;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct UnixMillis(pub i64);
 
+/// Where PostgreSQL counts its timestamps from.
+pub const POSTGRES_EPOCH: UnixMillis = UnixMillis(946_684_800_000);
+
 impl UnixMillis {
     pub fn plus(self, millis: i64) -> Self {
         Self(self.0.saturating_add(millis))

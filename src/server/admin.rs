@@ -1,7 +1,7 @@
 //! A DBA's ways to move the mark.
 
 use super::error::{Error, Result};
-use super::high_water::HighWater;
+use super::mark::LockedMark;
 use super::{settings, shmem, transaction};
 use crate::id::Id;
 
@@ -11,17 +11,17 @@ pub fn advance(id: Id) -> Result<()> {
     let rules = settings::rules()?;
     let time = rules.layout.split(id)?.created_at;
 
-    let mut mark = HighWater::lock()?;
+    let mut mark = LockedMark::lock()?;
     let now = shmem::observe_clock();
     if !rules.tolerates(now, time.plus(rules.layout.unit_millis())) {
         return Err(Error::AdvanceTooFar { id, time, now });
     }
-    rules.reserve(&mut mark, shmem::counter(), now, rules.layout.boundary(time.plus(1)))?;
+    rules.reserve(&mut mark, shmem::cursor(), now, rules.layout.boundary(time.plus(1)))?;
     Ok(())
 }
 
 pub fn reset() -> Result<()> {
     transaction::require_writable("snowflake_reset()")?;
     settings::require_preloaded()?;
-    HighWater::lock()?.clear()
+    LockedMark::lock()?.clear()
 }

@@ -13,7 +13,6 @@ pub fn now() -> UnixMillis {
 }
 
 /// Comparable between processes.
-#[cfg(feature = "coordinator")]
 pub fn monotonic() -> std::time::Duration {
     let time = read(libc::CLOCK_MONOTONIC);
     std::time::Duration::new(time.tv_sec.cast_unsigned(), time.tv_nsec as u32)

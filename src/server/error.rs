@@ -5,7 +5,6 @@ use std::ffi::CStr;
 use pgrx::PgSqlErrorCode::{self, *};
 use pgrx::pg_sys::{self, panic::ErrorReport};
 
-#[cfg(feature = "coordinator")]
 use crate::coordinator::failure::{Failure, Kind};
 use crate::id::Id;
 use crate::id::encoding::{Format, Undecodable};
@@ -60,16 +59,13 @@ pub enum Error {
     BadKey,
     BadKeyInFile,
     KeyFile(String),
-    #[cfg(feature = "coordinator")]
     BadCounterName,
-    #[cfg(feature = "coordinator")]
     NoLease(String),
-    #[cfg(feature = "coordinator")]
     Counter {
         name: String,
         failure: Failure,
     },
-    #[cfg(not(feature = "coordinator"))]
+    #[allow(dead_code, reason = "only the lean build raises it")]
     LeanBuild,
 }
 
@@ -83,6 +79,10 @@ impl From<OutOfRange> for Error {
     fn from(number: OutOfRange) -> Self {
         Self::OutOfRange(number)
     }
+}
+
+pub fn at_least(min: i64, what: &'static str, value: i64) -> Result<i64> {
+    if value >= min { Ok(value) } else { Err(Error::TooSmall { what, value, min }) }
 }
 
 const NOT_READY: PgSqlErrorCode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
@@ -226,11 +226,9 @@ impl Error {
             Self::KeyFile(reason) => report(NOT_READY, "could not read snowflake_id.key_file")
                 .detail(reason)
                 .hint("Point it at a file that the server can read, and reload the configuration."),
-            #[cfg(feature = "coordinator")]
             Self::BadCounterName => {
                 report(BAD_ARGUMENT, "invalid counter name").hint("Pass a name of 1 to 63 bytes.")
             }
-            #[cfg(feature = "coordinator")]
             Self::NoLease(reason) => report(
                 NOT_READY,
                 "this server has no valid lease on a worker ID",
@@ -240,9 +238,7 @@ impl Error {
                 "Check snowflake_id.coordinator, the store and snowflake_id.lease_range. The \
                      server keeps trying.",
             ),
-            #[cfg(feature = "coordinator")]
             Self::Counter { name, failure } => counter_failed(&name, failure),
-            #[cfg(not(feature = "coordinator"))]
             Self::LeanBuild => report(NOT_READY, "this build of snowflake_id has no counters")
                 .hint("Install a build with the \"coordinator\" feature."),
         }
@@ -277,7 +273,6 @@ fn refused(refusal: Refusal) -> Report {
     }
 }
 
-#[cfg(feature = "coordinator")]
 fn counter_failed(name: &str, failure: Failure) -> Report {
     let (code, what, hint) = match failure.kind {
         Kind::Misconfigured => (

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use pgrx::pg_sys;
 
 use super::error::{Error, Result};
-use super::high_water::{self, HighWater};
+use super::mark::{self, LockedMark};
 use super::wait::{self, Event};
 use super::{clock, identity, settings, shmem, transaction};
 use crate::id::Id;
@@ -31,7 +31,7 @@ static SESSION: Session = Session { permit: RefCell::new(None), last_id: Cell::n
 pub fn next_id(function: &'static str) -> Result<Id> {
     transaction::require_writable(function)?;
     let drawn = match SESSION.permit.borrow_mut().as_mut() {
-        Some(permit) => permit.draw(shmem::counter(), clock::now()),
+        Some(permit) => permit.draw(shmem::cursor(), clock::now()),
         None => None,
     };
     let id = match drawn {
@@ -51,7 +51,7 @@ pub fn last_id() -> Result<Id> {
 pub(super) fn watch_relations() {
     unsafe extern "C-unwind" fn on_invalidation(_: pg_sys::Datum, relation: pg_sys::Oid) {
         // Nothing that holds this borrow calls PostgreSQL, so it cannot panic.
-        if high_water::is_affected_by(relation) {
+        if mark::is_affected_by(relation) {
             SESSION.permit.take();
         }
     }
@@ -68,7 +68,7 @@ fn draw_with_new_permit() -> Result<Id> {
         let (mut permit, now) = new_permit()?;
         // With the permit's own reading of the clock: after a flush slower than
         // the mark's margin, a new reading would be past the mark every time.
-        if let Some(id) = permit.draw(shmem::counter(), now) {
+        if let Some(id) = permit.draw(shmem::cursor(), now) {
             SESSION.permit.replace(Some(permit));
             return Ok(id);
         }
@@ -84,30 +84,30 @@ fn new_permit() -> Result<(Permit, UnixMillis)> {
     // Seeded here, since a seed from the postmaster would be every backend's.
     let mut rng = Rng::with_seed(clock::both().wall_micros.cast_unsigned());
 
-    let mut mark = HighWater::lock()?;
+    let mut mark = LockedMark::lock()?;
     let now = shmem::observe_clock();
     let start = random_start(&rules.layout, now, &mut rng).map_err(Refusal::ClockOutOfYears)?;
-    let reserved = rules.reserve(&mut mark, shmem::counter(), now, start)?;
+    let reserved = rules.reserve(&mut mark, shmem::cursor(), now, start)?;
     drop(mark);
 
     let until = strategy.confine(worker, reserved.min(await_throttle(&rules)));
     Ok((Permit::new(rules.layout, worker, now, until, rng), now))
 }
 
-/// Waits until the throttle's limit is above the counter, and returns it.
+/// Waits until the throttle's limit is above the cursor, and returns it.
 fn await_throttle(rules: &Rules) -> UnixMillis {
     let mut has_waited = false;
     loop {
-        let (counter, limit) = shmem::with_state(|state| {
-            let counter = rules.layout.time_of(shmem::counter().position());
-            let limit = state.throttle.limit(rules, clock::both(), counter);
-            state.throttle_waits += i64::from(counter >= limit && !has_waited);
-            (counter, limit)
+        let (cursor, limit) = shmem::with_state(|state| {
+            let cursor = rules.layout.time_of(shmem::cursor().position());
+            let limit = state.throttle.limit(rules, clock::both(), cursor);
+            state.throttle_waits += i64::from(cursor >= limit && !has_waited);
+            (cursor, limit)
         });
-        if counter < limit {
+        if cursor < limit {
             return limit;
         }
         has_waited = true;
-        wait::nap(Duration::from_millis(counter.since(limit).cast_unsigned() + 1), Event::Throttle);
+        wait::nap(Duration::from_millis(cursor.since(limit).cast_unsigned() + 1), Event::Throttle);
     }
 }

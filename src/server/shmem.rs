@@ -3,16 +3,16 @@
 use arrayvec::ArrayString;
 use pgrx::{AssertPGRXSharedMemory as Plain, PgAtomic, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
 
-use super::written_marks::WrittenMarks;
+use super::mark::written::WrittenMarks;
 use super::{clock, settings};
 use crate::id::WorkerId;
 use crate::id::clock_watch::{ClockWatch, Step};
-use crate::id::generator::Counter;
+use crate::id::generator::Cursor;
 use crate::id::throttle::Throttle;
 use crate::id::time::UnixMillis;
 
 // SAFETY: no other structure in shared memory has this name.
-static COUNTER: PgAtomic<Plain<Counter>> = unsafe { PgAtomic::new(c"snowflake_id counter") };
+static CURSOR: PgAtomic<Plain<Cursor>> = unsafe { PgAtomic::new(c"snowflake_id cursor") };
 
 // SAFETY: as above.
 static STATE: PgLwLock<Plain<State>> = unsafe { PgLwLock::new(c"snowflake_id state") };
@@ -48,13 +48,13 @@ impl Note {
 }
 
 pub fn request() {
-    pg_shmem_init!(COUNTER = new_counter());
+    pg_shmem_init!(CURSOR = new_cursor());
     pg_shmem_init!(STATE = new_state());
 }
 
 #[inline(always)]
-pub fn counter() -> &'static Counter {
-    COUNTER.get()
+pub fn cursor() -> &'static Cursor {
+    CURSOR.get()
 }
 
 /// Runs `work` under a lightweight lock, so it must neither wait nor raise.
@@ -82,17 +82,17 @@ pub fn observe_clock() -> UnixMillis {
     now
 }
 
-/// The last counter may have run `max_lead` ahead of the clock. Starting there
+/// The last cursor may have run `max_lead` ahead of the clock. Starting there
 /// keeps the order between databases, which no one mark does.
-fn new_counter() -> Plain<Counter> {
-    let counter = Counter::default();
+fn new_cursor() -> Plain<Cursor> {
+    let cursor = Cursor::default();
     if let Ok(rules) = settings::rules()
         && let Ok(start) = rules.layout.position_at(clock::now().plus(rules.max_lead_millis))
     {
-        counter.raise(start);
+        cursor.raise(start);
     }
     // SAFETY: an atomic holds no pointer.
-    unsafe { Plain::new(counter) }
+    unsafe { Plain::new(cursor) }
 }
 
 fn new_state() -> Plain<State> {

@@ -1,7 +1,7 @@
 //! What `snowflake_status` shows: the slow path's checks, without its effects.
 
 use super::error::{Error, Result};
-use super::{high_water, identity, settings, shmem, transaction};
+use super::{bgworker, identity, mark, settings, shmem, transaction};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::id::time::UnixMillis;
@@ -30,7 +30,7 @@ pub fn status() -> Status {
 
 impl Status {
     fn fill(&mut self) -> Result<()> {
-        let mark = high_water::peek();
+        let mark = mark::peek();
         let mark_time = mark.as_ref().ok().map(|mark| mark.time());
         self.reserved_until = mark_time.filter(|time| time.0 != 0);
 
@@ -48,21 +48,18 @@ impl Status {
         let worker = strategy.worker_id(&rules.layout);
         self.worker = worker.as_ref().ok().copied();
         self.lease_expires_at = strategy.expires_at();
-        #[cfg(feature = "coordinator")]
-        {
-            self.coordinator_problem = super::coordination::problem();
-        }
+        self.coordinator_problem = bgworker::problem();
 
-        let counter = shmem::counter().position();
+        let cursor = shmem::cursor().position();
         let now = super::clock::now();
-        self.lead_millis = Some(rules.layout.time_of(counter).since(now).max(0));
+        self.lead_millis = Some(rules.layout.time_of(cursor).since(now).max(0));
 
         if transaction::in_recovery() {
             return Err(Error::Standby);
         }
         worker?;
         let mark = mark?;
-        rules.floor(mark, high_water::is_ours(mark), counter, now)?;
+        rules.floor(mark, mark::is_ours(mark), cursor, now)?;
         Ok(())
     }
 }

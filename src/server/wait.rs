@@ -9,10 +9,8 @@ use pgrx::pg_sys;
 pub enum Event {
     Throttle,
     Command,
-    #[cfg(feature = "coordinator")]
     Coordinator,
-    #[cfg(feature = "coordinator")]
-    WorkerIdle,
+    BgworkerIdle,
 }
 
 impl Event {
@@ -21,10 +19,8 @@ impl Event {
         let name = match self {
             Self::Throttle => c"SnowflakeThrottle",
             Self::Command => c"SnowflakeWorkerIdCommand",
-            #[cfg(feature = "coordinator")]
             Self::Coordinator => c"SnowflakeCoordinator",
-            #[cfg(feature = "coordinator")]
-            Self::WorkerIdle => c"SnowflakeWorkerMain",
+            Self::BgworkerIdle => c"SnowflakeWorkerMain",
         };
         // SAFETY: the name is a static C string. A known name gives its old code.
         unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }
@@ -46,7 +42,7 @@ pub fn nap(time: Duration, event: Event) {
 /// As [`nap`], but leaves interrupts to the caller.
 pub fn sleep(time: Duration, event: Event) {
     let until = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
-    // SAFETY: every backend and worker owns its MyLatch.
+    // SAFETY: every backend and bgworker owns its MyLatch.
     unsafe {
         pg_sys::WaitLatch(pg_sys::MyLatch, until as _, time.as_millis() as _, event.code());
         pg_sys::ResetLatch(pg_sys::MyLatch);

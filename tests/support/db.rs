@@ -95,10 +95,23 @@ impl Db {
         self.refuses("SELECT snowflake_nextval()", code)
     }
 
-    /// Waits out the lead that a new counter starts with.
+    /// Waits out the lead that a new cursor starts with.
     pub fn settle(&mut self) -> &mut Self {
         self.wait_for("SELECT lead = '0' FROM snowflake_status");
         self
+    }
+
+    /// Waits until the process `pid` waits for one of our events.
+    #[track_caller]
+    pub fn await_event(&mut self, pid: i32, event: &str) {
+        let event = if self.major() >= 17 { event } else { "Extension" };
+        self.wait_for(&format!(
+            "SELECT wait_event = '{event}' FROM pg_stat_activity WHERE pid = {pid}"
+        ));
+    }
+
+    pub fn major(&mut self) -> i32 {
+        self.get("SELECT current_setting('server_version_num')::int / 10000")
     }
 
     pub fn pid(&mut self) -> i32 {

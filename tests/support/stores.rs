@@ -180,6 +180,12 @@ impl StoreServer {
         output(cli.args(arguments))
     }
 
+    /// The server of a PostgreSQL store.
+    pub fn postgres(&self) -> &Server {
+        let Process::Postgres(server) = &self.process else { panic!("it is {:?}", self.product) };
+        server
+    }
+
     fn on_stopped_data(&mut self, words: &[&str]) {
         self.crash();
         let dir = match &self.process {

@@ -4,21 +4,21 @@ use super::Strategy;
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::id::time::UnixMillis;
-use crate::server::coordination::lease;
+use crate::server::bgworker::lease_keeper;
 use crate::server::error::Result;
 
 pub struct Leased;
 
 impl Strategy for Leased {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
-        lease::await_valid(layout)
+        lease_keeper::await_valid(layout)
     }
 
     fn confine(&self, worker: WorkerId, until: UnixMillis) -> UnixMillis {
-        lease::grant(worker, until)
+        lease_keeper::grant(worker, until)
     }
 
     fn expires_at(&self) -> Option<UnixMillis> {
-        lease::horizon()
+        lease_keeper::horizon()
     }
 }

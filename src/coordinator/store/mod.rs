@@ -1,0 +1,113 @@
+//! What leases and counters need of a store. Each real store is one file here, and
+//! one arm of [`connect`].
+
+mod postgres;
+mod redis;
+mod zookeeper;
+
+use std::fmt;
+use std::rc::Rc;
+use std::str::FromStr;
+
+use super::driver::Driver;
+use super::endpoint::{Endpoint, bad_url};
+use super::failure::{Failure, Kind, Result};
+use crate::id::WorkerId;
+
+/// Begins every note. A reader refuses any other, so a later format is safe
+/// from this release.
+const FORMAT: &str = "v1";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Key<'a> {
+    Lease(WorkerId),
+    Counter(&'a str),
+}
+
+impl Key<'_> {
+    pub(super) fn kind(&self) -> &'static str {
+        match self {
+            Self::Lease(_) => "lease",
+            Self::Counter(_) => "counter",
+        }
+    }
+
+    /// Any text: a store must quote or bind it.
+    pub(super) fn name(&self) -> String {
+        match self {
+            Self::Lease(worker) => worker.0.to_string(),
+            Self::Counter(name) => (*name).to_owned(),
+        }
+    }
+
+    pub(super) fn unreadable(&self) -> Failure {
+        Kind::Inconsistent
+            .because(format!("The store's entry for {self} is not in format {FORMAT}."))
+    }
+}
+
+impl fmt::Display for Key<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} \"{}\"", self.kind(), self.name())
+    }
+}
+
+/// A number that a store can add to, and a note that it does not interpret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub number: i64,
+    pub note: String,
+}
+
+impl Entry {
+    /// `fields` are words with single spaces between them.
+    pub(super) fn new(number: i64, fields: fmt::Arguments) -> Self {
+        Self { number, note: format!("{FORMAT} {fields}") }
+    }
+
+    /// The `n`th field of the note, from 0.
+    pub(super) fn field<T: FromStr>(&self, key: Key, n: usize) -> Result<T> {
+        let mut words = self.note.split(' ');
+        let word = if words.next() == Some(FORMAT) { words.nth(n) } else { None };
+        word.and_then(|word| word.parse().ok()).ok_or_else(|| key.unreadable())
+    }
+}
+
+/// Changes with every compare-and-set of an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version(pub i64);
+
+/// Each call is atomic, and a write is durable once it returns. A write that
+/// fails with [`Kind::Unreachable`] may have been applied, or be applied later.
+pub trait Store {
+    fn read(&mut self, key: Key) -> Result<Option<(Entry, Version)>>;
+
+    /// Writes `entry` if the key is at `expected`, where `None` means absent.
+    fn compare_and_set(
+        &mut self,
+        key: Key,
+        expected: Option<Version>,
+        entry: &Entry,
+    ) -> Result<bool>;
+
+    /// Adds to the number and returns the sum. Fails with [`Kind::Missing`] rather
+    /// than create the entry, and with [`Kind::Exhausted`] rather than overflow.
+    fn add(&mut self, key: Key, amount: i64) -> Result<i64>;
+
+    /// The store's settings, as far as it tells, that can lose acknowledged writes.
+    fn hazards(&mut self) -> Result<Vec<String>>;
+}
+
+pub(super) fn connect(endpoint: &Endpoint, driver: &Rc<Driver>) -> Result<Box<dyn Store>> {
+    let driver = Rc::clone(driver);
+    Ok(match endpoint.scheme.as_str() {
+        "postgresql" | "postgres" => Box::new(postgres::Postgres::connect(endpoint, driver)?),
+        "redis" | "rediss" => Box::new(redis::Redis::connect(endpoint, driver)?),
+        "zookeeper" => Box::new(zookeeper::ZooKeeper::connect(endpoint, driver)?),
+        _ => {
+            return Err(bad_url(
+                "must begin with postgresql://, redis://, rediss:// or zookeeper://",
+            ));
+        }
+    })
+}

@@ -1,0 +1,7 @@
+//! Stands in for the bgworker in a build without the `coordinator` feature.
+
+pub(super) fn init() {}
+
+pub(super) fn problem() -> Option<String> {
+    None
+}

@@ -1,0 +1,62 @@
+//! Counters as a backend uses them.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use super::table::Place;
+use crate::server::bgworker::link;
+use crate::server::bgworker::mailbox::{self, Name, Request};
+use crate::server::error::{Error, Result};
+use crate::server::{settings, transaction};
+
+/// A counter, as one call site remembers it.
+pub struct Handle {
+    name: Name,
+    place: Cell<Option<Place>>,
+}
+
+impl Handle {
+    pub fn new(name: Name) -> Result<Self> {
+        settings::require_preloaded()?;
+        let handle = Self { name, place: Cell::new(None) };
+        link::require_configured().map_err(|failure| handle.error(failure))?;
+        Ok(handle)
+    }
+
+    pub fn create(&self, start: i64, step: u32) -> Result<()> {
+        transaction::require_writable("snowflake_counter_create()")?;
+        self.ask(Request::Create { start, step }).map(drop)
+    }
+
+    pub fn reserve(&self, count: u64) -> Result<Range<u64>> {
+        transaction::require_writable("snowflake_counter_reserve()")?;
+        self.ask(Request::Reserve { count }).map(|first| first..first + count)
+    }
+
+    /// Takes no lock while the range in use lasts.
+    #[inline]
+    pub fn next(&self) -> Result<u64> {
+        transaction::require_writable("snowflake_counter_nextval()")?;
+        if self.place.get().is_none() {
+            self.place.set(Place::find(&self.name));
+        }
+        if let Some(place) = self.place.get()
+            && let Some(number) = place.window().take().or_else(|| place.take())
+        {
+            if place.window().calls_for_spare(number) {
+                link::wake_bgworker();
+            }
+            return Ok(number);
+        }
+        self.ask(Request::Next)
+    }
+
+    #[cold]
+    fn ask(&self, request: Request) -> Result<u64> {
+        mailbox::ask(self.name, request).map_err(|failure| self.error(failure))
+    }
+
+    fn error(&self, failure: crate::coordinator::failure::Failure) -> Error {
+        Error::Counter { name: self.name.to_string(), failure }
+    }
+}

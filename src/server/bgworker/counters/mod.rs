@@ -1,0 +1,7 @@
+//! Segment counters on this server.
+
+pub mod handle;
+pub(super) mod refill;
+pub mod table;
+
+pub use super::mailbox::Name;

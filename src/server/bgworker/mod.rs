@@ -1,0 +1,29 @@
+//! The bgworker that talks to the coordinator, and what backends share
+//! with it. None of it exists unless `snowflake_id.coordinator` is set.
+//!
+//! The locks here are never nested, and none is held across I/O.
+
+pub mod counters;
+pub mod lease_keeper;
+mod link;
+mod mailbox;
+mod main;
+
+use super::settings;
+
+pub(super) fn init() {
+    if link::is_configured() {
+        link::request_memory();
+        lease_keeper::request_memory();
+        mailbox::request_memory();
+        counters::table::request_memory();
+        main::register();
+    }
+}
+
+/// What keeps the bgworker from its store or from renewing its lease. This shows
+/// well before the lease runs out.
+pub(super) fn problem() -> Option<String> {
+    settings::COORDINATOR.get()?;
+    link::outage().or_else(lease_keeper::last_failure).map(|failure| failure.detail)
+}

@@ -1,0 +1,59 @@
+//! The last mark that this shared memory wrote in each database.
+//!
+//! Without it every mark would look foreign and raise the cursor, and two
+//! databases that take turns would push it a second further each time.
+
+use arrayvec::ArrayVec;
+use pgrx::pg_sys::Oid;
+
+use crate::id::mark::Mark;
+
+const DATABASES: usize = 1024;
+
+#[derive(Default)]
+pub struct WrittenMarks {
+    entries: ArrayVec<(Oid, Mark), DATABASES>,
+    overflowed: bool,
+}
+
+impl WrittenMarks {
+    pub fn last(&self, database: Oid) -> Option<Mark> {
+        self.entries.iter().find(|(oid, _)| *oid == database).map(|(_, mark)| *mark)
+    }
+
+    /// Errs towards yes once an entry has been evicted.
+    pub fn may_have_written(&self, database: Oid) -> bool {
+        self.overflowed || self.last(database).is_some()
+    }
+
+    /// When full, evicts the oldest mark. The cursor has most likely passed
+    /// it, so the raise that its database's next miss causes does nothing.
+    pub fn record(&mut self, database: Oid, mark: Mark) {
+        self.entries.retain(|(oid, _)| *oid != database);
+        if self.entries.is_full() {
+            self.entries.remove(0);
+            self.overflowed = true;
+        }
+        self.entries.push((database, mark));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_table_forgets_the_oldest_mark_but_not_that_it_wrote() {
+        let mut marks = WrittenMarks::default();
+        let database = |n: usize| Oid::from_u32(n as u32);
+        for n in (1..=DATABASES).chain([1]) {
+            marks.record(database(n), Mark(n as i64));
+        }
+        assert!(!marks.may_have_written(database(DATABASES + 1)));
+
+        marks.record(database(DATABASES + 1), Mark(0));
+        assert_eq!(marks.last(database(1)), Some(Mark(1)));
+        assert_eq!(marks.last(database(2)), None);
+        assert!(marks.may_have_written(database(2)));
+    }
+}

@@ -1,0 +1,9 @@
+//! Clock steps, crashes, failover, copies, and a short soak.
+
+mod clock_steps;
+mod copies;
+mod crashes;
+mod ddl;
+mod failover;
+mod replication;
+mod soak;

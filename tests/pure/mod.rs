@@ -1,0 +1,9 @@
+//! Without a server: property tests, simulations and loom.
+
+mod buffers;
+mod forms;
+mod layouts;
+mod lease_simulation;
+mod loom_word;
+mod model;
+mod pacing;

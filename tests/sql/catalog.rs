@@ -1,0 +1,88 @@
+//! The extension's objects, against what was released and what is documented.
+
+use crate::support::{Server, assert_contains};
+
+/// One line for each function, view and setting, with all that a program or an
+/// installed database depends on.
+const SURFACE: &str = "
+    WITH member AS (
+        SELECT classid, objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+        WHERE extname = 'snowflake_id' AND deptype = 'e')
+    SELECT format('function %s(%s) -> %s; volatility %s, parallel %s, strict %s, definer %s, public %s, symbol %s',
+        proname, pg_get_function_arguments(p.oid), pg_get_function_result(p.oid),
+        provolatile, proparallel, proisstrict, prosecdef,
+        has_function_privilege('public', p.oid, 'EXECUTE'), CASE WHEN probin IS NULL THEN '-' ELSE prosrc END)
+    FROM pg_proc p JOIN member ON classid = 'pg_proc'::regclass AND objid = p.oid
+    WHERE probin IS NOT NULL OR pronamespace = 'public'::regnamespace
+    UNION ALL
+    SELECT format('column %s.%s %s; public %s', c.oid::regclass, attname, atttypid::regtype,
+        has_table_privilege('public', c.oid, 'SELECT'))
+    FROM pg_class c JOIN member ON classid = 'pg_class'::regclass AND objid = c.oid
+    JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+    WHERE relkind = 'v'
+    UNION ALL
+    SELECT format('setting %s %s; context %s, default %L, unit %L', name, vartype, context, boot_val, unit)
+    FROM pg_settings WHERE name LIKE 'snowflake_id.%'
+    ORDER BY 1";
+
+/// CREATE EXTENSION itself fails if the library lacks a symbol that is named here.
+#[test]
+fn everything_that_was_released_is_unchanged() {
+    let server = Server::worker(1).ready();
+    let surface = server.db().lines(SURFACE);
+    let released: Vec<&str> = include_str!("../fixtures/catalog-0.1.0.txt").lines().collect();
+    let changed: Vec<_> =
+        released.iter().filter(|line| !surface.iter().any(|now| now == *line)).collect();
+    assert!(
+        !released.is_empty() && changed.is_empty(),
+        "changed: {changed:#?}\nnow:\n{}",
+        surface.join("\n")
+    );
+}
+
+#[test]
+fn every_object_has_a_comment() {
+    let server = Server::worker(1).ready();
+    server.db().expect(
+        "SELECT count(*) > 30, string_agg(pg_describe_object(classid, objid, 0), ', ') FILTER (WHERE description IS NULL)
+         FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+         LEFT JOIN pg_description ON (classoid, objoid) = (classid, objid)
+         WHERE extname = 'snowflake_id' AND deptype = 'e' AND classid <> 'pg_type'::regclass",
+        "t|",
+    );
+}
+
+#[test]
+fn an_ordinary_role_can_neither_administer_nor_read_secrets() {
+    let server = Server::worker(1).ready();
+    server.db().run("CREATE ROLE clerk LOGIN");
+    let mut clerk = server.connect("clerk", "postgres");
+    for call in [
+        "advance(1)",
+        "reset()",
+        "encrypt(1)",
+        "decrypt(1)",
+        "counter_create('c')",
+        "counter_reserve('c', 1)",
+    ] {
+        clerk.error(&format!("SELECT snowflake_{call}"), "42501");
+    }
+    for name in ["coordinator", "coordinator_password_file", "key_file", "worker_id_command"] {
+        clerk.error(&format!("SHOW snowflake_id.{name}"), "42501");
+    }
+}
+
+#[test]
+fn the_reference_names_every_function_column_and_setting() {
+    let server = Server::worker(1).ready();
+    let names = server.db().lines(
+        "SELECT proname::text FROM pg_proc WHERE proname ~ '^snowflake_'
+         UNION SELECT attname || '`' FROM pg_attribute
+             WHERE attrelid IN ('snowflake_status'::regclass, 'snowflake_counters'::regclass)
+         UNION SELECT split_part(name, '.', 2) || '`' FROM pg_settings WHERE name LIKE 'snowflake_id.%'",
+    );
+    assert!(names.len() > 45);
+    for name in names {
+        assert_contains(include_str!("../../docs/reference.md"), &format!("`{name}"));
+    }
+}

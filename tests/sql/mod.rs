@@ -1,0 +1,12 @@
+//! One healthy server: the SQL contract, bad input, and the manual's examples.
+
+mod admin;
+mod bad_input;
+mod catalog;
+mod convert;
+mod decoding;
+mod encryption;
+mod generation;
+mod recipes;
+mod strategies;
+mod throttle;
