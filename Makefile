@@ -7,7 +7,12 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
 comma := ,
 FEATURES := --no-default-features --features pg$(MAJOR)$(if $(LEAN),,$(comma)coordinator)
-CARGO := PGRX_PG_CONFIG_PATH='$(shell command -v '$(PG_CONFIG)')' CPATH='$(CURDIR)/target/include' cargo
+LIBPQ_DIR := $(shell '$(PG_CONFIG)' --libdir 2>/dev/null)
+CARGO := PGRX_PG_CONFIG_PATH='$(shell command -v '$(PG_CONFIG)')' PQ_LIB_DIR='$(LIBPQ_DIR)' \
+	CPATH='$(CURDIR)/target/include' cargo
+# Finds libpq in the way that the server's own modules do.
+RPATH := $(if $(findstring rpath,$(shell '$(PG_CONFIG)' --ldflags 2>/dev/null)),\
+	-C 'link-arg=-Wl$(comma)-rpath$(comma)$(LIBPQ_DIR)')
 # Two installations of one major version can differ in their headers.
 INSTALLATION := $(firstword $(shell '$(PG_CONFIG)' --version --includedir-server --configure 2>/dev/null | cksum))
 OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)
@@ -30,7 +35,7 @@ ON_NEWEST := sql:: faults::crashes:: release::upgrade::
 all: $(LIBRARY) $(SCRIPT) $(CONTROL)
 
 $(LIBRARY): Cargo.toml Cargo.lock $(shell find src -name '*.rs') | $(OUT) target/include/xlocale.h
-	$(CARGO) build --locked --release $(FEATURES)
+	$(CARGO) rustc --locked --release $(FEATURES) --lib --crate-type cdylib -- $(RPATH)
 	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
 
 $(SCRIPT): sql/functions.sql sql/convert.sql | $(OUT)

@@ -225,6 +225,11 @@ CREATE FUNCTION snowflake_counter_create(
 COMMENT ON FUNCTION snowflake_counter_create(text, bigint, integer) IS
     'creates a counter in the coordinator';
 
+CREATE FUNCTION snowflake_counter_drop(name text) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_counter_drop(text) IS
+    'removes a counter from the coordinator';
+
 CREATE FUNCTION snowflake_counter_nextval(name text) RETURNS bigint
     AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION snowflake_counter_nextval(text) IS
@@ -249,7 +254,7 @@ COMMENT ON FUNCTION snowflake_internal.counters() IS
     'the rows of snowflake_counters';
 
 CREATE VIEW snowflake_counters AS SELECT * FROM snowflake_internal.counters();
-COMMENT ON VIEW snowflake_counters IS 'the counters that this server has used since it started';
+COMMENT ON VIEW snowflake_counters IS 'the counters in use on this server';
 
 
 -- Privileges
@@ -268,7 +273,8 @@ REVOKE ALL ON FUNCTION snowflake_advance(bigint), snowflake_reset() FROM PUBLIC;
 -- Whoever can call these has the use of the key.
 REVOKE ALL ON FUNCTION snowflake_encrypt(bigint), snowflake_decrypt(bigint) FROM PUBLIC;
 
--- These fill the coordinator, or use up a counter for the whole fleet.
+-- These fill the coordinator, or use up or remove a counter for the whole fleet.
 REVOKE ALL ON FUNCTION
-    snowflake_counter_create(text, bigint, integer), snowflake_counter_reserve(text, bigint)
+    snowflake_counter_create(text, bigint, integer), snowflake_counter_reserve(text, bigint),
+    snowflake_counter_drop(text)
 FROM PUBLIC;

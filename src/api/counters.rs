@@ -16,6 +16,7 @@ use crate::server::error::{self, Error, at_least, printable};
 
 export!(
     snowflake_counter_create,
+    snowflake_counter_drop,
     snowflake_counter_nextval,
     snowflake_counter_reserve,
     snowflake_counters,
@@ -26,6 +27,11 @@ fn snowflake_counter_create(name: Bytes<'_>, start: i64, step: i32, site: Site<'
     let start = at_least(0, "start", start)?;
     let step = at_least(1, "step", step.into())?;
     Ok(handle(name, site)?.create(start, step as u32)?)
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_counter_drop(name: Bytes<'_>, site: Site<'_>) -> Result<()> {
+    Ok(handle(name, site)?.remove()?)
 }
 
 #[pg_extern(sql = false)]
@@ -60,6 +66,7 @@ fn snowflake_counters() -> TableIterator<
         let problem = counter.refusal.map(|kind| match kind {
             Kind::Missing => "the store has no such counter",
             Kind::Exhausted => "too few numbers are left",
+            Kind::Rejected => "the store refuses to add to it",
             _ => "the store's entry has gone back or is unreadable",
         });
         (

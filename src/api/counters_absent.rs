@@ -17,7 +17,12 @@ macro_rules! refuse {
     )+};
 }
 
-refuse!(snowflake_counter_create, snowflake_counter_nextval, snowflake_counter_reserve);
+refuse!(
+    snowflake_counter_create,
+    snowflake_counter_drop,
+    snowflake_counter_nextval,
+    snowflake_counter_reserve
+);
 
 export!(snowflake_counters);
 

@@ -16,7 +16,8 @@ const MAX_GROWN_SIZE: u64 = 1_000_000;
 const GROW_UNDER: Duration = Duration::from_secs(15 * 60);
 const SHRINK_AFTER: Duration = Duration::from_secs(30 * 60);
 
-/// The range in use. `next` and `end` only rise.
+/// The range in use. `next` and `end` only rise, until the window goes to another
+/// counter and its [`Tenant`] changes.
 #[derive(Default)]
 #[repr(align(32))]
 pub struct Window<W = AtomicU64> {
@@ -24,13 +25,41 @@ pub struct Window<W = AtomicU64> {
     end: W,
     /// The spare is due when `next` gets here.
     refill_at: W,
+    tenant: W,
 }
 
+/// Tells the counters apart that have had one [`Window`] in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tenant(u64);
+
 impl<W: Word> Window<W> {
+    /// The window may change hands at any moment. The check after the take keeps another
+    /// counter's number from the caller. The check before only avoids wasting one.
     #[inline]
-    pub fn take(&self) -> Option<u64> {
+    pub fn take_for(&self, tenant: Tenant) -> Option<u64> {
+        if self.tenant() != tenant {
+            return None;
+        }
+        self.take().filter(|_| self.tenant() == tenant)
+    }
+
+    #[inline]
+    fn take(&self) -> Option<u64> {
         let advance = |next| (next < self.end.load()).then_some(next + 1);
         self.next.fetch_update(advance)
+    }
+
+    #[inline]
+    pub fn tenant(&self) -> Tenant {
+        Tenant(self.tenant.load())
+    }
+
+    /// Empties the window for another counter. Needs the [`Buffer`]'s lock.
+    pub fn vacate(&self) {
+        self.tenant.fetch_increment();
+        self.end.store(0);
+        self.next.store(0);
+        self.refill_at.store(0);
     }
 
     /// Whether whoever took `number` is the one to call for the spare.
@@ -63,7 +92,7 @@ impl<W: Word> Window<W> {
 pub struct Buffer {
     pub spare: Range<u64>,
     /// Where this server's last segment ended.
-    pub floor: u64,
+    floor: u64,
     /// The step that the counter was created with.
     pub step: u64,
     /// The size of the last range, and when it came, on the monotonic clock.
@@ -86,11 +115,9 @@ impl Buffer {
         self.step > 1 && self.fetches > 0 && self.spare.is_empty() && is_due
     }
 
-    /// Aims at one fetch every 15 to 30 minutes. A step of 1 never grows: a
-    /// cached number could be handed out after another server's higher one.
+    /// Aims at one fetch every 15 to 30 minutes.
     pub fn next_size(&self, step: u64, now: Duration) -> u64 {
         let size = match now.saturating_sub(self.fetched_at) {
-            _ if step == 1 => 1,
             lasted if lasted < GROW_UNDER => self.size.saturating_mul(2),
             lasted if lasted >= SHRINK_AFTER => self.size / 2,
             _ => self.size,
@@ -98,10 +125,22 @@ impl Buffer {
         size.min(MAX_GROWN_SIZE).max(step)
     }
 
+    /// The end and the step of the last segment. `None` before the first.
+    pub fn last(&self) -> Option<Segment> {
+        (self.step > 0).then_some(Segment { numbers: self.floor..self.floor, step: self.step })
+    }
+
     /// Notes a segment that went elsewhere.
     pub fn saw(&mut self, segment: &Segment) {
         self.floor = segment.numbers.end;
         self.step = segment.step;
+    }
+
+    /// Counts a fetch whose numbers go straight to their callers.
+    pub fn pass_on(&mut self, segment: Segment) -> Range<u64> {
+        self.saw(&segment);
+        self.fetches += 1;
+        segment.numbers
     }
 
     /// Makes `segment` the spare.

@@ -1,77 +1,108 @@
 //! A store that connects when needed, and again after a failure.
+//!
+//! Of several hosts it stays with the one that last worked. It moves to the next
+//! when that one refuses a connection, breaks it, or stops answering.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::driver::{Driver, TIME_LIMIT};
-use super::endpoint::Endpoint;
 use super::failure::{Failure, Result};
-use super::store::{self, Entry, Key, Store, Version};
+use super::store::{Addresses, Entry, Key, Store, Version};
 
 /// A smart shutdown waits for every client, and so does DROP DATABASE. If the
 /// store is this very server, a lasting connection would block both for ever.
 const LIFETIME: Duration = Duration::from_secs(3);
 
+/// For connecting to one of several hosts, so that a caller outlasts one that hangs.
+const QUICK_LIMIT: Duration = Duration::from_secs(1);
+
 /// What the process that owns a [`Connection`] does for it.
 #[derive(Clone, Copy)]
-pub struct Host {
-    /// Called every few milliseconds while waiting for the store.
-    pub handle_signals: fn(),
+pub struct Owner {
+    /// Called every few milliseconds while waiting for the store. False ends the wait.
+    pub may_go_on: fn() -> bool,
     /// A password that overrides the URL's, asked for at each connect.
     pub password: fn() -> Result<Option<String>>,
 }
 
 pub struct Connection {
     url: String,
-    host: Host,
+    owner: Owner,
     live: Option<Live>,
+    /// Counts the hosts that have failed, and so names the one to try next.
+    turn: usize,
+    /// No host met [`QUICK_LIMIT`], so each gets the whole time limit.
+    is_slow: bool,
     driver: Rc<Driver>,
 }
 
 struct Live {
     store: Box<dyn Store>,
-    password: Option<String>,
+    addresses: Addresses,
     since: Instant,
 }
 
 impl Connection {
     /// A fault in `url` shows when the store is used.
-    pub fn new(url: &str, host: Host) -> Result<Self> {
-        let driver = Rc::new(Driver::new(host.handle_signals)?);
-        Ok(Self { url: url.into(), host, live: None, driver })
+    pub fn new(url: &str, owner: Owner) -> Self {
+        let driver = Rc::new(Driver::new(owner.may_go_on));
+        Self { url: url.into(), owner, live: None, turn: 0, is_slow: false, driver }
     }
 
-    pub fn close_if_old(&mut self) {
+    /// Returns how long an open connection may still stay.
+    pub fn close_if_old(&mut self) -> Option<Duration> {
         self.live.take_if(|live| live.since.elapsed() >= LIFETIME);
+        self.live.as_ref().map(|live| LIFETIME.saturating_sub(live.since.elapsed()))
     }
 
-    fn connect(&self) -> Result<Live> {
-        let mut endpoint = Endpoint::parse(&self.url)?;
-        endpoint.password = (self.host.password)()?.or(endpoint.password);
-        let store = store::connect(&endpoint, &self.driver);
-        let store = store.map_err(|failure| redact(failure, &endpoint.password))?;
-        Ok(Live { store, password: endpoint.password, since: Instant::now() })
+    /// Gives all the calls in `work` together no more than `limit`.
+    pub fn within<T>(&mut self, limit: Duration, work: impl FnOnce(&mut Self) -> T) -> T {
+        Rc::clone(&self.driver).within(limit, || work(self))
+    }
+
+    fn connect(&mut self) -> Result<Live> {
+        let addresses = Addresses::parse(&self.url, (self.owner.password)()?)?;
+        let limit = if addresses.count() == 1 || self.is_slow { TIME_LIMIT } else { QUICK_LIMIT };
+        let mut causes: Vec<Failure> = Vec::new();
+        for _ in 0..addresses.count() {
+            let start = Instant::now();
+            match self.driver.within(limit, || addresses.connect(self.turn, &self.driver)) {
+                Ok(store) => {
+                    self.is_slow = start.elapsed() > QUICK_LIMIT / 2;
+                    return Ok(Live { store, addresses, since: Instant::now() });
+                }
+                Err(failure) if causes.contains(&failure) => {}
+                Err(failure) => causes.push(failure),
+            }
+            self.turn += 1;
+        }
+        self.is_slow = true;
+        let details: Vec<&str> = causes.iter().map(|cause| &*cause.detail).collect();
+        Err(addresses.redact(causes[0].kind.because(details.join(" "))))
     }
 
     fn once<T>(&mut self, call: impl Fn(&mut dyn Store) -> Result<T>) -> Result<T> {
         let mut live = self.live.take().map_or_else(|| self.connect(), Ok)?;
-        match call(&mut *live.store) {
-            Err(failure) if failure.is_outage() => Err(redact(failure, &live.password)),
-            outcome => {
-                self.live = Some(live);
-                outcome
-            }
+        let outcome = self.driver.within(TIME_LIMIT, || call(&mut *live.store));
+        let outcome = outcome.map_err(|failure| live.addresses.redact(failure));
+        match &outcome {
+            Err(failure) if failure.is_outage() => self.turn += 1,
+            _ => self.live = Some(live),
         }
+        outcome
     }
 
-    /// For a call that does no harm if it is applied twice. It is repeated if
-    /// an open connection broke, but not after using up its time.
+    /// For a call that does no harm if it is applied twice. It is repeated on the
+    /// next host, or on the only one if an old connection to that broke in good time.
     fn with_retry<T>(&mut self, call: impl Fn(&mut dyn Store) -> Result<T>) -> Result<T> {
         let (was_open, start) = (self.live.is_some(), Instant::now());
-        match self.once(&call) {
-            Err(failure) if failure.is_outage() && was_open && start.elapsed() < TIME_LIMIT => {
-                self.once(&call)
-            }
+        let live = self.live.take().map_or_else(|| self.connect(), Ok)?;
+        let has_other_host = self.live.insert(live).addresses.count() > 1;
+        let outcome = self.once(&call);
+        let is_worthwhile = has_other_host || was_open && start.elapsed() < TIME_LIMIT;
+        match outcome {
+            Err(failure) if failure.is_outage() && is_worthwhile => self.once(&call),
             outcome => outcome,
         }
     }
@@ -93,19 +124,16 @@ impl Store for Connection {
     }
 
     /// A repeat only leaves a gap.
-    fn add(&mut self, key: Key, amount: i64) -> Result<i64> {
-        self.with_retry(|store| store.add(key, amount))
+    fn add(&mut self, key: Key, amount: i64, least: &Entry) -> Result<Option<i64>> {
+        self.with_retry(|store| store.add(key, amount, least))
+    }
+
+    /// A repeat could remove an entry that was made in between.
+    fn remove(&mut self, key: Key) -> Result<bool> {
+        self.once(|store| store.remove(key))
     }
 
     fn hazards(&mut self) -> Result<Vec<String>> {
         self.with_retry(|store| store.hazards())
-    }
-}
-
-/// A server may echo what it was sent, as Redis does with an unknown command.
-fn redact(failure: Failure, password: &Option<String>) -> Failure {
-    match password {
-        Some(password) => Failure { detail: failure.detail.replace(password, "***"), ..failure },
-        None => failure,
     }
 }

@@ -1,48 +1,82 @@
 //! Runs the stores' asynchronous clients from synchronous code, under one time
 //! limit that covers name lookup, TLS and a peer that has frozen.
 
+use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::os::fd::RawFd;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use once_cell::unsync::OnceCell;
 use tokio::runtime::{Builder, Runtime};
 
 use super::failure::{Failure, Kind, Result};
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(3);
 
-/// How long a call may keep the host process from its signals.
+/// How long a call may keep the owning process from its signals.
 const SLICE: Duration = Duration::from_millis(20);
 
 pub struct Driver {
-    runtime: Runtime,
-    between_slices: fn(),
+    runtime: OnceCell<Runtime>,
+    may_go_on: fn() -> bool,
+    deadline: Cell<Option<Deadline>>,
+}
+
+#[derive(Clone, Copy)]
+struct Deadline {
+    at: Instant,
+    limit: Duration,
 }
 
 impl Driver {
-    /// `between_slices` lets the host react to signals, by exiting if it must.
-    pub fn new(between_slices: fn()) -> Result<Self> {
-        // A thread of its own, so that connections close while the host sleeps.
-        let build = || Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        Ok(Self { runtime: without_signals(build).map_err(Failure::of_call)?, between_slices })
+    /// `may_go_on` lets the owning process react to signals, and give up a call.
+    pub fn new(may_go_on: fn() -> bool) -> Self {
+        Self { runtime: OnceCell::new(), may_go_on, deadline: Cell::new(None) }
+    }
+
+    /// Gives all the waits in `work` together `limit`, or what is left of an outer one.
+    pub fn within<T>(&self, limit: Duration, work: impl FnOnce() -> T) -> T {
+        let (outer, inner) = (self.deadline.get(), Deadline { at: Instant::now() + limit, limit });
+        self.deadline.set(outer.filter(|outer| outer.at < inner.at).or(Some(inner)));
+        let result = work();
+        self.deadline.set(outer);
+        result
     }
 
     pub fn wait<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut call = pin!(call);
-        let deadline = Instant::now() + TIME_LIMIT;
-        while Instant::now() < deadline {
+        // A thread of its own, so that connections close while the owner sleeps.
+        let build = || Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = self.runtime.get_or_try_init(|| without_signals(build));
+        let (runtime, mut call) = (runtime.map_err(Failure::of_call)?, pin!(call));
+        self.in_slices(|| {
             let slice = async { tokio::time::timeout(SLICE, &mut call).await };
-            match without_signals(|| self.runtime.block_on(slice)) {
-                Ok(outcome) => return outcome,
-                Err(_) => (self.between_slices)(),
+            without_signals(|| runtime.block_on(slice)).ok()
+        })?
+    }
+
+    /// Waits until `socket` has one of the `events` of `poll(2)`, or has failed.
+    pub fn await_socket(&self, socket: RawFd, events: libc::c_short) -> Result<()> {
+        let mut wanted = libc::pollfd { fd: socket, events, revents: 0 };
+        // SAFETY: the array is the one entry.
+        let mut poll = || unsafe { libc::poll(&mut wanted, 1, SLICE.as_millis() as _) };
+        self.in_slices(|| (poll() > 0).then_some(()))
+    }
+
+    fn in_slices<T>(&self, mut slice: impl FnMut() -> Option<T>) -> Result<T> {
+        let deadline = self.deadline.get().expect("a call to a store has a time limit");
+        while Instant::now() < deadline.at && (self.may_go_on)() {
+            if let Some(result) = slice() {
+                return Ok(result);
             }
         }
-        Err(Kind::Unreachable.because(format!("The store did not answer within {TIME_LIMIT:?}.")))
+        let limit = deadline.limit;
+        Err(Kind::Unreachable.because(format!("The store did not answer within {limit:?}.")))
     }
 }
 
 /// Threads inherit the signal mask, and clients start them at any time. The
-/// host's signal handlers must only ever run on its own thread.
+/// owning process's signal handlers must only ever run on its own thread.
 fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is written by one call before another reads it.

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 
 use super::failure::{Failure, Kind, Result};
 
-const MAX_URL_BYTES: usize = 4096;
+pub const DEFAULT_NAMESPACE: &str = "snowflake_id";
 const MAX_NAMESPACE_BYTES: usize = 63;
 
 #[derive(Clone, Default)]
@@ -32,25 +32,19 @@ pub fn bad_url(fault: &str) -> Failure {
 
 impl Endpoint {
     pub fn parse(url: &str) -> Result<Self> {
-        if url.len() > MAX_URL_BYTES {
-            return Err(bad_url(&format!("is longer than {MAX_URL_BYTES} bytes")));
-        }
         let (scheme, rest) =
             url.trim().split_once("://").ok_or_else(|| bad_url("has no scheme"))?;
-        // At the last @, so that a password may hold any character but %.
-        let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let scheme = scheme.to_lowercase();
+        let (credentials, rest) = split_credentials(&scheme, rest)?;
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-        if credentials.contains('?') && credentials.contains('=') || user.contains('/') {
-            return Err(bad_url("has an @ or ? that must be percent-encoded (%40, %3F)"));
-        }
         let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
 
         let mut endpoint = Self {
-            scheme: scheme.to_lowercase(),
+            scheme,
             user: decode(user)?,
             password: decode(password)?,
             location: location.replace(' ', ""),
-            namespace: "snowflake_id".into(),
+            namespace: DEFAULT_NAMESPACE.into(),
             ..Self::default()
         };
         for option in query.split('&').filter(|option| !option.is_empty()) {
@@ -84,12 +78,28 @@ impl Endpoint {
     }
 }
 
-fn decode(text: &str) -> Result<Option<String>> {
+/// Splits at the last @, so that a password may hold any character but %.
+fn split_credentials<'a>(scheme: &str, rest: &'a str) -> Result<(&'a str, &'a str)> {
+    let (credentials, after) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let user = credentials.split(':').next().unwrap_or_default();
+    let is_in_doubt = credentials.contains('?') && credentials.contains('=') || user.contains('/');
+    if !is_in_doubt {
+        Ok((credentials, after))
+    } else if scheme.starts_with("postgres") {
+        // As libpq reads it: an @ after the first slash belongs to an option.
+        let authority = rest.split('/').next().unwrap_or_default();
+        Ok(authority.rfind('@').map_or(("", rest), |at| (&rest[..at], &rest[at + 1..])))
+    } else {
+        Err(bad_url("has an @ or ? that must be percent-encoded (%40, %3F)"))
+    }
+}
+
+pub fn decode(text: &str) -> Result<Option<String>> {
     let text = percent_decode_str(text).decode_utf8().map_err(|_| bad_url("is not UTF-8"))?;
     Ok((!text.is_empty()).then(|| text.into_owned()))
 }
 
-fn check_namespace(name: &str) -> Result<String> {
+pub fn check_namespace(name: &str) -> Result<String> {
     let is_plain = name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_' || c == b'-');
     if is_plain && (1..=MAX_NAMESPACE_BYTES).contains(&name.len()) {
         return Ok(name.into());

@@ -1,6 +1,6 @@
 //! Why the coordinator gave no answer, or the answer no.
 
-pub type Result<T> = std::result::Result<T, Failure>;
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -10,11 +10,13 @@ pub enum Kind {
     Unreachable,
     /// The store holds something that cannot be trusted.
     Inconsistent,
+    /// The store refused this call for this entry. It wrote nothing.
+    Rejected,
     Missing,
     Exists,
     /// A counter has reached the end of bigint.
     Exhausted,
-    /// No worker ID, or no place for a counter, is free.
+    /// No worker ID is free.
     Full,
 }
 
@@ -41,8 +43,17 @@ impl Failure {
                 text = format!("{text}: {cause}");
             }
         }
+        Self::unreachable(&text)
+    }
+
+    pub(super) fn unreachable(cause: &str) -> Self {
         Kind::Unreachable
-            .because(format!("The call to the store failed: {}.", text.trim_end_matches('.')))
+            .because(format!("The call to the store failed: {}.", cause.trim_end_matches('.')))
+    }
+
+    pub(super) fn rejected(cause: &str) -> Self {
+        Kind::Rejected
+            .because(format!("The store refused the call: {}.", cause.trim_end_matches('.')))
     }
 
     pub(super) fn missing() -> Self {

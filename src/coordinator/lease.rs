@@ -1,14 +1,16 @@
 //! Leases on worker IDs.
 //!
-//! The store holds a horizon for each worker ID, which only rises. A holder
-//! issues IDs whose time is under the horizon that it wrote, and a successor
-//! starts at the horizon that it replaced. Their IDs cannot meet, however wrong
-//! the clocks are and however long either pauses: a clock only decides when an
-//! ID is considered free.
+//! The store holds a horizon for each worker ID. A holder issues IDs whose time is
+//! under the horizon that it wrote, and a successor starts at the horizon that it
+//! replaced. Their IDs cannot meet, however wrong the clocks are and however long
+//! either pauses: a clock only decides when an ID is considered free.
+//!
+//! A horizon falls only when its holder has stopped issuing for good, and then no
+//! further than to the end of what that holder may have issued.
 
 use std::ops::RangeInclusive;
 
-use super::failure::{Kind, Result};
+use super::failure::{Failure, Kind, Result};
 use super::store::{Entry, Key, Store};
 use crate::id::WorkerId;
 use crate::id::time::UnixMillis;
@@ -17,9 +19,19 @@ use crate::id::time::UnixMillis;
 /// not show that the ID is taken.
 const TRIES_PER_WORKER_ID: usize = 3;
 
+/// So many refusals in one search point to a fault of the whole store.
+const MAX_REJECTIONS: usize = 3;
+
+/// A lease that was given back is free this long before its horizon, which is about a
+/// second after the shutdown. A quick restart then need not wait.
+const HANDOVER_MILLIS: i64 = 3000;
+
 /// Names one holder. Random, and new at each start of a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token(pub u128);
+
+/// Stands in an entry that was given back.
+const NOBODY: Token = Token(0);
 
 /// The right to issue IDs as `worker` with times from `floor` up to `horizon`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,74 +39,131 @@ pub struct Lease {
     pub worker: WorkerId,
     pub floor: UnixMillis,
     pub horizon: UnixMillis,
+    /// IDs that the holder knows nothing of may reach this far. It is the floor, or a
+    /// horizon that the holder wrote before it lost its memory in a crash.
+    inherited: UnixMillis,
 }
 
 impl Lease {
-    /// Whether a third of it is used, which leaves two thirds for retries.
-    pub fn is_due(&self, latest: UnixMillis, duration_millis: i64) -> bool {
-        self.horizon.since(latest) <= duration_millis * 2 / 3
+    /// When a third of it is used, which leaves two thirds for retries.
+    pub fn due_at(&self, duration_millis: i64) -> UnixMillis {
+        self.horizon.plus(-duration_millis * 2 / 3)
     }
 }
 
 pub struct Claimant {
     pub token: Token,
     pub range: RangeInclusive<u32>,
+    /// The worker ID that this token held before a crash.
+    pub former: Option<WorkerId>,
 }
 
 impl Claimant {
     /// Extends `held` to `horizon` or, if it is gone, claims another worker ID.
     /// On failure `held` stays good up to its own horizon.
+    ///
+    /// An entry that cannot be used is passed over, and `passed_over` learns why.
     pub fn secure(
         &self,
         store: &mut impl Store,
         held: Option<Lease>,
         now: UnixMillis,
         horizon: UnixMillis,
+        mut passed_over: impl FnMut(WorkerId, &Failure),
     ) -> Result<Lease> {
         // Each claimant searches from a place of its own, so that a fleet that
         // starts at once does not fight over the lowest IDs.
         let (first, last) = (*self.range.start(), *self.range.end());
         let start = first + (self.token.0 % (u128::from(last - first) + 1)) as u32;
+        let own = held.map(|lease| lease.worker).or(self.former);
         let others = (start..=last).chain(first..start).map(WorkerId);
 
-        for worker in held.map(|lease| lease.worker).into_iter().chain(others) {
-            let known_floor = held.filter(|lease| lease.worker == worker).map(|lease| lease.floor);
-            let wanted = Lease { worker, floor: known_floor.unwrap_or_default(), horizon };
-            if let Some(lease) = self.try_for(store, wanted, now)? {
-                return Ok(lease);
+        let mut detail = format!("All worker IDs from {first} to {last} are leased.");
+        let mut rejections = 0;
+        for worker in own.into_iter().chain(others.filter(|worker| Some(*worker) != own)) {
+            let held = held.filter(|lease| lease.worker == worker);
+            let failure = match self.try_for(store, worker, held, now, horizon) {
+                Ok(Some(lease)) => return Ok(lease),
+                Ok(None) => continue,
+                Err(failure) => failure,
+            };
+            rejections += usize::from(failure.kind == Kind::Rejected);
+            // A lock on our own entry may well go before the lease runs out.
+            let may_pass =
+                failure.kind == Kind::Rejected && held.is_some_and(|held| now < held.horizon);
+            if failure.is_outage() || may_pass || rejections == MAX_REJECTIONS {
+                return Err(failure);
             }
+            passed_over(worker, &failure);
+            detail = format!(
+                "All worker IDs from {first} to {last} are leased or unusable. {}",
+                failure.detail
+            );
         }
-        Err(Kind::Full.because(format!("All worker IDs from {first} to {last} are leased.")))
+        Err(Kind::Full.because(detail))
     }
 
     fn try_for(
         &self,
         store: &mut impl Store,
-        wanted: Lease,
+        worker: WorkerId,
+        held: Option<Lease>,
         now: UnixMillis,
+        horizon: UnixMillis,
     ) -> Result<Option<Lease>> {
-        let key = Key::Lease(wanted.worker);
+        let key = Key::Lease(worker);
+        let (floor, inherited) = held.map(|held| (held.floor, held.inherited)).unwrap_or_default();
         for _ in 0..TRIES_PER_WORKER_ID {
             let stored = store.read(key)?;
-            let mut lease = wanted;
+            let mut lease = Lease { worker, floor, horizon, inherited };
             if let Some((entry, _)) = &stored {
-                let horizon = UnixMillis(entry.number);
-                lease.horizon = lease.horizon.max(horizon);
-                lease.floor = if Token(entry.field(key, 0)?) == self.token {
+                let (holder, old_horizon) = (Token(entry.field(key, 0)?), UnixMillis(entry.number));
+                let head_start = if holder == NOBODY { HANDOVER_MILLIS } else { 0 };
+                lease.floor = if holder == self.token {
                     // From the store, since the reply to our claim may have been lost.
                     UnixMillis(entry.field(key, 1)?)
-                } else if horizon < now {
-                    horizon
+                } else if old_horizon < now.plus(head_start).min(horizon) {
+                    old_horizon
                 } else {
                     return Ok(None);
                 };
+                lease.horizon = horizon.max(old_horizon);
+                lease.inherited =
+                    if held.is_some() { inherited.max(lease.floor) } else { old_horizon };
             }
-            let entry =
-                Entry::new(lease.horizon.0, format_args!("{} {}", self.token.0, lease.floor.0));
+            let entry = entry(self.token, lease.floor, lease.horizon);
             if store.compare_and_set(key, stored.map(|(_, version)| version), &entry)? {
                 return Ok(Some(lease));
             }
         }
         Ok(None)
     }
+
+    /// Frees the worker ID. The holder must never issue under `lease` again, and
+    /// must have issued nothing at or after `granted_until`.
+    pub fn give_back(
+        &self,
+        store: &mut impl Store,
+        lease: Lease,
+        granted_until: UnixMillis,
+    ) -> Result<()> {
+        let key = Key::Lease(lease.worker);
+        for _ in 0..TRIES_PER_WORKER_ID {
+            let Some((stored, version)) = store.read(key)? else { break };
+            if Token(stored.field(key, 0)?) != self.token {
+                break;
+            }
+            // The stored floor is higher than ours if a reply to a new claim was lost.
+            let floor = UnixMillis(stored.field(key, 1)?);
+            let horizon = granted_until.min(lease.horizon).max(lease.inherited).max(floor);
+            if store.compare_and_set(key, Some(version), &entry(NOBODY, floor, horizon))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn entry(holder: Token, floor: UnixMillis, horizon: UnixMillis) -> Entry {
+    Entry::new(horizon.0, format_args!("{} {}", holder.0, floor.0))
 }

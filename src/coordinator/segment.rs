@@ -24,29 +24,52 @@ pub fn create(store: &mut impl Store, name: &str, start: i64, step: u32) -> Resu
     Err(Kind::Exists.because("The store has a counter of that name."))
 }
 
-/// Takes `size(step, numbers left)` numbers, none of them below `floor`, which
-/// is where this server's last segment ended.
+pub fn remove(store: &mut impl Store, name: &str) -> Result<()> {
+    let key = Key::Counter(name);
+    // As above. A later format's entry is left alone.
+    let (entry, _) = store.read(key)?.ok_or_else(Failure::missing)?;
+    entry.field::<String>(key, 0)?;
+    if store.remove(key)? { Ok(()) } else { Err(Failure::missing()) }
+}
+
+/// Takes `size(step, numbers left)` numbers. They all lie above those of `last`, which
+/// is the last segment that this server took.
+///
+/// The store checks that before it adds. Otherwise retries would walk a counter that
+/// was rolled back past our last segment, into numbers that other servers hold.
 pub fn take(
     store: &mut impl Store,
     name: &str,
-    floor: u64,
-    size: impl FnOnce(u64, u64) -> u64,
+    last: Option<&Segment>,
+    size: impl Fn(u64, u64) -> u64,
 ) -> Result<Segment> {
-    let key = Key::Counter(name);
-    let (entry, _) = store.read(key)?.ok_or_else(Failure::missing)?;
-    let step = entry.field::<std::num::NonZeroU32>(key, 0)?.get().into();
+    let (key, floor) = (Key::Counter(name), last.map_or(0, |last| last.numbers.end));
+    let add = |store: &mut dyn Store, least: Entry, step| -> Result<Option<Segment>> {
+        let left = (1 << 63) - next_after(least.number, floor)?;
+        let size = size(step, left);
+        if size == 0 || size > left {
+            return Ok(None);
+        }
+        let end = store.add(key, size.cast_signed(), &least)?.map(|sum| sum.cast_unsigned() + 1);
+        Ok(end.map(|end| Segment { numbers: end - size..end, step }))
+    };
 
-    // Checked before adding too. Otherwise retries would walk a counter that
-    // was rolled back past our floor, into numbers that other servers hold.
-    let next = next_after(entry.number, floor)?;
-    let left = (1 << 63) - next;
-    let size = size(step, left);
-    if size == 0 || size > left {
-        return Err(Failure::exhausted());
+    // If the entry is as expected, one round trip will do.
+    if let Some(&Segment { step, .. }) = last
+        && let least = Entry::new((floor - 1).cast_signed(), format_args!("{step}"))
+        && let Some(segment) = add(store, least, step)?
+    {
+        return Ok(segment);
     }
-    let amount = size.cast_signed();
-    let first = next_after(store.add(key, amount)?.saturating_sub(amount), floor)?;
-    Ok(Segment { numbers: first..first + size, step })
+    // The add fails only if the counter was dropped or used up since the read.
+    for _ in 0..2 {
+        let (entry, _) = store.read(key)?.ok_or_else(Failure::missing)?;
+        let step = entry.field::<std::num::NonZeroU32>(key, 0)?.get().into();
+        if let Some(segment) = add(store, entry, step)? {
+            return Ok(segment);
+        }
+    }
+    Err(Failure::exhausted())
 }
 
 fn next_after(last: i64, floor: u64) -> Result<u64> {

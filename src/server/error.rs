@@ -302,10 +302,10 @@ fn counter_failed(name: &str, failure: Failure) -> Report {
         Kind::Exhausted => {
             (USED_UP, "has too few numbers left", "Ask for fewer, or create another counter.")
         }
-        Kind::Full => (
-            ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-            "is one too many for this server",
-            "Use fewer counters. A restart frees the places of those no longer used.",
+        Kind::Rejected | Kind::Full => (
+            NOT_READY,
+            "was refused by the store",
+            "Check the counter's name and entry, and the store's encoding and privileges.",
         ),
     };
     report(code, format!("counter \"{name}\" {what}")).detail(failure.detail).hint(hint)

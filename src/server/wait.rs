@@ -42,9 +42,10 @@ pub fn nap(time: Duration, event: Event) {
 /// As [`nap`], but leaves interrupts to the caller.
 pub fn sleep(time: Duration, event: Event) {
     let until = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
+    let millis = time.as_micros().div_ceil(1000).min(i32::MAX as u128);
     // SAFETY: every backend and bgworker owns its MyLatch.
     unsafe {
-        pg_sys::WaitLatch(pg_sys::MyLatch, until as _, time.as_millis() as _, event.code());
+        pg_sys::WaitLatch(pg_sys::MyLatch, until as _, millis as _, event.code());
         pg_sys::ResetLatch(pg_sys::MyLatch);
     }
 }

@@ -1,8 +1,10 @@
 //! Leases and counters, on stores that sync each write.
 
+use std::time::Instant;
+
 use crate::calls::{NEXTVAL, ROUNDS, nanos_per_id, repeat};
-use crate::support::Server;
 use crate::support::stores::{Product, StoreServer};
+use crate::support::{Db, Server, in_parallel};
 use crate::table::{Table, quantile, target};
 use crate::{seconds, start};
 
@@ -88,12 +90,21 @@ fn strict_counter(members: &[Server; 3]) {
         "DO $$ BEGIN
          FOR i IN 1..{CALLS} LOOP UPDATE one_row SET n = n + 1; COMMIT; END LOOP; END $$"
     );
-    let names = [&["A local UPDATE and COMMIT"], &NAMES[..]].concat();
-    Table::measure("A counter with a step of 1", ["Numbers/s"], &names, 5, |n| {
+    let draw = |db: &mut Db| seconds(db, &repeat("snowflake_counter_nextval('strict')", CALLS));
+    let names =
+        [&["A local UPDATE and COMMIT"], &NAMES[..], &["PostgreSQL, 8 connections"]].concat();
+    let table = Table::measure("A counter with a step of 1", ["Numbers/s"], &names, 9, |n| {
         let time = match n {
             0 => seconds(&mut dbs[0], &updates),
-            _ => seconds(&mut dbs[n - 1], &repeat("snowflake_counter_nextval('strict')", CALLS)),
+            1..=3 => draw(&mut dbs[n - 1]),
+            _ => {
+                let start = Instant::now();
+                in_parallel(8, |_| draw(&mut members[0].db()));
+                start.elapsed().as_secs_f64() / 8.0
+            }
         };
         [CALLS as f64 / time]
     });
+    target("PostgreSQL against the local rate", table.ratio(1, 0, 0), 0.5..);
+    target("8 connections against one", table.ratio(4, 1, 0), 3.0..);
 }

@@ -45,6 +45,7 @@ fn the_bgworker_comes_back_after_termination_and_after_a_crash() {
         "SELECT lease_expires_at > snowflake_timestamp({first}) + '2s' FROM snowflake_status"
     ));
     let second = db.id();
+    assert!(!server.log().contains("gave back"));
     db.expect(&format!("SELECT snowflake_worker_id({first}) = snowflake_worker_id({second})"), "t");
 
     server.kill_backend(bgworker_pid(&mut db));

@@ -94,6 +94,28 @@ fn a_step_of_one_orders_all_servers(product: Product) {
     assert_rising_and_distinct(&in_parallel(8, |n| numbers(&mut servers[n % 2].db(), 20)));
 }
 
+#[test]
+fn waiters_for_a_step_of_one_share_a_fetch_in_the_order_of_their_calls() {
+    let server = with_counter(own_store(), 1, 1);
+    let mut admin = server.db();
+    let bgworker = bgworker_pid(&mut admin);
+    admin.await_event(bgworker, "SnowflakeWorkerMain");
+    signal(bgworker, libc::SIGSTOP);
+    let mut dbs: Vec<Db> = (0..8).map(|_| server.db()).collect();
+    let taken: Vec<i64> = std::thread::scope(|scope| {
+        let mut calls = vec![];
+        for db in &mut dbs {
+            let pid = db.pid();
+            calls.push(scope.spawn(|| db.get(NEXT)));
+            admin.await_event(pid, "SnowflakeCoordinator");
+        }
+        signal(bgworker, libc::SIGCONT);
+        calls.into_iter().map(|call| call.join().unwrap()).collect()
+    });
+    assert_eq!(taken, [1, 2, 3, 4, 5, 6, 7, 8]);
+    admin.expect("SELECT fetches, cached, current_step FROM snowflake_counters", "1|0|1");
+}
+
 fn crashes_leave_gaps_and_never_a_repeat(product: Product) {
     let mut store = StoreServer::new(product);
     let mut server = with_counter(store.member(), 1, 10);
@@ -262,18 +284,4 @@ fn names_and_arguments_have_stated_limits() {
         .run("CREATE EXTENSION snowflake_id")
         .expect(&format!("SELECT snowflake_counter_nextval({name})"), "7");
     db.expect(&format!("SELECT name = {name}, next_value FROM snowflake_counters"), "t|8");
-}
-
-#[test]
-fn a_server_uses_1024_counters_and_mistyped_names_take_no_place() {
-    let server = own_store().ready();
-    let mut db = server.db();
-    db.refuses(NEXT, "42704");
-    db.run("SELECT snowflake_counter_create(n::text, n) FROM generate_series(1, 1025) n");
-    db.expect("SELECT count(*) FROM generate_series(1, 1024) n WHERE snowflake_counter_nextval(n::text) = n", "1024");
-    assert_contains(
-        &db.refuses("SELECT snowflake_counter_nextval('1025')", "54000"),
-        "1024 counters",
-    );
-    db.expect("SELECT count(*), snowflake_counter_nextval('1') FROM snowflake_counters", "1024|2");
 }

@@ -17,6 +17,8 @@ for_each_store!(
     a_full_range_is_an_error_until_a_lease_expires,
     a_frozen_holder_never_issues_what_its_successor_can,
     a_claim_whose_reply_was_lost_is_found_again,
+    a_clean_restart_or_a_backends_crash_uses_up_no_worker_id,
+    a_lease_in_a_later_format_is_passed_over,
 );
 
 fn holder(store: &StoreServer, range: &str, duration: &str) -> Server {
@@ -120,7 +122,7 @@ fn a_full_range_is_an_error_until_a_lease_expires(product: Product) {
     let before = ids(&mut first.db());
     let second = holder(&store, "9-9", "1h").with_clock().ready();
     let mut db = second.db();
-    first.stop();
+    first.crash();
     db.wait_for("SELECT problem ~ 'leased' FROM snowflake_status");
     assert_contains(&db.refuses_ids("55000"), "All worker IDs from 9 to 9 are leased");
 
@@ -218,10 +220,72 @@ fn a_mark_beyond_the_horizon_extends_the_lease_first() {
     assert!(id < stored_horizon(&store, &mut db, 4));
 }
 
-#[test]
-fn a_lease_in_a_later_format_is_left_alone() {
-    let store = StoreServer::new(Product::Redis);
-    overwrite(&store, 4, "v2 1 0");
-    let server = holder(&store, "4", "5min").ready();
+fn a_lease_in_a_later_format_is_passed_over(product: Product) {
+    let store = StoreServer::new(product);
+    (0..20).for_each(|worker| overwrite(&store, worker, "v2 1 0"));
+    overwrite(&store, 20, "v1 1 0");
+    let server = holder(&store, "0-20", "5min").ready();
     assert_contains(&server.db().refuses_ids("55000"), "not in format v1");
+
+    assert_eq!(connect(&store.url()).remove(Key::Lease(WorkerId(20))), Ok(true));
+    assert_eq!(worker_of(&mut server.db()), 20);
+    assert_eq!(server.log().matches("passing over worker ID 7:").count(), 1);
+}
+
+/// The lease lasts an hour, so a worker ID that was used up would stop the test.
+fn a_clean_restart_or_a_backends_crash_uses_up_no_worker_id(product: Product) {
+    let store = StoreServer::new(product);
+    let mut server = holder(&store, "700-700", "1h").ready();
+    let mut all = ids(&mut server.db());
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        server.stop_with(signal);
+        server.start();
+        all.extend(ids(&mut server.db()));
+    }
+    // Only the horizon that was given back keeps a successor with a slow clock above these.
+    server.db().run("SELECT snowflake_advance(snowflake_min_id(now() + '10min'))");
+    all.extend(ids(&mut server.db()));
+    server.stop();
+    let mut successor = holder(&store, "700", "1h").with_clock();
+    successor.start_at(620.0);
+    successor
+        .db()
+        .run("CREATE EXTENSION snowflake_id")
+        .wait_for("SELECT ready FROM snowflake_status");
+    successor.set_clock(0.0);
+    all.extend(ids(&mut successor.db()));
+
+    let mut db = successor.db();
+    let horizon = stored_horizon(&store, &mut db, 700);
+    successor.kill_backend(db.pid());
+    all.extend(ids(&mut successor.db()));
+    assert_rising(&all);
+
+    // What was granted before the crash is unknown, so that much is not given back.
+    successor.restart();
+    assert!(stored_horizon(&store, &mut successor.db(), 700) >= horizon);
+}
+
+#[test]
+fn after_a_crash_a_server_finds_its_own_lease_among_free_ones() {
+    let store = StoreServer::new(Product::Redis);
+    (0..100).filter(|n| *n != 50).for_each(|worker| overwrite(&store, worker, "v1 1 0"));
+    let server = holder(&store, "0-99", "1h").ready();
+    assert_eq!(worker_of(&mut server.db()), 50);
+    for worker in (0..100).filter(|n| *n != 50) {
+        connect(&store.url()).remove(Key::Lease(WorkerId(worker))).unwrap();
+    }
+    let mut db = server.db();
+    server.kill_backend(db.pid());
+    assert_eq!(worker_of(&mut server.db()), 50);
+}
+
+#[test]
+fn a_shutdown_leaves_the_lease_to_a_frozen_store() {
+    let store = StoreServer::new(Product::Redis);
+    let mut server = holder(&store, "4", "1h").ready();
+    worker_of(&mut server.db());
+    store.signal_all(libc::SIGSTOP);
+    server.stop();
+    assert_contains(&server.log(), "left to expire: The store did not answer within 500ms");
 }

@@ -1,6 +1,10 @@
 //! With a store: PostgreSQL, Redis and ZooKeeper.
 
-mod bgworker;
+pub mod bgworker;
+mod counter_table;
 mod counters;
 mod leases;
+mod postgres;
+mod redis;
 mod stores;
+mod zookeeper;

@@ -1,29 +1,23 @@
-//! What every store must do, and the ways to reach each.
+//! What every store must do.
 
-use std::process::Command;
+use std::sync::atomic::Ordering::SeqCst;
 
-use snowflake_id::coordinator::failure::{Failure, Kind};
+use snowflake_id::coordinator::failure::Kind;
 use snowflake_id::coordinator::store::{Entry, Key, Store};
 use snowflake_id::id::WorkerId;
 
 use crate::for_each_store;
-use crate::support::process::{free_port, output, scratch};
+use crate::support::process::free_port;
 use crate::support::proxy::Proxy;
-use crate::support::stores::{
-    PASSWORD, Product, StoreServer, connect, postgres_store, redis_server,
-};
-use crate::support::{Server, assert_contains, assert_rising_and_distinct, in_parallel, until};
+use crate::support::stores::{PASSWORD, Product, StoreServer, connect, failure_at};
+use crate::support::{assert_contains, assert_rising_and_distinct, in_parallel, until};
 
-const KEY: Key = Key::Counter("c");
+pub const KEY: Key = Key::Counter("c");
 
 for_each_store!(conforms, recovers_from_faults);
 
-fn entry(number: i64) -> Entry {
+pub fn entry(number: i64) -> Entry {
     Entry { number, note: "v1 'é' x".into() }
-}
-
-fn failure_at(url: &str) -> Failure {
-    connect(url).hazards().expect_err(url)
 }
 
 fn conforms(product: Product) {
@@ -67,12 +61,18 @@ fn compare_and_set_needs_the_present_version(url: &str) {
 }
 
 fn add_is_exact_and_never_creates_or_wraps(url: &str) {
-    let mut store = connect(url);
-    assert_eq!(store.add(KEY, 1).unwrap_err().kind, Kind::Missing);
+    let (mut store, any) = (connect(url), entry(-1));
+    assert_eq!(store.add(KEY, 1, &any), Ok(None));
     assert_eq!(store.compare_and_set(KEY, None, &entry(-1)), Ok(true));
-    assert_eq!(store.add(KEY, i64::MAX - 2), Ok(i64::MAX - 3));
-    assert_eq!(store.add(KEY, 4).unwrap_err().kind, Kind::Exhausted);
-    assert_eq!(store.add(KEY, 3), Ok(i64::MAX));
+    assert_eq!(store.add(KEY, 1, &entry(0)), Ok(None));
+    assert_eq!(store.add(KEY, 100, &any), Ok(Some(99)));
+    assert_eq!(store.add(KEY, 1, &entry(100)), Ok(None));
+    assert_eq!(store.add(KEY, 1, &Entry { number: 0, note: "v1 7".into() }), Ok(None));
+    assert_eq!(store.add(KEY, 1, &entry(99)), Ok(Some(100)));
+    assert_eq!(store.add(KEY, i64::MAX - 103, &entry(99)), Ok(Some(i64::MAX - 3)));
+    assert_eq!(store.add(KEY, 1, &entry(i64::MAX - 2)), Ok(None));
+    assert_eq!(store.add(KEY, 4, &any), Ok(None));
+    assert_eq!(store.add(KEY, 3, &any), Ok(Some(i64::MAX)));
     assert_eq!(store.read(KEY).unwrap().unwrap().0, entry(i64::MAX));
 }
 
@@ -101,7 +101,10 @@ fn any_name_is_its_own_key(url: &str) {
         );
     }
     for (number, name) in (0..).zip(names) {
-        assert_eq!(store.add(Key::Counter(name), 100), Ok(number + 100));
+        let key = Key::Counter(name);
+        assert_eq!(store.add(key, 100, &entry(0)), Ok(Some(number + 100)));
+        assert_eq!([store.remove(key), store.remove(key)], [Ok(true), Ok(false)]);
+        assert_eq!(store.read(key), Ok(None));
     }
 }
 
@@ -111,10 +114,10 @@ fn concurrent_writes_are_atomic(url: &str) {
     assert_eq!(created.iter().filter(|won| **won).count(), 1);
     let sums = in_parallel(4, |_| {
         let mut store = connect(url);
-        (0..25).map(|_| store.add(key, 1).unwrap()).collect::<Vec<_>>()
+        (0..25).map(|_| store.add(key, 1, &entry(0)).unwrap().unwrap()).collect::<Vec<_>>()
     });
     assert_rising_and_distinct(&sums);
-    assert_eq!(connect(url).add(key, 1), Ok(101));
+    assert_eq!(connect(url).add(key, 1, &entry(0)), Ok(Some(101)));
 }
 
 fn recovers_from_faults(product: Product) {
@@ -127,17 +130,17 @@ fn recovers_from_faults(product: Product) {
     assert_eq!(store.compare_and_set(KEY, None, &entry(0)).unwrap_err().kind, Kind::Unreachable);
     assert_eq!(store.read(KEY).unwrap().unwrap().0, entry(0));
     proxy.lose_reply_to_next_write(true);
-    assert_eq!(store.add(KEY, 10), Ok(20));
+    assert_eq!(store.add(KEY, 10, &entry(0)), Ok(Some(20)));
 
     server.crash();
     assert_eq!(failure_at(&server.url()).kind, Kind::Unreachable);
     server.start();
-    assert_eq!(store.add(KEY, 1), Ok(21));
+    assert_eq!(store.add(KEY, 1, &entry(0)), Ok(Some(21)));
 
     server.signal_all(libc::SIGSTOP);
     assert_eq!(store.read(KEY).unwrap_err().kind, Kind::Unreachable);
     server.signal_all(libc::SIGCONT);
-    assert_eq!(store.add(KEY, 1), Ok(22));
+    assert_eq!(store.add(KEY, 1, &entry(0)), Ok(Some(22)));
 }
 
 #[test]
@@ -153,7 +156,11 @@ fn a_bad_url_is_explained_without_being_quoted() {
         ("rediss://127.0.0.1:1?sslrootcert=/hunter2", "cannot be read"),
         ("postgresql://u:hunter2", "not valid"),
         ("postgresql://127.0.0.1:1/db?password=x&hunter2=", "not valid"),
-        ("postgresql://127.0.0.1:1/db?password=hunter2@x", "percent-encoded"),
+        ("postgresql://127.0.0.1:1/db?sslmode=hunter2", "not valid"),
+        ("host=127.0.0.1 port=hunter2", "not valid"),
+        ("host=127.0.0.1 port=1 password=a hunter2", "needs 'quotes'"),
+        ("Host=127.0.0.1 password=hunter2", "upper case"),
+        ("redis://127.0.0.1:1?password=hunter2@x", "percent-encoded"),
         ("zookeeper://u:hunter2", "bad host"),
         ("zookeeper://127.0.0.1:1?namespace=hunter2/..", "namespace"),
         (&format!("redis://:{}@127.0.0.1:1", "hunter2".repeat(1000)), "4096 bytes"),
@@ -166,92 +173,24 @@ fn a_bad_url_is_explained_without_being_quoted() {
 }
 
 #[test]
-fn postgres_finds_the_writable_one_of_several_hosts() {
-    let primary = postgres_store();
-    let standby = primary.standby().with("listen_addresses", "127.0.0.1").started();
-    let hosts = [free_port(), standby.port, primary.port].map(|port| format!("127.0.0.1:{port}"));
-    let url = format!("postgres://fleet:{PASSWORD}@{}/fleet", hosts.join(", "));
-    for n in 0..5 {
-        assert_eq!(
-            connect(&url).compare_and_set(Key::Lease(WorkerId(n)), None, &entry(1)),
-            Ok(true)
-        );
+fn a_host_that_hangs_is_left_for_one_that_works() {
+    for product in [Product::Postgres, Product::ZooKeeper] {
+        let server = StoreServer::new(product);
+        let proxies = [Proxy::new(&server), Proxy::new(&server)];
+        let first_hosts = format!("@127.0.0.1:{},127.0.0.1:{},", free_port(), proxies[0].port);
+        let mut store = connect(&proxies[1].url.replace('@', &first_hosts));
+
+        proxies[0].hangs.store(true, SeqCst);
+        assert_eq!(store.compare_and_set(KEY, None, &entry(0)), Ok(true));
+        let tries = proxies[0].connections.load(SeqCst);
+        until("the connection is closed", || store.close_if_old().is_none());
+        assert_eq!(store.add(KEY, 1, &entry(0)), Ok(Some(1)));
+        assert_eq!(proxies[0].connections.load(SeqCst), tries, "it did not stay");
+
+        // This one hangs in the middle of a call.
+        proxies[0].hangs.store(false, SeqCst);
+        proxies[1].hangs.store(true, SeqCst);
+        assert_eq!(store.add(KEY, 1, &entry(0)), Ok(Some(2)));
+        proxies[1].hangs.store(false, SeqCst);
     }
-    assert_eq!(connect(&url).hazards(), Ok(vec!["fsync is off".into()]));
-}
-
-#[test]
-fn zookeeper_finds_the_live_one_of_several_hosts() {
-    let server = StoreServer::new(Product::ZooKeeper);
-    let url = server.url().replace('@', &format!("@127.0.0.1:{},", free_port()));
-    for _ in 0..5 {
-        assert_eq!(connect(&url).read(KEY), Ok(None));
-    }
-}
-
-/// Makes `ca.pem` and `stranger.pem`, and `server.pem` for localhost from the first.
-fn make_certificates(dir: &std::path::Path) {
-    let openssl = |name: &str, rest: &[&str]| {
-        let mut command: Command = crate::support::process::command("openssl", dir);
-        command.args([
-            "req",
-            "-x509",
-            "-nodes",
-            "-newkey",
-            "ec",
-            "-pkeyopt",
-            "ec_paramgen_curve:P-256",
-        ]);
-        command.args(["-subj", &format!("/CN={name}"), "-keyout", &format!("{name}.key")]);
-        output(command.args(["-out", &format!("{name}.pem")]).args(rest));
-    };
-    openssl("ca", &[]);
-    openssl("stranger", &[]);
-    let leaf = ["-addext", "basicConstraints=CA:FALSE", "-addext", "subjectAltName=DNS:localhost"];
-    openssl("server", &[&["-CA", "ca.pem", "-CAkey", "ca.key"], &leaf[..]].concat());
-}
-
-/// `url` names localhost and ends where an option may follow.
-fn assert_checks_certificates(url: &str, dir: &std::path::Path) {
-    let trusting = |name| format!("{url}sslrootcert={}/{name}.pem", dir.display());
-    until("the store answers over TLS", || connect(&trusting("ca")).read(KEY) == Ok(None));
-    for refused in
-        [url.into(), trusting("stranger"), trusting("ca").replace("localhost", "127.0.0.1")]
-    {
-        assert_contains(&failure_at(&refused).detail, "certificate");
-    }
-}
-
-#[test]
-fn postgres_over_tls_checks_the_certificate_and_the_name() {
-    let mut server: Server = postgres_store();
-    let url = format!(
-        "postgresql://fleet:{PASSWORD}@localhost:{}/fleet?sslmode=verify-full&",
-        server.port
-    );
-    assert_contains(&failure_at(&url).detail, "does not support TLS");
-    make_certificates(server.dir());
-    server = server
-        .with("ssl", "on")
-        .with("ssl_cert_file", "../server.pem")
-        .with("ssl_key_file", "../server.key");
-    server.restart();
-    assert_checks_certificates(&url, server.dir());
-}
-
-#[test]
-fn redis_over_tls_checks_the_certificate_and_the_name() {
-    let (dir, port) = (scratch(), free_port().to_string());
-    make_certificates(dir.path());
-    let files = [
-        "--tls-cert-file",
-        "server.pem",
-        "--tls-key-file",
-        "server.key",
-        "--tls-auth-clients",
-        "no",
-    ];
-    let _redis =
-        redis_server(dir.path(), &[&["--port", "0", "--tls-port", &port], &files[..]].concat());
-    assert_checks_certificates(&format!("rediss://:{PASSWORD}@localhost:{port}?"), dir.path());
 }

@@ -29,7 +29,6 @@ fn a_step_of_one_caches_nothing() {
     let (mut buffer, window) = (filled(1, 1), <Window>::default());
     assert_eq!((buffer.take(&window), buffer.take(&window)), (Some(1), None));
     assert!(!buffer.wants_spare(&window));
-    assert_eq!(buffer.next_size(1, Duration::ZERO), 1);
 }
 
 #[test]
@@ -57,7 +56,9 @@ fn takers_racing_with_a_switch_never_take_from_the_gap() {
         buffer.fill(Segment { numbers: 10..12, step: 2 }, Duration::ZERO);
 
         let shared = Arc::new((Mutex::new(buffer), window));
-        let take = move || shared.1.take().or_else(|| shared.0.lock().unwrap().take(&shared.1));
+        let tenant = shared.1.tenant();
+        let take =
+            move || shared.1.take_for(tenant).or_else(|| shared.0.lock().unwrap().take(&shared.1));
         let other = take.clone();
         let other = loom::thread::spawn(move || vec![other()]);
         let mine = vec![take(), take()];
@@ -66,5 +67,22 @@ fn takers_racing_with_a_switch_never_take_from_the_gap() {
         let mut all = [mine, other.join().unwrap()].concat();
         all.sort();
         assert_eq!(all, [Some(2), Some(10), Some(11)]);
+    });
+}
+
+/// The old counter has 2 left, and the new one 2 and 3, so even a compare-and-swap
+/// cannot tell them apart.
+#[test]
+fn a_taker_racing_with_an_eviction_never_gets_the_next_counters_number() {
+    explore(|| {
+        let (mut old, window) = (filled(2, 2), Arc::new(Window::<LoomWord>::default()));
+        assert_eq!(old.take(&window), Some(1));
+        let (shared, tenant) = (window.clone(), window.tenant());
+        let taker = loom::thread::spawn(move || [shared.take_for(tenant), shared.take_for(tenant)]);
+
+        window.vacate();
+        let mut new = filled(3, 3);
+        assert_eq!(new.take(&window), Some(1));
+        assert!(matches!(taker.join().unwrap(), [Some(2) | None, None]));
     });
 }

@@ -1,7 +1,8 @@
 //! The real lease logic for 1,024 holders, on a made-up store and clocks.
 //!
-//! Clocks are up to an hour wrong and step. Holders pause and restart. Replies
-//! get lost, writes land late, and other holders act between a read and a write.
+//! Clocks are up to an hour wrong and step. Holders pause, shut down, die, and lose
+//! their memory in a crash. Replies get lost, writes land late, and other holders act
+//! between a read and a write.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ const HOUR: i64 = 3_600_000;
 struct Holder {
     claimant: Claimant,
     lease: Option<Lease>,
+    granted_until: UnixMillis,
     skew: i64,
     paused_until: i64,
 }
@@ -31,21 +33,23 @@ struct World {
     late_writes: Vec<(u32, Option<Version>, Entry)>,
     /// `None` while its holder is in the middle of a call.
     holders: Vec<Option<Holder>>,
-    /// Every lease that a holder was ever told it had.
-    granted: Vec<(Token, Lease)>,
+    /// The worker ID, start, end and holder of every span of time that was open to IDs.
+    granted: Vec<(u32, UnixMillis, UnixMillis, u128)>,
     lost_replies: usize,
     takeovers: usize,
+    given_back: usize,
+    kept_in_a_crash: usize,
 }
 
 impl World {
     fn new_holder(&mut self) -> Holder {
-        let claimant = Claimant { token: Token(self.rng.u128(..)), range: 0..=1023 };
+        let claimant = Claimant { token: Token(self.rng.u128(..)), range: 0..=1023, former: None };
         let skew = if self.rng.u8(..10) == 0 {
             self.rng.i64(-HOUR..HOUR)
         } else {
             self.rng.i64(-500..500)
         };
-        Holder { claimant, lease: None, skew, paused_until: 0 }
+        Holder { claimant, lease: None, granted_until: UnixMillis(0), skew, paused_until: 0 }
     }
 
     fn apply(&mut self, worker: u32, expected: Option<Version>, entry: Entry) -> bool {
@@ -90,8 +94,12 @@ impl Store for Network<'_> {
         Err(Kind::Unreachable.because("The reply was lost."))
     }
 
-    fn add(&mut self, _: Key, _: i64) -> Result<i64> {
+    fn add(&mut self, _: Key, _: i64, _: &Entry) -> Result<Option<i64>> {
         unreachable!("leases never add")
+    }
+
+    fn remove(&mut self, _: Key) -> Result<bool> {
+        unreachable!("leases are never removed")
     }
 
     fn hazards(&mut self) -> Result<Vec<String>> {
@@ -114,22 +122,42 @@ fn step(cell: &RefCell<World>) {
         0 => holder = world.new_holder(),
         1 => holder.paused_until = world.time + world.rng.i64(..3 * DURATION).max(DURATION),
         2 => holder.skew += world.rng.i64(-DURATION..DURATION),
+        3 | 4 => {
+            holder.claimant.former = holder.lease.take().map(|lease| lease.worker);
+            holder.granted_until = UnixMillis(0);
+        }
+        5..10 if let Some(lease) = holder.lease => {
+            drop(world);
+            let outcome =
+                holder.claimant.give_back(&mut Network(cell), lease, holder.granted_until);
+            world = cell.borrow_mut();
+            world.given_back += usize::from(outcome.is_ok());
+            holder = world.new_holder();
+        }
         _ => {}
     }
     let now = UnixMillis(10 * HOUR + world.time + holder.skew);
     if world.time >= holder.paused_until
-        && holder.lease.is_none_or(|lease| lease.is_due(now, DURATION))
+        && holder.lease.is_none_or(|lease| now >= lease.due_at(DURATION))
     {
         drop(world);
-        let secured =
-            holder.claimant.secure(&mut Network(cell), holder.lease, now, now.plus(DURATION));
+        let (held, horizon) = (holder.lease, now.plus(DURATION));
+        let secured = holder.claimant.secure(&mut Network(cell), held, now, horizon, |_, _| {});
         world = cell.borrow_mut();
         if let Ok(lease) = secured {
             assert!(lease.floor < lease.horizon && lease.horizon > now);
-            world.takeovers +=
-                usize::from(holder.lease.is_some_and(|held| held.worker != lease.worker));
-            world.granted.push((holder.claimant.token, lease));
+            world.takeovers += usize::from(held.is_some_and(|held| held.worker != lease.worker));
+            world.kept_in_a_crash +=
+                usize::from(holder.claimant.former.take() == Some(lease.worker));
             holder.lease = Some(lease);
+        }
+    }
+    // A permit, for a cursor that may be far ahead of the clock.
+    if let Some(lease) = holder.lease {
+        let until = now.plus(world.rng.i64(0..DURATION)).min(lease.horizon);
+        if until > lease.floor {
+            holder.granted_until = holder.granted_until.max(until);
+            world.granted.push((lease.worker.0, lease.floor, until, holder.claimant.token.0));
         }
     }
     world.holders[index] = Some(holder);
@@ -143,17 +171,16 @@ fn no_two_holders_may_ever_issue_the_same_id() {
         let cell = RefCell::new(world);
         (0..40_000).for_each(|_| step(&cell));
 
-        let World { mut granted, lost_replies, takeovers, .. } = cell.into_inner();
-        assert!(
-            granted.len() > 5000 && lost_replies > 500 && takeovers > 100,
-            "seed {seed} was too calm"
-        );
-        granted.sort_by_key(|(_, lease)| (lease.worker.0, lease.floor, lease.horizon));
+        let World { mut granted, lost_replies, takeovers, given_back, kept_in_a_crash, .. } =
+            cell.into_inner();
+        let events = [lost_replies, takeovers, given_back, kept_in_a_crash];
+        assert!(events.iter().all(|count| *count > 100), "seed {seed} was too calm: {events:?}");
+        granted.sort();
         for pair in granted.windows(2) {
-            let ((earlier_token, earlier), (later_token, later)) = (pair[0], pair[1]);
-            let is_renewal = earlier_token == later_token && earlier.floor == later.floor;
-            let is_apart = earlier.worker != later.worker || earlier.horizon <= later.floor;
-            assert!(is_renewal || is_apart, "seed {seed}: {earlier:?} overlaps {later:?}");
+            let ((worker, floor, until, token), next) = (pair[0], pair[1]);
+            let is_same_tenure = (floor, token) == (next.1, next.3);
+            let is_apart = worker != next.0 || until <= next.1;
+            assert!(is_same_tenure || is_apart, "seed {seed}: {pair:?} overlap");
         }
     }
 }

@@ -2,10 +2,9 @@
 
 use std::process::Command;
 
-use postgres::NoTls;
-
-use crate::support::process::{self, Daemon, output};
-use crate::support::{Db, Server, assert_rising_and_distinct, eventually, in_parallel};
+use crate::support::pooler::Pooler;
+use crate::support::process::output;
+use crate::support::{Server, assert_rising_and_distinct, in_parallel};
 
 #[test]
 fn an_orm_learns_its_keys_from_insert_returning() {
@@ -42,19 +41,8 @@ fn an_id_from_node_postgres_survives_json() {
 #[test]
 fn behind_pgbouncer_ids_hold_but_lastval_only_within_a_transaction() {
     let server = Server::worker(1).ready();
-    let port = process::free_port();
-    let settings = format!(
-        "[databases]\npostgres = {}\n[pgbouncer]\nunix_socket_dir = {}\nlisten_port = {port}\n\
-         auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n",
-        server.conninfo(),
-        server.dir().display(),
-    );
-    let mut command = process::command("/usr/sbin/pgbouncer", server.dir());
-    command.arg(server.file("pgbouncer.ini", settings));
-    let _pooler = Daemon::spawn(&mut command, &server.path("pooler.log"), libc::SIGKILL);
-    let mut config = postgres::Config::new();
-    config.host_path(server.dir()).port(port).user("postgres");
-    let connect = || Db(eventually("the pooler listens", || config.connect(NoTls).ok()));
+    let pooler = Pooler::new(&server, "transaction");
+    let connect = || pooler.db();
 
     assert_rising_and_distinct(&in_parallel(4, |_| {
         let mut db = connect();

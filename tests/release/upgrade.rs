@@ -88,7 +88,7 @@ fn the_library_answers_every_function_and_view_of_the_old_catalog() {
     db.expect(
         "SELECT count(*), array_agg(oid::regprocedure) FILTER (WHERE pg_stat_get_xact_function_calls(oid) IS NULL)
          FROM pg_proc WHERE probin = 'snowflake_id'",
-        "33|",
+        "34|",
     );
 }
 

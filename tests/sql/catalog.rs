@@ -63,6 +63,7 @@ fn an_ordinary_role_can_neither_administer_nor_read_secrets() {
         "encrypt(1)",
         "decrypt(1)",
         "counter_create('c')",
+        "counter_drop('c')",
         "counter_reserve('c', 1)",
     ] {
         clerk.error(&format!("SELECT snowflake_{call}"), "42501");

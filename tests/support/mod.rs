@@ -1,6 +1,8 @@
 //! Starts throwaway servers on private sockets and loopback ports.
 
+pub mod certificates;
 pub mod db;
+pub mod pooler;
 pub mod process;
 pub mod proxy;
 pub mod server;

@@ -1,8 +1,8 @@
-//! A loopback proxy that can lose the reply to a write which the store applied.
+//! A loopback proxy that can hang, or lose the reply to a write which the store applied.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -10,6 +10,10 @@ use super::stores::{Product, StoreServer};
 
 pub struct Proxy {
     pub url: String,
+    pub port: u16,
+    /// While set, it accepts connections and passes nothing on.
+    pub hangs: Arc<AtomicBool>,
+    pub connections: Arc<AtomicUsize>,
     product: Product,
     trap: Arc<Mutex<Option<&'static str>>>,
 }
@@ -17,15 +21,21 @@ pub struct Proxy {
 impl Proxy {
     pub fn new(store: &StoreServer) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = store.url_at(listener.local_addr().unwrap().port());
-        let proxy = Self { url, product: store.product, trap: Arc::default() };
+        let (port, product) = (listener.local_addr().unwrap().port(), store.product);
+        let (hangs, connections, trap) = Default::default();
+        let proxy = Self { url: store.url_at(port), port, hangs, connections, product, trap };
+        let (hangs, connections) = (proxy.hangs.clone(), proxy.connections.clone());
         let (port, trap) = (store.port, proxy.trap.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
                 let (trap, sprung) = (trap.clone(), Arc::new(AtomicBool::new(false)));
-                let was_sprung = sprung.clone();
+                let (was_sprung, hangs) = (sprung.clone(), hangs.clone());
+                connections.fetch_add(1, SeqCst);
                 relay(&client, &server, move |request| {
+                    while hangs.load(SeqCst) {
+                        super::pause(20);
+                    }
                     let request = String::from_utf8_lossy(request);
                     if trap.lock().unwrap().take_if(|mark| request.contains(*mark)).is_some() {
                         sprung.store(true, SeqCst);

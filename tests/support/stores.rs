@@ -4,7 +4,8 @@
 use std::fs;
 use std::process::Command;
 
-use snowflake_id::coordinator::connection::{Connection, Host};
+use snowflake_id::coordinator::connection::{Connection, Owner};
+use snowflake_id::coordinator::failure::Failure;
 use snowflake_id::coordinator::store::Store;
 use tempfile::TempDir;
 
@@ -58,7 +59,12 @@ macro_rules! for_each_store {
 }
 
 pub fn connect(url: &str) -> Connection {
-    Connection::new(url, Host { handle_signals: || {}, password: || Ok(None) }).unwrap()
+    Connection::new(url, Owner { may_go_on: || true, password: || Ok(None) })
+}
+
+#[track_caller]
+pub fn failure_at(url: &str) -> Failure {
+    connect(url).hazards().expect_err(url)
 }
 
 /// A new server, not yet started, that is its own coordinator.
@@ -86,6 +92,13 @@ pub fn redis_server(dir: &std::path::Path, options: &[&str]) -> Daemon {
     let mut command = process::command("redis-server", dir);
     command.args(["--bind", "127.0.0.1", "--save", "", "--requirepass", PASSWORD]).args(options);
     Daemon::spawn(&mut command, &dir.join("log"), libc::SIGKILL)
+}
+
+fn java(dir: &std::path::Path, class: &str) -> Command {
+    let mut java = process::command("java", dir);
+    java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp"]);
+    java.args([&packaged_file("libzookeeper-java", "/java/zookeeper.jar"), class]);
+    java
 }
 
 impl StoreServer {
@@ -134,15 +147,8 @@ impl StoreServer {
                                 admin.enableServer=false\nmaxClientCnxns=0\npreAllocSize=1024\n";
                 fs::write(dir.path().join("zoo.cfg"), format!("{settings}clientPort={port}\n"))
                     .unwrap();
-                let mut java = process::command("java", dir.path());
-                java.args([
-                    "-XX:TieredStopAtLevel=1",
-                    "-XX:+UseSerialGC",
-                    "-XX:-UsePerfData",
-                    "-cp",
-                ]);
-                java.arg(packaged_file("libzookeeper-java", "/java/zookeeper.jar"));
-                java.args(["org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
+                let mut java = java(dir.path(), "org.apache.zookeeper.server.ZooKeeperServerMain");
+                java.arg("./zoo.cfg");
                 *daemon = Some(Daemon::spawn(&mut java, &dir.path().join("log"), libc::SIGKILL));
             }
         }
@@ -178,6 +184,16 @@ impl StoreServer {
         let mut cli = Command::new("redis-cli");
         cli.env("REDISCLI_AUTH", PASSWORD).args(["-h", "127.0.0.1", "-p", &self.port.to_string()]);
         output(cli.args(arguments))
+    }
+
+    /// Runs lines in ZooKeeper's own shell, and returns all that it prints.
+    pub fn zk_cli(&self, lines: &str) -> String {
+        let Process::Other(_, dir) = &self.process else { panic!("it is {:?}", self.product) };
+        fs::write(dir.path().join("lines"), format!("{lines}\nquit\n")).unwrap();
+        let mut shell = java(dir.path(), "org.apache.zookeeper.ZooKeeperMain");
+        shell.args(["-server", &format!("127.0.0.1:{}", self.port)]);
+        let done = shell.stdin(fs::File::open(dir.path().join("lines")).unwrap()).output().unwrap();
+        String::from_utf8([done.stdout, done.stderr].concat()).unwrap()
     }
 
     /// The server of a PostgreSQL store.

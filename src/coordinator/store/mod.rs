@@ -1,16 +1,15 @@
-//! What leases and counters need of a store. Each real store is one file here, and
-//! one arm of [`connect`].
+//! What leases and counters need of a store. Each real store is one module here,
+//! and one kind of [`Addresses`].
 
+mod addresses;
 mod postgres;
 mod redis;
 mod zookeeper;
 
 use std::fmt;
-use std::rc::Rc;
 use std::str::FromStr;
 
-use super::driver::Driver;
-use super::endpoint::{Endpoint, bad_url};
+pub(super) use self::addresses::Addresses;
 use super::failure::{Failure, Kind, Result};
 use crate::id::WorkerId;
 
@@ -90,24 +89,14 @@ pub trait Store {
         entry: &Entry,
     ) -> Result<bool>;
 
-    /// Adds to the number and returns the sum. Fails with [`Kind::Missing`] rather
-    /// than create the entry, and with [`Kind::Exhausted`] rather than overflow.
-    fn add(&mut self, key: Key, amount: i64) -> Result<i64>;
+    /// Adds a positive `amount` to the number, and returns the sum. `None` means that
+    /// nothing changed: the entry is absent, its note is not that of `least`, its
+    /// number is below that of `least` (which is -1 or more), or the sum would overflow.
+    fn add(&mut self, key: Key, amount: i64, least: &Entry) -> Result<Option<i64>>;
+
+    /// Says whether there was such an entry.
+    fn remove(&mut self, key: Key) -> Result<bool>;
 
     /// The store's settings, as far as it tells, that can lose acknowledged writes.
     fn hazards(&mut self) -> Result<Vec<String>>;
-}
-
-pub(super) fn connect(endpoint: &Endpoint, driver: &Rc<Driver>) -> Result<Box<dyn Store>> {
-    let driver = Rc::clone(driver);
-    Ok(match endpoint.scheme.as_str() {
-        "postgresql" | "postgres" => Box::new(postgres::Postgres::connect(endpoint, driver)?),
-        "redis" | "rediss" => Box::new(redis::Redis::connect(endpoint, driver)?),
-        "zookeeper" => Box::new(zookeeper::ZooKeeper::connect(endpoint, driver)?),
-        _ => {
-            return Err(bad_url(
-                "must begin with postgresql://, redis://, rediss:// or zookeeper://",
-            ));
-        }
-    })
 }

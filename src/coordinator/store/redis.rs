@@ -1,16 +1,17 @@
 //! Redis as a store. An entry's number is a plain integer key, which other
 //! clients may INCR; its note and version are a hash beside it.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use redis::aio::MultiplexedConnection;
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, FromRedisValue, TlsCertificates, cmd,
+    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, FromRedisValue, TlsCertificates, Value, cmd,
 };
 
 use crate::coordinator::driver::Driver;
 use crate::coordinator::endpoint::{Endpoint, bad_url};
-use crate::coordinator::failure::{Failure, Result};
+use crate::coordinator::failure::{Failure, Kind, Result};
 use crate::coordinator::store::{Entry, Key, Store, Version};
 
 // Numbers pass through the scripts as strings: Lua's own would lose digits.
@@ -33,9 +34,19 @@ const COMPARE_AND_SET: &str = "
     return 1";
 
 const ADD: &str = "
-    if redis.call('EXISTS', KEYS[1], KEYS[2]) < 2 then return false end
+    local number, least = redis.call('GET', KEYS[1]), ARGV[2]
+    if not number or redis.call('HGET', KEYS[2], 'note') ~= ARGV[3] then return false end
+    local is_shorter = #number < #least or #number == #least and number < least
+    if number ~= least and (number:sub(1, 1) == '-' or least ~= '-1' and is_shorter) then
+        return false
+    end
     redis.call('INCRBY', KEYS[1], ARGV[1])
     return redis.call('GET', KEYS[1])";
+
+const REMOVE: &str = "return redis.call('DEL', KEYS[1], KEYS[2]) > 0";
+
+/// Words of the errors that concern one key, or one command that an ACL forbids.
+const OWN_ERRORS: [&str; 5] = ["WRONGTYPE", "not an integer", "to access", "can't access", "'del'"];
 
 /// Settings under which an acknowledged write is on disk and stays.
 const SAFE_SETTINGS: [(&str, &str); 4] = [
@@ -53,13 +64,35 @@ pub struct Redis {
 
 impl Redis {
     pub fn connect(endpoint: &Endpoint, driver: Rc<Driver>) -> Result<Self> {
+        // A lone word before the @ is a password to redis-cli, and a user to other clients.
+        let mut attempts = vec![endpoint.clone()];
+        if endpoint.password.is_none() && endpoint.user.is_some() {
+            let password = endpoint.user.clone();
+            attempts.insert(0, Endpoint { user: None, password, ..endpoint.clone() });
+        }
+        let first = Self::open(&attempts[0], Rc::clone(&driver));
+        first.or_else(|failure| match attempts.get(1) {
+            Some(as_user) => Self::open(as_user, driver).map_err(|_| failure),
+            None => Err(failure),
+        })
+    }
+
+    fn open(endpoint: &Endpoint, driver: Rc<Driver>) -> Result<Self> {
         let client = client(endpoint)?;
         // The driver's limit replaces the client's, which is too short for a sync to disk.
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let connecting = client.get_multiplexed_async_connection_with_config(&config);
         let connection = driver.wait(async { connecting.await.map_err(Failure::of_call) })?;
-        Ok(Self { connection, namespace: endpoint.namespace.clone(), driver })
+        let mut store = Self { connection, namespace: endpoint.namespace.clone(), driver };
+
+        // No ACL can forbid HELLO, but a Redis before 6 lacks it. PING tries the password.
+        let hello: HashMap<String, Value> = store.run(cmd("HELLO").arg(2)).unwrap_or_default();
+        if hello.get("role") == Some(&Value::BulkString(b"replica".into())) {
+            return Err(Kind::Unreachable.because("The store is a Redis replica, not a primary."));
+        }
+        store.run::<()>(&cmd("PING"))?;
+        Ok(store)
     }
 
     fn script(&self, source: &str, key: Key) -> Cmd {
@@ -75,8 +108,9 @@ impl Redis {
     fn run<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
         let reply = command.query_async(&mut self.connection);
         self.driver.wait(async {
-            reply.await.map_err(|error| match error.detail() {
-                Some(detail) if detail.contains("would overflow") => Failure::exhausted(),
+            reply.await.map_err(|error| match error.to_string() {
+                text if text.contains("would overflow") => Failure::exhausted(),
+                text if OWN_ERRORS.iter().any(|own| text.contains(own)) => Failure::rejected(&text),
                 _ => Failure::of_call(error),
             })
         })
@@ -110,9 +144,15 @@ impl Store for Redis {
         self.run(self.script(COMPARE_AND_SET, key).arg(expected).arg(entry.number).arg(&entry.note))
     }
 
-    fn add(&mut self, key: Key, amount: i64) -> Result<i64> {
-        let sum: Option<i64> = self.run(self.script(ADD, key).arg(amount))?;
-        sum.ok_or_else(Failure::missing)
+    fn add(&mut self, key: Key, amount: i64, least: &Entry) -> Result<Option<i64>> {
+        match self.run(self.script(ADD, key).arg(amount).arg(least.number).arg(&least.note)) {
+            Err(Failure { kind: Kind::Exhausted, .. }) => Ok(None),
+            sum => sum,
+        }
+    }
+
+    fn remove(&mut self, key: Key) -> Result<bool> {
+        self.run(&self.script(REMOVE, key))
     }
 
     fn hazards(&mut self) -> Result<Vec<String>> {

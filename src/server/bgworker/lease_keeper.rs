@@ -1,13 +1,15 @@
 //! This server's lease: the bgworker keeps it, and backends' permits stay inside it.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use pgrx::{PGRXSharedMemory, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
-use uuid::Uuid;
 
+use super::holder;
 use super::link::{self, SharedFailure};
 use crate::coordinator::failure::{self, Failure};
-use crate::coordinator::lease::{Claimant, Lease, Token};
+use crate::coordinator::lease::{Claimant, Lease};
 use crate::coordinator::store::Store;
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
@@ -19,10 +21,9 @@ use crate::server::{clock, shmem, transaction};
 // SAFETY: no other structure in shared memory has this name.
 static STATE: PgLwLock<State> = unsafe { PgLwLock::new(c"snowflake_id lease") };
 
-/// Outlives a restart of the bgworker, but not one of the server.
+/// Outlives a restart of the bgworker, but not a crash.
 #[derive(Default)]
 struct State {
-    token: Option<Token>,
     lease: Option<Lease>,
     /// No permit under this or an earlier lease reaches further.
     granted_until: UnixMillis,
@@ -43,10 +44,15 @@ pub fn await_valid(layout: &Layout) -> Result<WorkerId> {
         return Err(Error::Standby);
     }
     let covered = || {
-        let (latest, state) = (latest(layout), STATE.share());
-        match state.lease {
+        let latest = latest(layout);
+        let State { lease, failure, .. } = *STATE.share();
+        // The bgworker's sleep takes no account of a clock or a cursor that has leapt.
+        if lease.is_some_and(|lease| latest >= lease.due_at(duration_millis())) {
+            link::wake_bgworker();
+        }
+        match lease {
             Some(lease) if latest < lease.horizon => Some(Ok(lease.worker)),
-            _ => state.failure.map(|failure| Err(failure.get())),
+            _ => failure.map(|failure| Err(failure.get())),
         }
     };
     let worker = link::require_configured().and_then(|()| link::await_bgworker(covered));
@@ -75,6 +81,8 @@ pub(super) fn last_failure() -> Option<Failure> {
 pub(super) struct Keeper {
     layout: Layout,
     claimant: Claimant,
+    /// Those whose entries the log has called unusable.
+    reported: HashSet<u32>,
 }
 
 impl Keeper {
@@ -83,24 +91,49 @@ impl Keeper {
         settings::STRATEGY.get().filter(|name| name.eq_ignore_ascii_case("lease"))?;
         let layout = settings::rules().ok()?.layout;
         let range = range(&layout).ok()?;
-        let fresh = Token(Uuid::new_v4().as_u128());
-        let token = *STATE.exclusive().token.get_or_insert(fresh);
-        Some(Self { layout, claimant: Claimant { token, range } })
+        let claimant = Claimant { token: holder::token(), range, former: holder::last_worker() };
+        Some(Self { layout, claimant, reported: HashSet::new() })
+    }
+
+    /// Zero if there is no lease.
+    pub fn time_until_due(&self) -> Duration {
+        let due_at = STATE.share().lease.map(|lease| lease.due_at(duration_millis()));
+        let millis = due_at.map_or(0, |due_at| due_at.since(latest(&self.layout)));
+        Duration::from_millis(millis.try_into().unwrap_or(0))
     }
 
     /// Renews or replaces the lease if it is time to.
-    pub fn tend(&self, store: &mut impl Store) -> failure::Result<()> {
-        let duration = i64::from(settings::LEASE_DURATION_SECONDS.get()) * 1000;
-        let (held, latest) = (STATE.share().lease, latest(&self.layout));
-        if held.is_some_and(|lease| !lease.is_due(latest, duration)) {
+    pub fn tend(&mut self, store: &mut impl Store) -> failure::Result<()> {
+        if !self.time_until_due().is_zero() {
             STATE.exclusive().failure = None;
             return Ok(());
         }
-        let secured = self.claimant.secure(store, held, clock::now(), latest.plus(duration));
+        let report = |worker: WorkerId, failure: &Failure| {
+            if self.reported.insert(worker.0) {
+                let (worker, why) = (worker.0, &failure.detail);
+                pgrx::warning!("snowflake_id: passing over worker ID {worker}: {why}");
+            }
+        };
+        let held = STATE.share().lease;
+        let horizon = latest(&self.layout).plus(duration_millis());
+        let secured = self.claimant.secure(store, held, clock::now(), horizon, report);
         // An outage is published, and withdrawn, for all callers together.
         let refusal = secured.as_ref().err().filter(|failure| !failure.is_outage());
         STATE.exclusive().failure = refusal.map(SharedFailure::new);
-        self.publish(secured?, held);
+        let outcome = secured.map(|lease| self.publish(lease, held));
+        link::tell_waiters();
+        outcome
+    }
+
+    /// For a server that is shutting down. Its connections may still be running, so the
+    /// lease ends here first: no permit can follow the reading of `granted_until`.
+    pub fn give_back(&self, store: &mut impl Store) -> failure::Result<()> {
+        let mut state = STATE.exclusive();
+        let (lease, granted_until) = (state.lease.take(), state.granted_until);
+        drop(state);
+        let Some(lease) = lease else { return Ok(()) };
+        self.claimant.give_back(store, lease, granted_until)?;
+        pgrx::log!("snowflake_id: gave back worker ID {}", lease.worker.0);
         Ok(())
     }
 
@@ -116,9 +149,14 @@ impl Keeper {
         state.lease = Some(lease);
         drop(state);
         if is_new {
+            holder::note_worker(lease.worker);
             pgrx::log!("snowflake_id: leased worker ID {}", lease.worker.0);
         }
     }
+}
+
+fn duration_millis() -> i64 {
+    i64::from(settings::LEASE_DURATION_SECONDS.get()) * 1000
 }
 
 /// The time of the next ID.

@@ -5,9 +5,10 @@
 //! backends then fail with that cause, and new callers fail at once, so that an
 //! outage does not cost each of them the whole time limit.
 
+use std::cell::UnsafeCell;
 use std::time::{Duration, Instant};
 
-use pgrx::{PGRXSharedMemory, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
+use pgrx::{PGRXSharedMemory, PgAtomic, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
 
 use crate::coordinator::failure::{Failure, Kind, Result};
 use crate::server::settings;
@@ -16,11 +17,32 @@ use crate::server::wait::{self, Event};
 
 pub const WAIT_LIMIT: Duration = Duration::from_secs(5);
 
-/// For news that sets no latch.
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// A place in the mailbox also comes free when a letter expires, which nobody announces.
+const LONGEST_NAP: Duration = Duration::from_secs(1);
 
 // SAFETY: no other structure in shared memory has this name.
 static LINK: PgLwLock<Link> = unsafe { PgLwLock::new(c"snowflake_id link") };
+
+// SAFETY: as above.
+static NEWS: PgAtomic<News> = unsafe { PgAtomic::new(c"snowflake_id news") };
+
+/// Wakes every backend that waits for the bgworker.
+struct News(UnsafeCell<pg_sys::ConditionVariable>);
+
+impl Default for News {
+    fn default() -> Self {
+        let news = Self(UnsafeCell::default());
+        // SAFETY: a condition variable without waiters may be moved.
+        unsafe { pg_sys::ConditionVariableInit(news.0.get()) };
+        news
+    }
+}
+
+// SAFETY: it has a lock of its own.
+unsafe impl Sync for News {}
+
+// SAFETY: it names its waiters by number.
+unsafe impl PGRXSharedMemory for News {}
 
 #[derive(Default)]
 struct Link {
@@ -64,6 +86,7 @@ unsafe impl PGRXSharedMemory for Link {}
 
 pub fn request_memory() {
     pg_shmem_init!(LINK);
+    pg_shmem_init!(NEWS);
 }
 
 pub fn is_configured() -> bool {
@@ -97,20 +120,33 @@ pub fn outage() -> Option<Failure> {
 
 pub fn set_outage(failure: Option<&Failure>) {
     LINK.exclusive().outage = failure.map(SharedFailure::new);
+    tell_waiters();
 }
 
-/// Polls `answer` until it has one, the store is out of reach or time is up.
+/// Makes every backend in [`await_bgworker`] look again.
+pub fn tell_waiters() {
+    // SAFETY: it was initialized with the shared memory.
+    unsafe { pg_sys::ConditionVariableBroadcast(NEWS.get().0.get()) };
+}
+
+/// Waits until `answer` has one, the store is out of reach or time is up. It looks
+/// again after [`tell_waiters`], and whenever this backend's latch is set.
 pub fn await_bgworker<T>(mut answer: impl FnMut() -> Option<Result<T>>) -> Result<T> {
     let deadline = Instant::now() + WAIT_LIMIT;
-    loop {
+    let outcome = loop {
+        // SAFETY: as above. After an error, the abort takes us off the list of waiters.
+        unsafe { pg_sys::ConditionVariablePrepareToSleep(NEWS.get().0.get()) };
         if let Some(outcome) = answer().or_else(|| outage().map(Err)) {
-            return outcome;
+            break outcome;
         }
-        if Instant::now() >= deadline {
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else {
             let detail = format!("The background worker did not answer within {WAIT_LIMIT:?}.");
-            return Err(Kind::Unreachable.because(detail));
-        }
+            break Err(Kind::Unreachable.because(detail));
+        };
         wake_bgworker();
-        wait::nap(POLL_INTERVAL, Event::Coordinator);
-    }
+        wait::nap(left.min(LONGEST_NAP), Event::Coordinator);
+    };
+    // SAFETY: it may be called at any time.
+    unsafe { pg_sys::ConditionVariableCancelSleep() };
+    outcome
 }

@@ -19,9 +19,10 @@ static MAILBOX: PgLwLock<Mailbox> = unsafe { PgLwLock::new(c"snowflake_id mailbo
 pub type Name = ArrayString<63>;
 
 /// The answer to each is a number: the first that the caller now owns, if any.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Request {
     Create { start: i64, step: u32 },
+    Drop,
     Next,
     Reserve { count: u64 },
 }
@@ -64,16 +65,17 @@ pub fn ask(name: Name, request: Request) -> Result<u64> {
     })
 }
 
-/// The oldest request without an answer. It stays, so that a restarted bgworker
-/// finds it again.
-pub fn next_unanswered() -> Option<Letter> {
+/// The oldest request without an answer and, if it asks for a counter's next number,
+/// all others that do. They stay, so that a restarted bgworker finds them again.
+pub fn next_batch() -> Vec<Letter> {
     let now = clock::monotonic();
     let mailbox = MAILBOX.share();
-    mailbox
-        .letters
-        .iter()
-        .find(|letter| letter.answer.is_none() && letter.expires_at > now)
-        .copied()
+    let mut open = mailbox.letters.iter().filter(|l| l.answer.is_none() && l.expires_at > now);
+    let Some(first) = open.next() else { return Vec::new() };
+    let is_alike = |other: &&Letter| {
+        (first.request, other.request, other.name) == (Request::Next, Request::Next, first.name)
+    };
+    [first].into_iter().chain(open.filter(is_alike)).copied().collect()
 }
 
 /// If the sender has gone, its numbers become a gap.
@@ -108,6 +110,12 @@ impl Posted {
 
 impl Drop for Posted {
     fn drop(&mut self) {
-        MAILBOX.exclusive().letters.retain(|letter| letter.ticket != self.0);
+        let mut mailbox = MAILBOX.exclusive();
+        let was_full = mailbox.letters.is_full();
+        mailbox.letters.retain(|letter| letter.ticket != self.0);
+        drop(mailbox);
+        if was_full {
+            link::tell_waiters();
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The bgworker. It does all the network I/O.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use pgrx::bgworkers::{BackgroundWorker, BackgroundWorkerBuilder, SignalWakeFlags};
@@ -7,7 +8,7 @@ use pgrx::{pg_guard, pg_sys};
 
 use super::lease_keeper::Keeper;
 use super::{counters::refill, link, mailbox};
-use crate::coordinator::connection::{Connection, Host};
+use crate::coordinator::connection::{Connection, Owner};
 use crate::coordinator::failure::{Failure, Kind, Result};
 use crate::coordinator::store::Store;
 use crate::server::wait::{self, Event};
@@ -16,11 +17,14 @@ use crate::server::{secret_file, settings};
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
-/// Well under a third of the shortest lease.
-const IDLE_INTERVAL: Duration = Duration::from_millis(200);
+/// All that giving the lease back may add to a shutdown.
+const GIVE_BACK_LIMIT: Duration = Duration::from_millis(500);
 
 /// A failure that goes on is logged again after this long.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Set from SIGTERM until the main loop has seen it.
+static IS_TOLD_TO_STOP: AtomicBool = AtomicBool::new(false);
 
 pub fn register() {
     // With a connection, though to no database, it starts only when recovery is
@@ -41,25 +45,25 @@ extern "C-unwind" fn snowflake_worker_main(_argument: pg_sys::Datum) {
     link::announce_bgworker();
 
     let url = settings::COORDINATOR.get().unwrap_or_default();
-    let store = Connection::new(&url, Host { handle_signals, password });
     let mut bgworker = Bgworker {
-        store: store.unwrap_or_else(|failure| pgrx::error!("{}", failure.detail)),
+        store: Connection::new(&url, Owner { may_go_on, password }),
         keeper: Keeper::new(),
         is_reachable: false,
         retry_at: Instant::now(),
         logged: None,
     };
-    loop {
-        handle_signals();
-        let was_busy = bgworker.step().unwrap_or_else(|outage| {
-            bgworker.declare_outage(&outage);
-            false
-        });
-        bgworker.store.close_if_old();
-        if !was_busy {
-            wait::sleep(IDLE_INTERVAL, Event::BgworkerIdle);
+    while may_go_on() {
+        match bgworker.step() {
+            Ok(true) => _ = bgworker.store.close_if_old(),
+            _ if !may_go_on() => break,
+            Ok(false) => wait::sleep(bgworker.idle_time(), Event::BgworkerIdle),
+            Err(outage) => bgworker.declare_outage(&outage),
         }
     }
+    IS_TOLD_TO_STOP.store(false, Relaxed);
+    bgworker.leave();
+    // SAFETY: no lock is held. After code 0 the postmaster would not start it again.
+    unsafe { pg_sys::proc_exit(1) };
 }
 
 struct Bgworker {
@@ -84,21 +88,55 @@ impl Bgworker {
         }
         if may_retry
             && let Some(Err(failure)) =
-                self.keeper.as_ref().map(|keeper| keeper.tend(&mut self.store))
+                self.keeper.as_mut().map(|keeper| keeper.tend(&mut self.store))
         {
             self.retry_at = Instant::now() + RETRY_DELAY;
             self.tolerate(failure)?;
         }
 
-        let letter = mailbox::next_unanswered();
-        if let Some(letter) = &letter {
-            match refill::serve(&mut self.store, letter.name, letter.request) {
-                Err(failure) if failure.is_outage() => return Err(failure),
-                outcome => mailbox::answer(letter, &outcome),
+        let served = self.serve()?;
+        let prefetched = refill::prefetch(&mut self.store);
+        Ok(prefetched.or_else(|failure| self.tolerate(failure).map(|()| true))? || served)
+    }
+
+    /// Answers the oldest request, and says whether there was one.
+    fn serve(&mut self) -> Result<bool> {
+        let batch = mailbox::next_batch();
+        let Some(first) = batch.first() else { return Ok(false) };
+        match refill::serve(&mut self.store, first.name, first.request, batch.len() as u64) {
+            Ok(numbers) => {
+                batch.iter().zip(numbers).for_each(|(letter, n)| mailbox::answer(letter, &Ok(n)));
+            }
+            Err(failure) if failure.is_outage() => return Err(failure),
+            Err(refusal) => {
+                batch.iter().for_each(|letter| mailbox::answer(letter, &Err(refusal.clone())));
             }
         }
-        let prefetched = refill::prefetch(&mut self.store);
-        Ok(prefetched.or_else(|failure| self.tolerate(failure).map(|()| true))? || letter.is_some())
+        Ok(true)
+    }
+
+    /// How long it can sleep unless a backend wakes it.
+    fn idle_time(&mut self) -> Duration {
+        let until_retry = self.retry_at.saturating_duration_since(Instant::now());
+        let until_work = match &self.keeper {
+            _ if !self.is_reachable => until_retry,
+            Some(keeper) => keeper.time_until_due().max(until_retry),
+            None => Duration::MAX,
+        };
+        self.store.close_if_old().map_or(until_work, |until_close| until_close.min(until_work))
+    }
+
+    /// Gives the lease back if the whole server is stopping. If only this process is,
+    /// its successor goes on with the lease.
+    fn leave(&mut self) {
+        if let Some(keeper) = &self.keeper
+            && self.is_reachable
+            && is_server_stopping()
+            && let Err(failure) =
+                self.store.within(GIVE_BACK_LIMIT, |store| keeper.give_back(store))
+        {
+            pgrx::log!("snowflake_id: the lease is left to expire: {}", failure.detail);
+        }
     }
 
     fn probe(&mut self) -> Result<()> {
@@ -142,20 +180,24 @@ impl Bgworker {
     }
 }
 
-/// Also runs in the middle of a call to the store. Nothing is given back on
-/// exit: connections may still be issuing IDs under the lease.
-fn handle_signals() {
+/// Handles signals, also in the middle of a call to the store.
+fn may_go_on() -> bool {
     pgrx::check_for_interrupts!();
-    // SAFETY: both are meant for a bgworker's main loop, and no lock is held.
-    unsafe {
-        if BackgroundWorker::sigterm_received() {
-            // After exit code 0 the postmaster would not start it again.
-            pg_sys::proc_exit(1);
-        }
-        if BackgroundWorker::sighup_received() {
-            pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
-        }
+    if BackgroundWorker::sighup_received() {
+        // SAFETY: it is meant for a bgworker's main loop, and no lock is held.
+        unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) };
     }
+    if BackgroundWorker::sigterm_received() {
+        IS_TOLD_TO_STOP.store(true, Relaxed);
+    }
+    !IS_TOLD_TO_STOP.load(Relaxed)
+}
+
+/// A shutdown and `pg_terminate_backend` send the same signal. But the postmaster first
+/// notes a shutdown in the eighth line of its lock file, where `pg_ctl` reads it.
+fn is_server_stopping() -> bool {
+    let lock_file = std::fs::read("postmaster.pid").unwrap_or_default();
+    lock_file.split(|byte| *byte == b'\n').nth(7) == Some(b"stopping")
 }
 
 fn password() -> Result<Option<String>> {

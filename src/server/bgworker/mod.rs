@@ -4,6 +4,7 @@
 //! The locks here are never nested, and none is held across I/O.
 
 pub mod counters;
+mod holder;
 pub mod lease_keeper;
 mod link;
 mod mailbox;
@@ -17,6 +18,7 @@ pub(super) fn init() {
         lease_keeper::request_memory();
         mailbox::request_memory();
         counters::table::request_memory();
+        holder::create();
         main::register();
     }
 }

@@ -28,6 +28,11 @@ impl Handle {
         self.ask(Request::Create { start, step }).map(drop)
     }
 
+    pub fn remove(&self) -> Result<()> {
+        transaction::require_writable("snowflake_counter_drop()")?;
+        self.ask(Request::Drop).map(drop)
+    }
+
     pub fn reserve(&self, count: u64) -> Result<Range<u64>> {
         transaction::require_writable("snowflake_counter_reserve()")?;
         self.ask(Request::Reserve { count }).map(|first| first..first + count)
@@ -37,18 +42,15 @@ impl Handle {
     #[inline]
     pub fn next(&self) -> Result<u64> {
         transaction::require_writable("snowflake_counter_nextval()")?;
-        if self.place.get().is_none() {
-            self.place.set(Place::find(&self.name));
-        }
-        if let Some(place) = self.place.get()
-            && let Some(number) = place.window().take().or_else(|| place.take())
-        {
-            if place.window().calls_for_spare(number) {
-                link::wake_bgworker();
-            }
-            return Ok(number);
-        }
-        self.ask(Request::Next)
+        self.place.get().and_then(Place::take_quickly).map_or_else(|| self.next_slowly(), Ok)
+    }
+
+    /// The counter may be new to this call site, or have moved, or need its next range.
+    #[cold]
+    fn next_slowly(&self) -> Result<u64> {
+        self.place.set(Place::find(&self.name));
+        let cached = |place: Place| place.take_quickly().or_else(|| place.take());
+        self.place.get().and_then(cached).map_or_else(|| self.ask(Request::Next), Ok)
     }
 
     #[cold]

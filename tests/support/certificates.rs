@@ -1,0 +1,38 @@
+//! Certificates for TLS to a store.
+
+use std::path::Path;
+
+use snowflake_id::coordinator::store::Store;
+
+use super::process::{command, output};
+use super::stores::{connect, failure_at};
+use super::{assert_contains, until};
+
+/// Makes `NAME.pem` and `NAME.key`. Without `options` it is self-signed and has only a
+/// common name, as in the PostgreSQL manual.
+pub fn certificate(dir: &Path, name: &str, options: &str) {
+    let request = format!(
+        "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
+         -subj /CN={name} -keyout {name}.key -out {name}.pem {options}"
+    );
+    output(command("openssl", dir).args(request.split_whitespace()));
+}
+
+/// Makes the authorities `ca` and `stranger`, and from the first `server`, for localhost.
+pub fn make_certificates(dir: &Path) {
+    certificate(dir, "ca", "");
+    certificate(dir, "stranger", "");
+    let extensions = "-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
+    certificate(dir, "server", &format!("-CA ca.pem -CAkey ca.key {extensions}"));
+}
+
+/// `url` names localhost and ends where an option may follow.
+pub fn assert_checks_certificates(url: &str, dir: &Path) {
+    let trusting = |name| format!("{url}sslrootcert={}/{name}.pem", dir.display());
+    until("the store answers over TLS", || connect(&trusting("ca")).hazards().is_ok());
+    for refused in
+        [url.into(), trusting("stranger"), trusting("ca").replace("localhost", "127.0.0.1")]
+    {
+        assert_contains(&failure_at(&refused).detail, "certificate");
+    }
+}
