@@ -239,6 +239,7 @@ fn a_clean_restart_or_a_backends_crash_uses_up_no_worker_id(product: Product) {
     let mut all = ids(&mut server.db());
     for signal in [libc::SIGINT, libc::SIGTERM] {
         server.stop_with(signal);
+        assert!(!server.log().contains("left to expire"));
         server.start();
         all.extend(ids(&mut server.db()));
     }
@@ -246,6 +247,7 @@ fn a_clean_restart_or_a_backends_crash_uses_up_no_worker_id(product: Product) {
     server.db().run("SELECT snowflake_advance(snowflake_min_id(now() + '10min'))");
     all.extend(ids(&mut server.db()));
     server.stop();
+    assert_eq!(server.log().matches("gave back worker ID 700").count(), 3);
     let mut successor = holder(&store, "700", "1h").with_clock();
     successor.start_at(620.0);
     successor
@@ -287,5 +289,5 @@ fn a_shutdown_leaves_the_lease_to_a_frozen_store() {
     worker_of(&mut server.db());
     store.signal_all(libc::SIGSTOP);
     server.stop();
-    assert_contains(&server.log(), "left to expire: The store did not answer within 500ms");
+    assert_contains(&server.log(), "left to expire: The store did not answer within 1s");
 }

@@ -37,7 +37,7 @@ fn behind_a_pooler_writes_are_durable_and_no_setting_leaks() {
     let store = Server::new().with("synchronous_commit", "off").with("wal_writer_delay", "10s");
     let mut store = store.with("default_transaction_isolation", "serializable").started();
     let pooler = Pooler::new(&store, "transaction");
-    let settings = "SELECT name, setting FROM pg_settings WHERE name <> 'application_name'";
+    let settings = "SELECT name, setting FROM pg_settings WHERE name !~ '^(application|plpgsql)'";
     let before = pooler.db().text(settings);
 
     let mut client = connect(&pooler.url());

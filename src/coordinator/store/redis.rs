@@ -46,7 +46,8 @@ const ADD: &str = "
 const REMOVE: &str = "return redis.call('DEL', KEYS[1], KEYS[2]) > 0";
 
 /// Words of the errors that concern one key, or one command that an ACL forbids.
-const OWN_ERRORS: [&str; 5] = ["WRONGTYPE", "not an integer", "to access", "can't access", "'del'"];
+const OWN_ERRORS: [&str; 5] =
+    ["WRONGTYPE", "not an integer", "to access", "script can't", "ACL failure in script"];
 
 /// Settings under which an acknowledged write is on disk and stays.
 const SAFE_SETTINGS: [(&str, &str); 4] = [

@@ -18,7 +18,7 @@ const RESTART_DELAY: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// All that giving the lease back may add to a shutdown.
-const GIVE_BACK_LIMIT: Duration = Duration::from_millis(500);
+const GIVE_BACK_LIMIT: Duration = Duration::from_secs(1);
 
 /// A failure that goes on is logged again after this long.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
