@@ -24,12 +24,13 @@ EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 
 SUITE := $(CARGO) test --locked $(FEATURES)
 THREADS := --test-threads=4
+QUICK := $(THREADS) --skip slow::
 # The packages are for the distribution's server.
-OTHER_VERSION := --test suite -- $(THREADS) --skip release::packages::
+OTHER_VERSION := --test suite -- $(QUICK) --skip release::packages::
 # What also runs on the newest PostgreSQL in `make test`.
 ON_NEWEST := sql:: faults::crashes:: release::upgrade::
 
-.PHONY: all install uninstall package demo psql test test-versions soak bench lint clean
+.PHONY: all install uninstall package demo psql test test-slow test-versions soak bench lint clean
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY) $(SCRIPT) $(CONTROL)
@@ -69,15 +70,18 @@ demo psql:
 	@scripts/with-install scripts/demo $@
 
 # These may install PostgreSQL first, so a second make reads its version.
-test test-versions soak bench lint:
+test test-slow test-versions soak bench lint:
 	@scripts/setup $@
 	@$(MAKE) --no-print-directory run-$@
 
-.PHONY: run-test run-test-versions run-soak run-bench run-lint
+.PHONY: run-test run-test-slow run-test-versions run-soak run-bench run-lint
 run-test: all
 	$(MAKE) --no-print-directory all LEAN=1
-	scripts/with-install --newest env $(SUITE) -- $(THREADS) $(TESTS)
+	scripts/with-install --newest env $(SUITE) -- $(QUICK) $(TESTS)
 	scripts/with-install --newest --on 18 env $(SUITE) $(OTHER_VERSION) $(or $(TESTS),$(ON_NEWEST))
+
+run-test-slow: all
+	scripts/with-install env $(SUITE) --test suite -- --test-threads=1 slow::
 
 run-test-versions: all
 	for major in 14 15 16 17 18; do \
@@ -86,7 +90,7 @@ run-test-versions: all
 
 run-soak: all
 	SOAK_IDS=100000000 SOAK_FAULTS=200 \
-		scripts/with-install env $(SUITE) --release --test suite -- --nocapture soak::
+		scripts/with-install env $(SUITE) --release --test suite -- --nocapture --test-threads=1 soak::
 
 run-bench: all
 	scripts/with-install --on 18 env $(CARGO) bench --locked $(FEATURES) --bench bench -- $(BENCH)

@@ -204,7 +204,9 @@ CREATE FUNCTION snowflake_internal.status(
     OUT clock_steps_back bigint,
     OUT throttle_waits bigint,
     OUT lease_expires_at timestamptz,
-    OUT coordinator_problem text
+    OUT coordinator_problem text,
+    OUT clock_steps_ahead bigint,
+    OUT warning text
 )
     AS 'MODULE_PATHNAME', 'snowflake_status' LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED;
 COMMENT ON FUNCTION snowflake_internal.status() IS

@@ -5,5 +5,6 @@ mod coordinator;
 mod faults;
 mod pure;
 mod release;
+mod slow;
 mod sql;
 mod support;

@@ -39,6 +39,8 @@ fn snowflake_status(site: Site<'_>) -> Row {
         column(status.throttle_waits),
         column(status.lease_expires_at),
         text(status.coordinator_problem),
+        column(status.clock_steps_ahead),
+        text(status.warning),
     ];
     Row::new(site, columns)
 }

@@ -10,8 +10,8 @@ use super::site::Site;
 use crate::id::Id;
 use crate::id::layout::{self, BadLayout, Layout};
 use crate::id::time::{POSTGRES_EPOCH, UnixMillis};
+use crate::server::database_layout;
 use crate::server::error::{Error, Result};
-use crate::server::mark;
 
 // SAFETY: it is read as the bigint that it is declared to be.
 unsafe impl<'a> ArgAbi<'a> for Id {
@@ -80,7 +80,7 @@ impl<const N: usize> Optional<'_, N> {
     /// The layout that the argument names or, without one, the database's.
     #[inline]
     pub fn layout(self) -> Result<Layout> {
-        let Some(text) = self.bytes else { return self.site.cached(&[], mark::database_layout) };
+        let Some(text) = self.bytes else { return self.site.cached(&[], database_layout) };
         let text = text.at_most(layout::MAX_TEXT_BYTES);
         let text = text.ok_or_else(|| Error::BadLayout(BadLayout::too_long()))?;
         self.site.cached(text, || String::from_utf8_lossy(text).parse().map_err(Error::BadLayout))

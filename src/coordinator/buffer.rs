@@ -95,9 +95,9 @@ pub struct Buffer {
     floor: u64,
     /// The step that the counter was created with.
     pub step: u64,
-    /// The size of the last range, and when it came, on the monotonic clock.
+    /// The size of the last range, and the second of the monotonic clock when it came.
     pub size: u64,
-    fetched_at: Duration,
+    fetched_at: u64,
     pub fetches: u64,
 }
 
@@ -117,7 +117,7 @@ impl Buffer {
 
     /// Aims at one fetch every 15 to 30 minutes.
     pub fn next_size(&self, step: u64, now: Duration) -> u64 {
-        let size = match now.saturating_sub(self.fetched_at) {
+        let size = match now.saturating_sub(Duration::from_secs(self.fetched_at)) {
             lasted if lasted < GROW_UNDER => self.size.saturating_mul(2),
             lasted if lasted >= SHRINK_AFTER => self.size / 2,
             _ => self.size,
@@ -147,7 +147,7 @@ impl Buffer {
     pub fn fill(&mut self, segment: Segment, now: Duration) {
         self.saw(&segment);
         self.size = segment.numbers.end - segment.numbers.start;
-        self.fetched_at = now;
+        self.fetched_at = now.as_secs();
         self.fetches += 1;
         self.spare = segment.numbers;
     }

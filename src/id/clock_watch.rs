@@ -3,7 +3,9 @@
 use super::time::Clocks;
 
 /// Smaller changes are noise in reading two clocks, or of no interest.
-const STEP_BACK_MICROS: i64 = 10_000;
+const STEP_MICROS: i64 = 10_000;
+
+/// A smaller step ahead is counted, but does no harm that is worth reporting.
 const JUMP_AHEAD_MICROS: i64 = 1_000_000;
 
 const REPORT_INTERVAL_MICROS: i64 = 60_000_000;
@@ -16,32 +18,39 @@ pub enum Step {
 }
 
 pub struct ClockWatch {
+    first_skew: i64,
     skew: i64,
-    steps_back: i64,
+    pub steps_back: i64,
+    pub steps_ahead: i64,
     back_quiet_until: i64,
     ahead_quiet_until: i64,
 }
 
 impl ClockWatch {
     pub fn new(clocks: Clocks) -> Self {
+        let skew = clocks.wall_micros - clocks.monotonic_micros;
         Self {
-            skew: clocks.wall_micros - clocks.monotonic_micros,
+            first_skew: skew,
+            skew,
             steps_back: 0,
+            steps_ahead: 0,
             back_quiet_until: i64::MIN,
             ahead_quiet_until: i64::MIN,
         }
     }
 
-    pub fn steps_back(&self) -> i64 {
-        self.steps_back
+    /// How far all steps together have put the clock ahead.
+    pub fn gain_millis(&self) -> i64 {
+        (self.skew - self.first_skew) / 1000
     }
 
-    /// Counts every step back, but returns one step a minute in each direction.
+    /// Counts every step, but returns one a minute in each direction.
     pub fn observe(&mut self, clocks: Clocks) -> Option<Step> {
         let skew = clocks.wall_micros - clocks.monotonic_micros;
         let change = skew - std::mem::replace(&mut self.skew, skew);
-        let (step, quiet_until) = if change <= -STEP_BACK_MICROS {
-            self.steps_back += 1;
+        self.steps_back += i64::from(change <= -STEP_MICROS);
+        self.steps_ahead += i64::from(change >= STEP_MICROS);
+        let (step, quiet_until) = if change <= -STEP_MICROS {
             (Step::Back(-change), &mut self.back_quiet_until)
         } else if change >= JUMP_AHEAD_MICROS {
             (Step::Ahead(change), &mut self.ahead_quiet_until)

@@ -3,14 +3,21 @@
 //! No permit reaches past a mark that is on disk, and a cursor that did not
 //! write a mark is raised to it before use. So a new cursor starts above all
 //! that its predecessors issued, whatever the clock says.
+//!
+//! Writing a mark takes a flush. So that nobody else need wait for it, one connection
+//! extends the mark before the cursor gets there, while the others go on under the old one.
 
 use super::generator::Cursor;
 use super::layout::{Layout, OutOfYears, Position};
 use super::time::UnixMillis;
 use super::word::Word;
 
-/// How far ahead of the cursor a new mark is set.
+/// How far a new mark is ahead of the clock, and at most ahead of the old mark.
 const MARGIN_MILLIS: i64 = 1000;
+
+/// A new cursor starts at the old mark. If its first mark took a whole margin too, each
+/// quick restart would date IDs another second ahead. So the margin starts here, and doubles.
+const FIRST_MARGIN_MILLIS: i64 = 10;
 
 const TIME_BITS: u32 = 44;
 const MAX_TIME: UnixMillis = UnixMillis((1 << TIME_BITS) - 1);
@@ -53,11 +60,42 @@ pub enum Refusal {
     Exhausted { end: UnixMillis },
 }
 
-/// One database's mark, held under a mutex.
+/// What one cursor has done to one database's mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Written {
+    /// The last mark that it flushed or, until then, the one that it was raised to.
+    flushed: Mark,
+    /// The last that it began to write. That one can be read before it is on disk.
+    pending: Mark,
+    /// When a third of the margin is left.
+    due: UnixMillis,
+    margin_millis: i64,
+}
+
+impl Written {
+    pub fn owns(&self, mark: Mark) -> bool {
+        mark == self.flushed || mark == self.pending
+    }
+
+    /// No permit reaches past this.
+    pub fn durable_until(&self) -> UnixMillis {
+        self.flushed.time()
+    }
+
+    /// Whether the cursor is taking over from a mark that it did not write.
+    pub fn is_takeover(&self) -> bool {
+        self.margin_millis == FIRST_MARGIN_MILLIS && self.flushed != self.pending
+    }
+}
+
+/// One database's mark. Anyone may read, and the holder of its lock may write.
 pub trait MarkStore {
     fn read(&self) -> Mark;
-    /// Whether `mark` is the last that was written here for the present cursor.
-    fn is_ours(&self, mark: Mark) -> bool;
+    /// What was last recorded for the present cursor.
+    fn written(&self) -> Option<Written>;
+    /// Takes the lock until the store is dropped. Fails if it would have to wait and may not.
+    fn lock(&mut self, may_wait: bool) -> bool;
+    fn record(&mut self, written: Written);
     /// Returns only when `mark` will survive a crash.
     fn write(&mut self, mark: Mark);
 }
@@ -74,7 +112,8 @@ pub struct Rules {
 impl Rules {
     /// Whether IDs may be made at `now` once an ID has the time `latest`.
     pub fn tolerates(&self, now: UnixMillis, latest: UnixMillis) -> bool {
-        let normal = self.max_lead_millis + MARGIN_MILLIS + self.layout.unit_millis();
+        // A mark that was extended early is a third of a margin further ahead.
+        let normal = self.max_lead_millis + MARGIN_MILLIS * 4 / 3 + self.layout.unit_millis();
         self.max_lag_millis.is_none_or(|lag| latest.since(now) <= normal + lag)
     }
 
@@ -99,9 +138,9 @@ impl Rules {
         self.check_room(cursor.max(clock).max(self.layout.boundary(foreign)))
     }
 
-    /// Raises the cursor to at least `start`, makes sure that the mark is
-    /// above it, and returns the mark's time. A refusal changes nothing, so
-    /// one database's bad mark cannot reach the others through the cursor.
+    /// Raises the cursor to at least `start`, and returns a time up to which IDs may be
+    /// made. A refusal changes nothing, so one database's bad mark cannot reach the
+    /// others through the cursor.
     pub fn reserve<W: Word>(
         &self,
         store: &mut impl MarkStore,
@@ -109,20 +148,57 @@ impl Rules {
         now: UnixMillis,
         start: Position,
     ) -> Result<UnixMillis, Refusal> {
-        let mark = store.read();
-        let is_ours = store.is_ours(mark);
-        let floor = self.floor(mark, is_ours, cursor.position(), now)?;
-        cursor.raise(self.check_room(floor.max(start))?);
+        let mut is_locked = false;
+        loop {
+            // In this order, a mark that is being written is already known to be ours.
+            let (mark, written) = (store.read(), store.written());
+            let ours = written.filter(|written| written.owns(mark));
+            let floor = self.floor(mark, ours.is_some(), cursor.position(), now)?;
+            let floor = self.check_room(floor.max(start))?;
+            // Without the lock, a mark of ours looks foreign if the next is written between
+            // the two readings. Raising the cursor to it would date IDs ahead for nothing.
+            if ours.is_some() || is_locked {
+                cursor.raise(floor);
+            }
 
-        // Even an adequate mark is replaced unless it is ours: only then is it
-        // known to be on disk and to carry the fingerprint.
-        let needed = self.layout.time_of(cursor.position());
-        if is_ours && needed < mark.time() {
-            return Ok(mark.time());
+            let needed = self.layout.time_of(cursor.position());
+            let usable = ours.filter(|written| needed < written.durable_until());
+            match usable {
+                // The permit ends when the mark is due, so that its holder comes back then.
+                Some(written) if needed.max(now) < written.due => return Ok(written.due),
+                _ if is_locked => return Ok(self.extend(store, mark, written, needed, now)),
+                Some(written) if !store.lock(false) => return Ok(written.durable_until()),
+                Some(_) => is_locked = true,
+                None => is_locked = store.lock(true),
+            }
         }
-        let time = needed.plus(MARGIN_MILLIS).min(MAX_TIME);
-        store.write(Mark(i64::from(self.fingerprint.0) << TIME_BITS | time.0));
-        Ok(time)
+    }
+
+    /// Replaces `old` with a mark above `needed`. A mark never falls: permits may rest on
+    /// any that was written, even if someone has since set the sequence back.
+    fn extend(
+        &self,
+        store: &mut impl MarkStore,
+        old: Mark,
+        before: Option<Written>,
+        needed: UnixMillis,
+        now: UnixMillis,
+    ) -> UnixMillis {
+        let mut written = match before {
+            Some(ours) if ours.owns(old) => {
+                Written { margin_millis: MARGIN_MILLIS.min(ours.margin_millis * 2), ..ours }
+            }
+            _ => Written { flushed: old, margin_millis: FIRST_MARGIN_MILLIS, ..Written::default() },
+        };
+        let highest = needed.max(old.time()).max(before.unwrap_or_default().pending.time());
+        let time = highest.plus(written.margin_millis).max(now.plus(MARGIN_MILLIS)).min(MAX_TIME);
+
+        written.pending = Mark(i64::from(self.fingerprint.0) << TIME_BITS | time.0);
+        store.record(written);
+        store.write(written.pending);
+        let due = time.plus(-time.since(needed).min(MARGIN_MILLIS) / 3);
+        store.record(Written { flushed: written.pending, due, ..written });
+        time
     }
 
     fn check_room(&self, position: Position) -> Result<Position, Refusal> {

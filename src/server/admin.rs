@@ -1,27 +1,32 @@
 //! A DBA's ways to move the mark.
 
 use super::error::{Error, Result};
-use super::mark::LockedMark;
-use super::{settings, shmem, transaction};
+use super::mark::OpenMark;
+use super::{latch, shmem, transaction};
 use crate::id::Id;
 
 /// Makes every later ID exceed `id`, whatever its worker, by skipping its tick.
 pub fn advance(id: Id) -> Result<()> {
     transaction::require_writable("snowflake_advance()")?;
-    let rules = settings::rules()?;
-    let time = rules.layout.split(id)?.created_at;
+    loop {
+        let latch = latch::get_or_catch_up()?;
+        let rules = latch.rules()?;
+        let time = rules.layout.split(id)?.created_at;
 
-    let mut mark = LockedMark::lock()?;
-    let now = shmem::observe_clock();
-    if !rules.tolerates(now, time.plus(rules.layout.unit_millis())) {
-        return Err(Error::AdvanceTooFar { id, time, now });
+        let mut mark = OpenMark::open()?;
+        let now = shmem::observe_clock();
+        if !rules.tolerates(now, time.plus(rules.layout.unit_millis())) {
+            return Err(Error::AdvanceTooFar { id, time, now });
+        }
+        latch::require_no_typo(&mark)?;
+        if latch.complete(&rules, None, &mark, now)? {
+            rules.reserve(&mut mark, shmem::cursor(), now, rules.layout.boundary(time.plus(1)))?;
+            return Ok(());
+        }
     }
-    rules.reserve(&mut mark, shmem::cursor(), now, rules.layout.boundary(time.plus(1)))?;
-    Ok(())
 }
 
 pub fn reset() -> Result<()> {
     transaction::require_writable("snowflake_reset()")?;
-    settings::require_preloaded()?;
-    LockedMark::lock()?.clear()
+    OpenMark::open()?.clear()
 }

@@ -16,6 +16,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub enum Error {
     NotPreloaded,
+    OtherBuild,
+    SettingsInDoubt,
+    UnknownSetting(String),
     BadSetting {
         name: &'static CStr,
         reason: String,
@@ -27,6 +30,7 @@ pub enum Error {
     },
     Refused(Refusal),
     MarkUnusable,
+    MarkLocked,
     ReadOnly {
         function: &'static str,
     },
@@ -135,24 +139,51 @@ impl Error {
     pub fn report(self) -> Report {
         match self {
             Self::NotPreloaded => report(NOT_READY, "snowflake_id is not preloaded")
+                .detail("Leases and counters need a background worker.")
                 .hint("Add snowflake_id to shared_preload_libraries and restart the server."),
+            Self::OtherBuild => report(NOT_READY, "another build of snowflake_id is in use")
+                .detail("The library has been replaced since this server first used it.")
+                .hint("Restart the server."),
+            Self::SettingsInDoubt => {
+                report(NOT_READY, "could not determine the server's snowflake_id settings")
+                    .detail("This connection has set one, and the configuration cannot be read.")
+                    .hint("Correct the configuration files, or connect without that setting.")
+            }
+            Self::UnknownSetting(name) => report(NOT_READY, format!("{name} is not a setting"))
+                .detail("The first ID would fix this database's layout for good.")
+                .hint(format!(
+                    "Correct or remove that line, and {}. An epoch belongs in snowflake_id.layout.",
+                    take_effect()
+                )),
             Self::BadSetting { name, reason } => {
                 let name = name.to_string_lossy();
                 report(NOT_READY, format!("{name} has no valid value"))
                     .detail(reason)
-                    .hint(format!("Correct {name} and restart the server."))
+                    .hint(format!("Correct {name} and {}.", take_effect()))
             }
-            Self::WorkerIdUnset => report(NOT_READY, "snowflake_id.worker_id is not set").hint(
-                "Set snowflake_id.worker_id to a number that no other server uses, and restart \
-                 the server.",
-            ),
+            Self::WorkerIdUnset => {
+                report(NOT_READY, "snowflake_id.worker_id is not set").hint(format!(
+                    "Set snowflake_id.worker_id to a number that no other server uses, and {}.",
+                    take_effect()
+                ))
+            }
             Self::StrategyFailed { reason, hint } => {
                 report(NOT_READY, "could not determine the worker ID").detail(reason).hint(hint)
             }
             Self::Refused(refusal) => refused(refusal),
             Self::MarkUnusable => report(NOT_READY, "the high-water mark cannot be kept")
-                .detail("snowflake_internal.high_water is missing or is not a logged sequence.")
+                .detail(
+                    "snowflake_internal.high_water is missing, or is not a logged bigint sequence.",
+                )
                 .hint("Undo the change to that sequence, or create the extension again."),
+            Self::MarkLocked => report(NOT_READY, "the high-water mark is locked")
+                .detail(
+                    "DDL holds or awaits a lock on snowflake_internal.high_water; inserts wait.",
+                )
+                .hint(
+                    "Find it in pg_locks, and end it or what it waits for. Set lock_timeout for \
+                     such DDL.",
+                ),
             Self::ReadOnly { function } => report(
                 ERRCODE_READ_ONLY_SQL_TRANSACTION,
                 format!("cannot execute {function} in a read-only transaction"),
@@ -243,6 +274,11 @@ impl Error {
                 .hint("Install a build with the \"coordinator\" feature."),
         }
     }
+}
+
+/// How a change of the layout or the identity takes effect before the first ID.
+fn take_effect() -> &'static str {
+    if super::settings::is_preloaded() { "restart the server" } else { "reload the configuration" }
 }
 
 fn refused(refusal: Refusal) -> Report {

@@ -7,9 +7,9 @@ use fastrand::Rng;
 use pgrx::pg_sys;
 
 use super::error::{Error, Result};
-use super::mark::{self, LockedMark};
+use super::mark::{self, OpenMark};
 use super::wait::{self, Event};
-use super::{clock, identity, settings, shmem, transaction};
+use super::{clock, latch, shmem, transaction};
 use crate::id::Id;
 use crate::id::generator::{Permit, random_start};
 use crate::id::mark::{Refusal, Rules};
@@ -43,7 +43,6 @@ pub fn next_id(function: &'static str) -> Result<Id> {
 }
 
 pub fn last_id() -> Result<Id> {
-    settings::require_preloaded()?;
     SESSION.last_id.get().ok_or(Error::NoLastValue)
 }
 
@@ -65,7 +64,7 @@ fn draw_with_new_permit() -> Result<Id> {
     SESSION.permit.take();
     loop {
         pgrx::check_for_interrupts!();
-        let (mut permit, now) = new_permit()?;
+        let Some((mut permit, now)) = new_permit()? else { continue };
         // With the permit's own reading of the clock: after a flush slower than
         // the mark's margin, a new reading would be past the mark every time.
         if let Some(id) = permit.draw(shmem::cursor(), now) {
@@ -76,22 +75,26 @@ fn draw_with_new_permit() -> Result<Id> {
 }
 
 /// Reaches up to the mark, the throttle's limit or the end of the worker ID's
-/// tenure, whichever is first.
-fn new_permit() -> Result<(Permit, UnixMillis)> {
-    let rules = settings::rules()?;
-    let strategy = identity::strategy()?;
-    let worker = strategy.worker_id(&rules.layout)?;
+/// tenure, whichever is first. `None` if the settings were latched meanwhile.
+fn new_permit() -> Result<Option<(Permit, UnixMillis)>> {
+    let latch = latch::get_or_catch_up()?;
+    let rules = latch.rules()?;
+    let identity = latch.identity(&rules.layout)?;
     // Seeded here, since a seed from the postmaster would be every backend's.
     let mut rng = Rng::with_seed(clock::both().wall_micros.cast_unsigned());
 
-    let mut mark = LockedMark::lock()?;
+    let mut mark = OpenMark::open()?;
     let now = shmem::observe_clock();
+    latch::require_no_typo(&mark)?;
+    if !latch.complete(&rules, Some(identity), &mark, now)? {
+        return Ok(None);
+    }
     let start = random_start(&rules.layout, now, &mut rng).map_err(Refusal::ClockOutOfYears)?;
     let reserved = rules.reserve(&mut mark, shmem::cursor(), now, start)?;
     drop(mark);
 
-    let until = strategy.confine(worker, reserved.min(await_throttle(&rules)));
-    Ok((Permit::new(rules.layout, worker, now, until, rng), now))
+    let until = identity.confine(reserved.min(await_throttle(&rules)));
+    Ok(Some((Permit::new(rules.layout, identity.worker, now, until, rng), now)))
 }
 
 /// Waits until the throttle's limit is above the cursor, and returns it.

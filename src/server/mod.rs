@@ -7,6 +7,8 @@ mod clock;
 pub mod error;
 pub mod generate;
 mod identity;
+mod latch;
+mod lwlock;
 pub mod mark;
 mod mutex;
 pub mod secret_file;
@@ -15,15 +17,27 @@ mod shmem;
 pub mod status;
 pub mod transaction;
 mod wait;
+mod warning;
 
-/// Does nothing unless the library is being preloaded: CREATE EXTENSION,
-/// pg_upgrade and the functions that take a layout all work without that.
+use self::error::Result;
+use crate::id::layout::Layout;
+
+/// Runs in the postmaster if the library is preloaded, and otherwise in each backend
+/// that uses it. It must not raise an error: pg_upgrade loads the library to try it.
 pub fn init() {
-    if !settings::is_preloading() {
+    if !settings::define::all() {
         return;
     }
-    settings::define::all();
-    shmem::request();
     generate::watch_relations();
-    bgworker::init();
+    if settings::is_preloaded() {
+        shmem::request();
+        bgworker::init();
+    }
+}
+
+/// The server's layout, unless this database's IDs were made with another.
+pub fn database_layout() -> Result<Layout> {
+    let rules = latch::rules()?;
+    mark::peek()?.check_layout(rules.fingerprint)?;
+    Ok(rules.layout)
 }

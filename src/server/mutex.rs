@@ -14,15 +14,15 @@ const STRATEGY_CLASS: u16 = 0x5f11;
 pub struct Mutex(pg_sys::LOCKTAG);
 
 impl Mutex {
-    pub fn for_mark(database: pg_sys::Oid) -> Self {
-        Self::acquire(database, MARK_CLASS)
+    pub fn for_mark(database: pg_sys::Oid, may_wait: bool) -> Option<Self> {
+        Self::acquire(database, MARK_CLASS, may_wait)
     }
 
-    pub fn for_strategy() -> Self {
-        Self::acquire(pg_sys::InvalidOid, STRATEGY_CLASS)
+    pub fn for_strategy() -> Option<Self> {
+        Self::acquire(pg_sys::InvalidOid, STRATEGY_CLASS, true)
     }
 
-    fn acquire(database: pg_sys::Oid, class: u16) -> Self {
+    fn acquire(database: pg_sys::Oid, class: u16, may_wait: bool) -> Option<Self> {
         let tag = pg_sys::LOCKTAG {
             locktag_field1: database.to_u32(),
             locktag_field2: 0,
@@ -31,9 +31,28 @@ impl Mutex {
             locktag_type: pg_sys::LockTagType::LOCKTAG_ADVISORY as u8,
             locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
         };
+        let _patience = NoLockTimeout::new();
         // SAFETY: the tag is complete, and SQL functions run in a transaction.
-        unsafe { pg_sys::LockAcquire(&tag, MODE, false, false) };
-        Self(tag)
+        let outcome = unsafe { pg_sys::LockAcquire(&tag, MODE, false, !may_wait) };
+        (outcome != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(|| Self(tag))
+    }
+}
+
+/// `lock_timeout` is meant for waits on other transactions. These are waits for I/O,
+/// which it does not cut short for a sequence either.
+struct NoLockTimeout(i32);
+
+impl NoLockTimeout {
+    fn new() -> Self {
+        // SAFETY: a setting's variable, which only this thread uses.
+        Self(unsafe { (&raw mut pg_sys::LockTimeout).replace(0) })
+    }
+}
+
+impl Drop for NoLockTimeout {
+    fn drop(&mut self) {
+        // SAFETY: as above. An error unwinds through here before the abort resets settings.
+        unsafe { pg_sys::LockTimeout = self.0 };
     }
 }
 

@@ -11,7 +11,7 @@ const MAX_FILE_BYTES: u64 = 1024;
 
 /// The cipher for the key in `snowflake_id.key_file`.
 pub fn cipher() -> Result<Cipher> {
-    settings::require_preloaded()?;
+    settings::require_defined()?;
     let path = settings::KEY_FILE.get().ok_or(Error::KeyFile("The setting is empty.".into()))?;
     // The path is left out of errors: it may be a key put in the wrong place.
     let text = read(&path).map_err(|error| match error.kind() {

@@ -9,6 +9,7 @@ use pgrx::pg_sys;
 pub enum Event {
     Throttle,
     Command,
+    Reload,
     Coordinator,
     BgworkerIdle,
 }
@@ -19,6 +20,7 @@ impl Event {
         let name = match self {
             Self::Throttle => c"SnowflakeThrottle",
             Self::Command => c"SnowflakeWorkerIdCommand",
+            Self::Reload => c"SnowflakeReload",
             Self::Coordinator => c"SnowflakeCoordinator",
             Self::BgworkerIdle => c"SnowflakeWorkerMain",
         };

@@ -35,6 +35,12 @@ pub fn per_id() {
     target("Cost against clock_timestamp()", table.ratio(1, 0, 0), ..=1.25);
     target("Speed against nextval()", table.ratio(2, 1, 0), 3.0..);
     chart::draw(&calls, |n| table.median(n, 0), SNOWFLAKE);
+
+    let server = start(Server::worker(1).not_preloaded());
+    let (mut db, title) = (server.db(), "The same without preloading");
+    let table =
+        Table::measure(title, ["ns"], &calls[..2], ROUNDS, |n| nanos_per_id(&mut db, calls[n]));
+    target("Cost against clock_timestamp()", table.ratio(1, 0, 0), ..=1.25);
 }
 
 pub fn rates() {

@@ -1,6 +1,17 @@
 //! The server loses its shared memory, and comes back with its clock set back.
 
+use crate::both_ways;
 use crate::support::{Db, Server, assert_rising};
+
+both_ways!(
+    ids_rise_across_a_clean_restart,
+    ids_rise_across_an_immediate_stop,
+    ids_rise_across_the_kill_of_a_backend,
+    ids_rise_after_a_burst_that_ran_past_its_first_mark,
+    a_restart_past_max_clock_lag_fails_closed,
+    quick_restarts_and_clones_do_not_add_up_to_a_lead,
+    a_coarse_unit_causes_no_wait_after_a_restart,
+);
 
 const HOUR: f64 = 3600.0;
 
@@ -39,7 +50,6 @@ fn survives(fault: fn(&mut Server, i32, f64)) {
     assert_rising(&ids);
 }
 
-#[test]
 fn ids_rise_across_a_clean_restart() {
     survives(|server, _, offset| {
         server.stop();
@@ -47,7 +57,6 @@ fn ids_rise_across_a_clean_restart() {
     });
 }
 
-#[test]
 fn ids_rise_across_an_immediate_stop() {
     survives(|server, _, offset| {
         server.crash();
@@ -55,7 +64,6 @@ fn ids_rise_across_an_immediate_stop() {
     });
 }
 
-#[test]
 fn ids_rise_across_the_kill_of_a_backend() {
     survives(|server, pid, offset| {
         server.set_clock(offset);
@@ -63,7 +71,6 @@ fn ids_rise_across_the_kill_of_a_backend() {
     });
 }
 
-#[test]
 fn ids_rise_after_a_burst_that_ran_past_its_first_mark() {
     let server = Server::worker(1).with_clock().with("snowflake_id.max_lead", "1h");
     let mut server = server.with("snowflake_id.layout", "time=41 machine=10 sequence=1").ready();
@@ -75,7 +82,6 @@ fn ids_rise_after_a_burst_that_ran_past_its_first_mark() {
     assert_rising(&ids);
 }
 
-#[test]
 fn a_restart_past_max_clock_lag_fails_closed() {
     let mut server = quiet_server();
     let before = server.db().id();
@@ -84,4 +90,34 @@ fn a_restart_past_max_clock_lag_fails_closed() {
     server.db().refuses_ids("55000");
     server.set_clock(-HOUR);
     assert_rising(&[before, server.db().id()]);
+}
+
+fn quick_restarts_and_clones_do_not_add_up_to_a_lead() {
+    let mut server = Server::worker(1).ready();
+    let mut ids = vec![];
+    let mut draw = |db: &mut Db| {
+        ids.push(db.id());
+        db.expect("SELECT lead < '3s' FROM snowflake_status", "t");
+    };
+    for _ in 0..20 {
+        server.restart();
+        draw(&mut server.db());
+    }
+    server.database("d0");
+    for n in 1..=12 {
+        server.db().run(&format!("CREATE DATABASE d{n} TEMPLATE d{}", n - 1));
+        draw(&mut server.connect("postgres", &format!("d{n}")));
+    }
+    assert_rising(&ids);
+}
+
+fn a_coarse_unit_causes_no_wait_after_a_restart() {
+    let mut server = Server::worker(1)
+        .with("snowflake_id.layout", "twitter unit=3600s time=30 machine=10 sequence=12")
+        .ready();
+    let before = server.db().id();
+    server.restart();
+    let mut db = server.db();
+    assert_rising(&[before, db.run("SET statement_timeout = '20s'").id(), server.db().id()]);
+    db.expect("SELECT throttle_waits FROM snowflake_status", "0");
 }

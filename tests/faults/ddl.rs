@@ -122,3 +122,42 @@ fn a_far_future_mark_in_one_database_does_not_move_another() {
     poisoned.refuses_ids("55000");
     server.db().expect("SELECT snowflake_timestamp(snowflake_nextval()) < now() + '5s'", "t");
 }
+
+#[test]
+fn status_answers_and_names_ddl_that_waits_for_the_mark() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut dump) = (server.db(), server.db());
+    db.run("CREATE ROLE heir; SET statement_timeout = '20s'");
+    dump.run("BEGIN; TABLE snowflake_internal.high_water");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            _ = server.db().run("ALTER SEQUENCE snowflake_internal.high_water OWNER TO heir")
+        });
+        db.wait_for("SELECT count(*) = 1 FROM pg_locks WHERE NOT granted");
+        db.expect(
+            "SELECT ready, problem ~ 'DDL', hint ~ 'lock_timeout' FROM snowflake_status",
+            "f|t|t",
+        );
+        dump.run("COMMIT");
+    });
+    db.expect("SELECT ready FROM snowflake_status", "t");
+}
+
+#[test]
+fn an_owner_without_rights_on_the_mark_stops_nothing() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE ROLE heir; ALTER SEQUENCE snowflake_internal.high_water OWNER TO heir;
+         REVOKE ALL ON snowflake_internal.high_water FROM heir",
+    );
+    db.expect("SELECT ready, snowflake_nextval() > 0 FROM snowflake_status", "t|t");
+}
+
+#[test]
+fn a_sequence_too_narrow_for_a_mark_fails_closed_and_says_so() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run("ALTER SEQUENCE snowflake_internal.high_water AS integer").refuses_ids("55000");
+    db.expect("SELECT ready FROM snowflake_status", "f");
+}

@@ -2,8 +2,14 @@
 
 use std::fs;
 
+use crate::both_ways;
 use crate::support::process::give_away;
 use crate::support::{Server, assert_rising};
+
+both_ways!(
+    a_standby_decodes_and_once_promoted_goes_on_above_its_primary,
+    point_in_time_recovery_goes_on_above_the_recovered_rows,
+);
 
 const FILL: &str = "INSERT INTO t SELECT FROM generate_series(1, 1000)";
 
@@ -13,7 +19,6 @@ fn with_table(server: Server) -> Server {
     server
 }
 
-#[test]
 fn a_standby_decodes_and_once_promoted_goes_on_above_its_primary() {
     let mut primary = with_table(Server::worker(1));
     let mut standby = primary.standby().with_clock();
@@ -34,7 +39,6 @@ fn a_standby_decodes_and_once_promoted_goes_on_above_its_primary() {
     assert_rising(&[highest, db.id(), standby.db().id()]);
 }
 
-#[test]
 fn point_in_time_recovery_goes_on_above_the_recovered_rows() {
     let source = Server::worker(1).with_clock().with("archive_mode", "on");
     let archive = source.path("archive");

@@ -6,4 +6,6 @@ mod crashes;
 mod ddl;
 mod failover;
 mod replication;
+mod rewind;
+pub mod slow_flush;
 mod soak;

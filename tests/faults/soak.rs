@@ -10,8 +10,11 @@ use std::thread;
 use fastrand::Rng;
 use postgres::{Config, NoTls};
 
+use crate::both_ways;
 use crate::support::db::sqlstate;
 use crate::support::{Db, Server, assert_rising_and_distinct, in_parallel, pause, until};
+
+both_ways!(no_fault_makes_an_id_repeat_or_fall,);
 
 const WRITERS: usize = 3;
 
@@ -185,7 +188,6 @@ impl Drop for Finish<'_> {
     }
 }
 
-#[test]
 fn no_fault_makes_an_id_repeat_or_fall() {
     let (ids, faults) = (size("SOAK_IDS", 2_000_000), size("SOAK_FAULTS", FAULTS.len()));
     let seed = size("SOAK_SEED", 1) as u64;

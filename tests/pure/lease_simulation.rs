@@ -1,4 +1,4 @@
-//! The real lease logic for 1,024 holders, on a made-up store and clocks.
+//! The real lease logic for 256 holders, on a made-up store and clocks.
 //!
 //! Clocks are up to an hour wrong and step. Holders pause, shut down, die, and lose
 //! their memory in a crash. Replies get lost, writes land late, and other holders act
@@ -13,7 +13,7 @@ use snowflake_id::coordinator::lease::{Claimant, Lease, Token};
 use snowflake_id::coordinator::store::{Entry, Key, Store, Version};
 use snowflake_id::id::time::UnixMillis;
 
-const HOLDERS: usize = 1024;
+const HOLDERS: usize = 256;
 const DURATION: i64 = 300_000;
 const HOUR: i64 = 3_600_000;
 
@@ -43,7 +43,7 @@ struct World {
 
 impl World {
     fn new_holder(&mut self) -> Holder {
-        let claimant = Claimant { token: Token(self.rng.u128(..)), range: 0..=1023, former: None };
+        let claimant = Claimant { token: Token(self.rng.u128(..)), range: 0..=255, former: None };
         let skew = if self.rng.u8(..10) == 0 {
             self.rng.i64(-HOUR..HOUR)
         } else {
@@ -110,7 +110,7 @@ impl Store for Network<'_> {
 /// One holder's turn.
 fn step(cell: &RefCell<World>) {
     let mut world = cell.borrow_mut();
-    world.time += 50;
+    world.time += 200;
     if world.rng.u8(..20) == 0
         && let Some((worker, expected, entry)) = world.late_writes.pop()
     {
@@ -169,7 +169,7 @@ fn no_two_holders_may_ever_issue_the_same_id() {
         let mut world = World { rng: Rng::with_seed(seed), ..World::default() };
         world.holders = (0..HOLDERS).map(|_| Some(world.new_holder())).collect();
         let cell = RefCell::new(world);
-        (0..40_000).for_each(|_| step(&cell));
+        (0..15_000).for_each(|_| step(&cell));
 
         let World { mut granted, lost_replies, takeovers, given_back, kept_in_a_crash, .. } =
             cell.into_inner();

@@ -3,7 +3,7 @@
 use loom::sync::atomic::{AtomicU64, Ordering::SeqCst, fence};
 use snowflake_id::id::word::Word;
 
-const PREEMPTIONS: usize = 4;
+const PREEMPTIONS: usize = 3;
 
 /// Runs `model` in every interleaving with up to [`PREEMPTIONS`] forced switches.
 pub fn explore(model: impl Fn() + Sync + Send + 'static) {

@@ -62,5 +62,5 @@ fn every_step_back_is_counted_but_few_are_reported() {
     assert_eq!(watch.observe(clocks(HOUR + 2, -99)), None);
     assert_eq!(watch.observe(clocks(HOUR + 3, 4901)), Some(Step::Ahead(5_000_000)));
     assert_eq!(watch.observe(clocks(HOUR + 60_001, 4801)), Some(Step::Back(100_000)));
-    assert_eq!(watch.steps_back(), 3);
+    assert_eq!((watch.steps_back, watch.steps_ahead, watch.gain_millis()), (3, 1, 4801));
 }

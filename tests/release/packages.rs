@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::process::{output, scratch};
-use crate::support::{Server, assert_contains};
+use crate::support::{Server, assert_contains, assert_rising};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -92,4 +92,35 @@ fn the_lean_build_makes_ids_and_refuses_what_it_lacks() {
     assert_contains(&db.refuses("SELECT snowflake_counter_nextval('c')", "55000"), "no counters");
     server.restart_with(&[("worker_id_strategy", "lease")]);
     assert_contains(&server.db().refuses_ids("55000"), "is not a strategy");
+}
+
+#[test]
+fn a_build_installed_over_a_running_one_never_makes_a_second_cursor() {
+    let root = scratch();
+    let bin = copy_of_server(root.path());
+    let install = |build: &str| {
+        let destination = format!("DESTDIR={}", root.path().display());
+        output(Command::new("make").args(["install", build, &destination]));
+    };
+    install("LEAN=");
+    let server = Server::from_programs(bin).not_preloaded();
+    let mut server = server.with("snowflake_id.worker_id", "8").ready();
+    let mut old = server.db();
+    let first = old.id();
+
+    install("LEAN=1");
+    assert_contains(&server.db().refuses_ids("55000"), "another build");
+    server.db().expect("SELECT ready, hint FROM snowflake_status", "f|Restart the server.");
+    let second = old.id();
+    server.restart();
+    assert_rising(&[first, second, server.db().id()]);
+}
+
+#[test]
+fn a_second_copy_beside_a_preloaded_one_is_refused() {
+    let server = Server::worker(1);
+    let libraries = output(server.program("pg_config").arg("--pkglibdir"));
+    let copy = server.file("copy.so", fs::read(format!("{libraries}/snowflake_id.so")).unwrap());
+    let server = server.with("shared_preload_libraries", &copy).ready();
+    assert_contains(&server.db().refuses_ids("55000"), "another build");
 }

@@ -112,13 +112,19 @@ fn grants_revokes_and_views_of_a_dba_survive() {
          REVOKE SELECT ON snowflake_status FROM PUBLIC;
          GRANT SELECT ON snowflake_status TO monitor;
          REVOKE EXECUTE ON FUNCTION snowflake_nextval, snowflake_convert FROM PUBLIC;
-         GRANT EXECUTE ON FUNCTION snowflake_advance TO monitor;
+         REVOKE EXECUTE ON FUNCTION snowflake_internal.status FROM PUBLIC;
+         GRANT EXECUTE ON FUNCTION snowflake_advance, snowflake_internal.status TO monitor;
          CREATE VIEW health AS SELECT * FROM snowflake_status",
     );
     db.run(UPDATE).expect("SELECT ready, worker_id FROM health", "t|1");
     let mut monitor = server.connect("monitor", "postgres");
     monitor.expect("SELECT ready, snowflake_advance(1) FROM snowflake_status", "t|");
-    for call in ["* FROM snowflake_status", "snowflake_nextval()", "snowflake_convert(NULL)"] {
+    for call in [
+        "* FROM snowflake_status",
+        "snowflake_internal.status()",
+        "snowflake_nextval()",
+        "snowflake_convert(NULL)",
+    ] {
         server.connect("clerk", "postgres").error(&format!("SELECT {call}"), "42501");
     }
 }

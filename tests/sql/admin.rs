@@ -10,7 +10,7 @@ fn status_describes_a_healthy_server_to_any_role_and_reserves_nothing() {
     monitor.run("SET default_transaction_read_only = on").settle().expect(
         "SELECT * FROM snowflake_status",
         "t|||39|static|epoch=2010-11-04T01:42:54.657Z unit=1ms time=41 datacenter=5 machine=5 \
-         sequence=12|2080-07-10 17:30:30.209+00|00:00:00||0|0||",
+         sequence=12|2080-07-10 17:30:30.209+00|00:00:00||0|0|||0|",
     );
     let id = server.db().id();
     monitor.expect(

@@ -5,34 +5,6 @@ use crate::support::{Server, assert_contains};
 const YEAR: f64 = 365.25 * 86_400.0;
 
 #[test]
-fn without_preloading_only_what_needs_no_settings_works() {
-    let server = Server::worker(1).with("shared_preload_libraries", "").ready();
-    let mut db = server.db();
-    for call in [
-        "nextval()",
-        "batch(1)",
-        "lastval()",
-        "parse(1)",
-        "min_id(now())",
-        "advance(1)",
-        "reset()",
-        "encrypt(1)",
-        "counter_nextval('c')",
-    ] {
-        assert_contains(
-            &db.refuses(&format!("SELECT snowflake_{call}"), "55000"),
-            "shared_preload_libraries",
-        );
-    }
-    db.expect(
-        "SELECT snowflake_worker_id(4096, 'twitter'), snowflake_encode(33)",
-        "1|0000000000011",
-    );
-    db.expect("SELECT ready, problem FROM snowflake_status", "f|snowflake_id is not preloaded");
-    db.expect("SELECT count(*) FROM snowflake_counters", "0");
-}
-
-#[test]
 fn a_bad_setting_stops_generation_and_never_becomes_the_default() {
     let mut server = Server::new().ready();
     let too_long = format!("twitter{}", ", ".repeat(200));
@@ -79,12 +51,23 @@ fn a_mistyped_layout_does_not_decode_as_the_default_either() {
 #[test]
 fn alter_system_refuses_a_bad_value_at_once() {
     let server = Server::worker(1).ready();
-    for name in ["layout", "worker_id", "machine_id", "worker_id_strategy", "lease_range"] {
+    for name in
+        ["layout", "worker_id", "machine_id", "worker_id_strategy", "lease_range", "worker_id_map"]
+    {
         let error =
             server.db().error(&format!("ALTER SYSTEM SET snowflake_id.{name} = 'oops'"), "22023");
         assert_contains(error.detail().unwrap(), "\"oops\"");
     }
-    server.db().run("ALTER SYSTEM SET snowflake_id.worker_id = 7");
+    let warnings = |line| server.notices(&format!("ALTER SYSTEM SET snowflake_id.{line}")).concat();
+    assert_eq!(warnings("worker_id = 7"), "");
+    for line in [
+        "worker_id = 5000",
+        "machine_id = 32",
+        "worker_id_map = 'a=1024'",
+        "lease_range = '1-1024'",
+    ] {
+        assert_contains(&warnings(line), "does not fit the present layout");
+    }
     server.db().error("SET snowflake_id.worker_id = 2", "55P02");
 }
 

@@ -31,8 +31,15 @@ fn everything_that_was_released_is_unchanged() {
     let server = Server::worker(1).ready();
     let surface = server.db().lines(SURFACE);
     let released: Vec<&str> = include_str!("../fixtures/catalog-0.1.0.txt").lines().collect();
+    // The function under a view may gain last columns, as the view may.
+    let is_kept = |line: &str, now: &String| match line.split_once(") -> ") {
+        Some((start, end)) if line.starts_with("function status(") => {
+            now.starts_with(start) && now.ends_with(end)
+        }
+        _ => now == line,
+    };
     let changed: Vec<_> =
-        released.iter().filter(|line| !surface.iter().any(|now| now == *line)).collect();
+        released.iter().filter(|line| !surface.iter().any(|now| is_kept(line, now))).collect();
     assert!(
         !released.is_empty() && changed.is_empty(),
         "changed: {changed:#?}\nnow:\n{}",

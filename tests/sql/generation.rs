@@ -182,6 +182,6 @@ fn shared_memory_is_under_256_kb_with_everything_on() {
     let server = Server::worker(1).with("snowflake_id.coordinator", "none").ready();
     server.db().expect(
         "SELECT count(*), sum(allocated_size) < 256000 FROM pg_shmem_allocations WHERE name ~ '^snowflake_id'",
-        "7|t",
+        "8|t",
     );
 }

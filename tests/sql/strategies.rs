@@ -7,12 +7,9 @@ use crate::support::{Server, assert_contains, eventually, in_parallel, until};
 
 const WORKER: &str = "SELECT snowflake_worker_id(snowflake_nextval())";
 
-/// nss_wrapper gives one process a host name of its own.
 fn on_host(name: &str, datacenter: &str) -> Server {
     let server = Server::new().with("snowflake_id.worker_id_strategy", " HostName ");
-    let server =
-        server.with_env("LD_PRELOAD", "libnss_wrapper.so").with_env("NSS_WRAPPER_HOSTNAME", name);
-    server.with("snowflake_id.datacenter_id", datacenter).ready()
+    server.on_host(name).with("snowflake_id.datacenter_id", datacenter).ready()
 }
 
 /// The command is whatever the file `command` holds at the time.
@@ -34,6 +31,7 @@ fn the_number_that_ends_the_host_name_is_the_worker_or_machine_id() {
 fn a_host_name_without_a_fitting_number_is_refused() {
     for (host, datacenter, cause) in [
         ("pg.dc2", "", "\"pg.dc2\" does not end in a number"),
+        ("3f2a9c1b7de4", "", "random name of a Docker container"),
         ("pg-1024", "", "worker ID is 1024"),
         ("pg-32", "1", "machine ID is 32"),
     ] {
@@ -97,7 +95,7 @@ fn a_failing_command_shows_its_cause_and_is_tried_again() {
 }
 
 #[test]
-fn a_hanging_command_is_ended_by_the_time_limit_a_timeout_or_a_termination() {
+fn a_hanging_command_is_ended_with_its_children_however_the_call_ends() {
     let server = with_command();
     server.file("command", "sleep 300 & echo $! >../pid; wait");
     let started = || {
@@ -122,4 +120,26 @@ fn a_hanging_command_is_ended_by_the_time_limit_a_timeout_or_a_termination() {
     server.db().run(&format!("SELECT pg_terminate_backend({pid})"));
     assert_ends(process);
     assert!(caller.join().unwrap().is_err());
+
+    let mut db = server.db();
+    let pid = db.pid();
+    let caller = std::thread::spawn(move || db.try_ids(1));
+    let process = started();
+    server.kill_backend(pid);
+    assert_ends(process);
+    assert!(caller.join().unwrap().is_err());
+
+    server.file("command", "sleep 300 & echo $! >../pid; echo 5");
+    server.db().expect(WORKER, "5");
+    assert_ends(started());
+}
+
+#[test]
+fn a_command_inherits_no_socket() {
+    let server = with_command();
+    server.file("command", "ls -l /proc/self/fd >../descriptors; echo 5");
+    server.db().expect(WORKER, "5");
+    let descriptors = fs::read_to_string(server.path("descriptors")).unwrap();
+    assert!(descriptors.contains("/dev/null"));
+    assert!(!descriptors.contains("socket") && !descriptors.contains("pipe"), "{descriptors}");
 }

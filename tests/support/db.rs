@@ -15,6 +15,16 @@ impl Db {
         self
     }
 
+    /// Runs each statement apart, and returns the rows of the last.
+    #[track_caller]
+    pub fn script(&mut self, sql: &str) -> String {
+        let mut rows = String::new();
+        for statement in super::manual::statements(sql) {
+            rows = self.text(&statement);
+        }
+        rows
+    }
+
     #[track_caller]
     pub fn get<T: FromSqlOwned>(&mut self, sql: &str) -> T {
         match self.try_get(sql) {

@@ -2,6 +2,7 @@
 
 pub mod certificates;
 pub mod db;
+pub mod manual;
 pub mod pooler;
 pub mod process;
 pub mod proxy;

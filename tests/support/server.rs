@@ -1,5 +1,6 @@
 //! A throwaway PostgreSQL cluster.
 
+use std::cell::Cell;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -12,11 +13,37 @@ use tempfile::TempDir;
 use super::process::{self, Daemon, output};
 use super::{Db, eventually, until};
 
+thread_local! {
+    /// Whether the servers that this test makes preload the library.
+    pub static PRELOADS: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Declares each `fn()` as a test with preloading, and as one without.
+#[macro_export]
+macro_rules! both_ways {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn preloaded() {
+                super::$test();
+            }
+
+            #[test]
+            fn loaded_late() {
+                $crate::support::server::PRELOADS.set(false);
+                super::$test();
+            }
+        }
+    )+};
+}
+
 pub struct Server {
     postmaster: Option<Daemon>,
     dir: TempDir,
     bin: PathBuf,
     env: Vec<(String, String)>,
+    /// For the command line of `postgres`.
+    pub arguments: Vec<String>,
     pub port: u16,
 }
 
@@ -31,7 +58,7 @@ pub fn packaged_file(package: &str, ending: &str) -> String {
 }
 
 impl Server {
-    /// A new cluster, not yet started, that preloads the library and has no identity.
+    /// A new cluster, not yet started, that has no identity.
     pub fn new() -> Self {
         Self::from_programs(from_environment("SNOWFLAKE_BINDIR"))
     }
@@ -41,7 +68,9 @@ impl Server {
         // With checksums in every version, or pg_upgrade would refuse the pair.
         let options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-k", "-N"];
         output(server.program("initdb").args(options).arg("data"));
-        server.configure("shared_preload_libraries", "snowflake_id");
+        if PRELOADS.get() {
+            server.configure("shared_preload_libraries", "snowflake_id");
+        }
         for (name, value) in [("fsync", "off"), ("shared_buffers", "32MB"), ("timezone", "UTC")] {
             server.configure(name, value);
         }
@@ -75,6 +104,33 @@ impl Server {
         self
     }
 
+    pub fn not_preloaded(self) -> Self {
+        self.with("shared_preload_libraries", "")
+    }
+
+    /// Gives this server alone a host name.
+    pub fn on_host(self, name: &str) -> Self {
+        self.with_library("libnss_wrapper.so").with_env("NSS_WRAPPER_HOSTNAME", name)
+    }
+
+    /// While the file `hold` exists, a flush of the WAL does not end.
+    pub fn with_holdable_flush(self) -> Self {
+        self.with("fsync", "on").with_shim("held_flush", include_str!("held_flush.c"))
+    }
+
+    fn with_shim(self, name: &str, source: &str) -> Self {
+        let (source, library) = (self.file(&format!("{name}.c"), source), self.path(name));
+        let mut cc = process::command("cc", self.dir());
+        output(cc.args(["-shared", "-fPIC", &source, "-o"]).arg(&library));
+        self.with_library(&library.display().to_string())
+    }
+
+    fn with_library(self, library: &str) -> Self {
+        let earlier = self.env.iter().rfind(|(name, _)| name == "LD_PRELOAD");
+        let libraries = format!("{} {library}", earlier.map_or("", |(_, list)| list));
+        self.with_env("LD_PRELOAD", &libraries)
+    }
+
     /// Gives this server alone a clock that [`Self::set_clock`] moves.
     pub fn with_clock(self) -> Self {
         self.with_coarse_clock().with_env("FAKETIME_NO_CACHE", "1")
@@ -84,14 +140,8 @@ impl Server {
     pub fn with_coarse_clock(self) -> Self {
         self.write_clock(0.0);
         let file = self.path("clock").display().to_string();
-        let source = self.file("real_waits.c", include_str!("real_waits.c"));
-        output(
-            process::command("cc", self.dir())
-                .args(["-shared", "-fPIC", "-o", "waits.so", &source]),
-        );
-        let faketime = packaged_file("libfaketime", "/libfaketimeMT.so.1");
-        let libraries = format!("{} {faketime}", self.path("waits.so").display());
-        self.with_env("LD_PRELOAD", &libraries)
+        self.with_shim("real_waits", include_str!("real_waits.c"))
+            .with_library(&packaged_file("libfaketime", "/libfaketimeMT.so.1"))
             .with_env("FAKETIME_TIMESTAMP_FILE", &file)
             .with_env("FAKETIME_CACHE_DURATION", "1")
             .with_env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
@@ -113,7 +163,7 @@ impl Server {
     pub fn start(&mut self) {
         assert!(self.postmaster.is_none());
         let mut command = self.program("postgres");
-        command.args(["-D", "data"]).envs(self.env.iter().cloned());
+        command.args(["-D", "data"]).args(&self.arguments).envs(self.env.iter().cloned());
         let mut postmaster = Daemon::spawn(&mut command, &self.path("log"), libc::SIGQUIT);
         until("the server accepts connections", || {
             assert!(!postmaster.has_ended(), "the server did not start");
@@ -175,6 +225,8 @@ impl Server {
         self.configure(name, value);
         let mut db = self.db();
         db.run("SELECT pg_reload_conf()");
+        // Loaded, so that the value is shown with its unit.
+        db.run("LOAD 'snowflake_id'");
         until("the setting changes", || db.text(&format!("SHOW {name}")) == value);
     }
 
@@ -219,6 +271,16 @@ impl Server {
         let mut config = Config::new();
         config.host_path(self.dir()).port(self.port).user(user).dbname(database);
         config
+    }
+
+    /// Runs `sql` on a new connection, and returns its notices and warnings.
+    #[track_caller]
+    pub fn notices(&self, sql: &str) -> Vec<String> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let mut config = self.config("postgres", "postgres");
+        config.notice_callback(move |notice| _ = sender.send(notice.to_string()));
+        Db(config.connect(NoTls).unwrap()).run(sql);
+        receiver.try_iter().collect()
     }
 
     /// A new database with the extension.
@@ -283,11 +345,13 @@ impl Server {
             dir: process::scratch(),
             bin,
             env: vec![],
+            arguments: vec![],
             port: process::free_port(),
         }
     }
 
-    fn listen(self) -> Self {
+    /// Sets the socket, again if the configuration came from another server.
+    pub fn listen(self) -> Self {
         self.configure("unix_socket_directories", &self.dir().display().to_string());
         self.configure("port", &self.port.to_string());
         self.with("listen_addresses", "")

@@ -15,7 +15,7 @@ use super::{Id, WorkerId};
 pub use text::{BadLayout, MAX_TEXT_BYTES};
 
 /// A tick in the high bits and a sequence number in the low bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(pub(super) u64);
 
 /// A run of bits. An absent field has none.

@@ -5,3 +5,7 @@ pub(super) fn init() {}
 pub(super) fn problem() -> Option<String> {
     None
 }
+
+pub(super) fn lease_horizon() -> Option<crate::id::time::UnixMillis> {
+    None
+}

@@ -39,6 +39,7 @@ pub(super) fn request_memory() {
 
 /// The leased worker ID, once the lease covers the next ID.
 pub fn await_valid(layout: &Layout) -> Result<WorkerId> {
+    settings::require_preloaded()?;
     range(layout)?;
     if transaction::in_recovery() {
         return Err(Error::Standby);
@@ -68,7 +69,7 @@ pub fn grant(worker: WorkerId, until: UnixMillis) -> UnixMillis {
     until
 }
 
-pub fn horizon() -> Option<UnixMillis> {
+pub(in crate::server) fn horizon() -> Option<UnixMillis> {
     link::require_configured().ok()?;
     STATE.share().lease.map(|lease| lease.horizon)
 }
@@ -89,7 +90,7 @@ impl Keeper {
     /// `None` unless the strategy is `lease`. Backends report a bad setting.
     pub fn new() -> Option<Self> {
         settings::STRATEGY.get().filter(|name| name.eq_ignore_ascii_case("lease"))?;
-        let layout = settings::rules().ok()?.layout;
+        let layout = settings::layout().ok()?.0;
         let range = range(&layout).ok()?;
         let claimant = Claimant { token: holder::token(), range, former: holder::last_worker() };
         Some(Self { layout, claimant, reported: HashSet::new() })

@@ -90,7 +90,7 @@ pub fn request_memory() {
 }
 
 pub fn is_configured() -> bool {
-    settings::COORDINATOR.get().is_some()
+    settings::is_preloaded() && settings::COORDINATOR.get().is_some()
 }
 
 /// Must succeed before any of the bgworker's shared memory is touched.

@@ -10,7 +10,7 @@ mod link;
 mod mailbox;
 mod main;
 
-use super::settings;
+pub(super) use self::lease_keeper::horizon as lease_horizon;
 
 pub(super) fn init() {
     if link::is_configured() {
@@ -26,6 +26,6 @@ pub(super) fn init() {
 /// What keeps the bgworker from its store or from renewing its lease. This shows
 /// well before the lease runs out.
 pub(super) fn problem() -> Option<String> {
-    settings::COORDINATOR.get()?;
+    link::require_configured().ok()?;
     link::outage().or_else(lease_keeper::last_failure).map(|failure| failure.detail)
 }

@@ -1,7 +1,7 @@
 //! The `hostname` strategy: the number that ends the host name's first label,
 //! as in a Kubernetes StatefulSet. With `datacenter_id` it is the machine ID.
 
-use super::{Strategy, once_per_start};
+use super::{Strategy, first_label, host_name, once_per_start};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::server::error::Result;
@@ -16,9 +16,15 @@ impl Strategy for Hostname {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
         let datacenter = DATACENTER_ID.parse(parse_number)?;
         once_per_start(layout, HINT, || {
-            let host = hostname::get().map_err(|why| format!("The host has no name: {why}."))?;
-            let host = host.to_string_lossy();
-            let number = ordinal(&host)
+            let host = host_name()?;
+            let label = first_label(&host);
+            if label.len() == 12 && label.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                return Err(format!(
+                    "The host name \"{host}\" has 12 hex digits, like the random name of a Docker \
+                     container, so another host may well end in the same number."
+                ));
+            }
+            let number = ordinal(label)
                 .ok_or_else(|| format!("The host name \"{host}\" does not end in a number."))?;
             let worker = match datacenter {
                 Some(datacenter) => layout.worker_from_parts(datacenter, number),
@@ -29,7 +35,6 @@ impl Strategy for Hostname {
     }
 }
 
-fn ordinal(host: &str) -> Option<i64> {
-    let label = host.split('.').next()?;
+fn ordinal(label: &str) -> Option<i64> {
     label[label.trim_end_matches(|c: char| c.is_ascii_digit()).len()..].parse().ok()
 }

@@ -14,11 +14,11 @@ impl Strategy for Leased {
         lease_keeper::await_valid(layout)
     }
 
-    fn confine(&self, worker: WorkerId, until: UnixMillis) -> UnixMillis {
-        lease_keeper::grant(worker, until)
+    fn renew(&self, layout: &Layout, _latched: WorkerId) -> Result<WorkerId> {
+        self.worker_id(layout)
     }
 
-    fn expires_at(&self) -> Option<UnixMillis> {
-        lease_keeper::horizon()
+    fn confine(&self, worker: WorkerId, until: UnixMillis) -> UnixMillis {
+        lease_keeper::grant(worker, until)
     }
 }

@@ -1,4 +1,4 @@
-//! The last mark that this shared memory wrote in each database.
+//! What this shared memory has written to the mark of each database.
 //!
 //! Without it every mark would look foreign and raise the cursor, and two
 //! databases that take turns would push it a second further each time.
@@ -6,19 +6,19 @@
 use arrayvec::ArrayVec;
 use pgrx::pg_sys::Oid;
 
-use crate::id::mark::Mark;
+use crate::id::mark::Written;
 
 const DATABASES: usize = 1024;
 
 #[derive(Default)]
 pub struct WrittenMarks {
-    entries: ArrayVec<(Oid, Mark), DATABASES>,
+    entries: ArrayVec<(Oid, Written), DATABASES>,
     overflowed: bool,
 }
 
 impl WrittenMarks {
-    pub fn last(&self, database: Oid) -> Option<Mark> {
-        self.entries.iter().find(|(oid, _)| *oid == database).map(|(_, mark)| *mark)
+    pub fn last(&self, database: Oid) -> Option<Written> {
+        self.entries.iter().find(|(oid, _)| *oid == database).map(|(_, written)| *written)
     }
 
     /// Errs towards yes once an entry has been evicted.
@@ -28,13 +28,13 @@ impl WrittenMarks {
 
     /// When full, evicts the oldest mark. The cursor has most likely passed
     /// it, so the raise that its database's next miss causes does nothing.
-    pub fn record(&mut self, database: Oid, mark: Mark) {
+    pub fn record(&mut self, database: Oid, written: Written) {
         self.entries.retain(|(oid, _)| *oid != database);
         if self.entries.is_full() {
             self.entries.remove(0);
             self.overflowed = true;
         }
-        self.entries.push((database, mark));
+        self.entries.push((database, written));
     }
 }
 
@@ -47,12 +47,12 @@ mod tests {
         let mut marks = WrittenMarks::default();
         let database = |n: usize| Oid::from_u32(n as u32);
         for n in (1..=DATABASES).chain([1]) {
-            marks.record(database(n), Mark(n as i64));
+            marks.record(database(n), Written::default());
         }
         assert!(!marks.may_have_written(database(DATABASES + 1)));
 
-        marks.record(database(DATABASES + 1), Mark(0));
-        assert_eq!(marks.last(database(1)), Some(Mark(1)));
+        marks.record(database(DATABASES + 1), Written::default());
+        assert!(marks.last(database(1)).is_some());
         assert_eq!(marks.last(database(2)), None);
         assert!(marks.may_have_written(database(2)));
     }

@@ -1,9 +1,11 @@
 //! The values of the `snowflake_id.*` settings. [`define`] defines them.
 
 pub(super) mod define;
+pub(super) mod late;
+pub(super) mod lines;
 
 use std::ffi::{CStr, CString};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::fmt;
 
 use once_cell::sync::OnceCell;
 use pgrx::GucSetting;
@@ -12,15 +14,24 @@ use super::error::{Error, Result};
 use crate::id::layout::{BadLayout, Layout};
 use crate::id::mark::{Fingerprint, Rules};
 
+const PREFIX: &str = "snowflake_id.";
+
 /// A setting of type string.
 pub struct Text {
     pub name: &'static CStr,
+    default: &'static CStr,
     value: GucSetting<Option<CString>>,
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.name.to_string_lossy())
+    }
 }
 
 impl Text {
     const fn new(name: &'static CStr, default: &'static CStr) -> Self {
-        Self { name, value: GucSetting::<Option<CString>>::new(Some(default)) }
+        Self { name, default, value: GucSetting::<Option<CString>>::new(Some(default)) }
     }
 
     /// Without outer spaces. `None` if nothing is left.
@@ -46,6 +57,7 @@ pub static DATACENTER_ID: Text = Text::new(c"snowflake_id.datacenter_id", c"");
 pub static MACHINE_ID: Text = Text::new(c"snowflake_id.machine_id", c"");
 pub static STRATEGY: Text = Text::new(c"snowflake_id.worker_id_strategy", c"static");
 pub static COMMAND: Text = Text::new(c"snowflake_id.worker_id_command", c"");
+pub static MAP: Text = Text::new(c"snowflake_id.worker_id_map", c"");
 pub static LAYOUT: Text = Text::new(c"snowflake_id.layout", c"twitter");
 pub static COORDINATOR: Text = Text::new(c"snowflake_id.coordinator", c"");
 pub static PASSWORD_FILE: Text = Text::new(c"snowflake_id.coordinator_password_file", c"");
@@ -56,38 +68,44 @@ pub static MAX_LEAD_MILLIS: GucSetting<i32> = GucSetting::<i32>::new(1000);
 pub static MAX_CLOCK_LAG_SECONDS: GucSetting<i32> = GucSetting::<i32>::new(86_400);
 pub static LEASE_DURATION_SECONDS: GucSetting<i32> = GucSetting::<i32>::new(300);
 
-static PRELOADED: AtomicBool = AtomicBool::new(false);
-
-fn note_preloaded() {
-    PRELOADED.store(true, Relaxed);
+#[derive(Clone, Copy, PartialEq)]
+enum Loaded {
+    ByPostmaster,
+    Late,
 }
 
-/// Whether the postmaster is loading the library at this moment.
-pub(super) fn is_preloading() -> bool {
-    // SAFETY: a flag that only this process's main thread writes.
-    unsafe { pgrx::pg_sys::process_shared_preload_libraries_in_progress }
+/// Unset if another copy of the library in this process has defined the settings.
+static LOADED: OnceCell<Loaded> = OnceCell::new();
+
+pub fn is_preloaded() -> bool {
+    LOADED.get() == Some(&Loaded::ByPostmaster)
 }
 
-/// Must succeed before a setting is trusted or shared memory is touched.
+/// Must succeed before a setting is trusted.
+pub fn require_defined() -> Result<()> {
+    LOADED.get().map(drop).ok_or(Error::OtherBuild)
+}
+
 pub fn require_preloaded() -> Result<()> {
-    if PRELOADED.load(Relaxed) { Ok(()) } else { Err(Error::NotPreloaded) }
+    require_defined()?;
+    if is_preloaded() { Ok(()) } else { Err(Error::NotPreloaded) }
 }
 
-pub fn rules() -> Result<Rules> {
-    static PARSED: OnceCell<(Layout, Fingerprint)> = OnceCell::new();
+/// The layout in the settings, which need not be the [latched](super::latch) one.
+pub fn layout() -> Result<(Layout, Fingerprint)> {
+    late::require_sure()?;
+    let layout = parse_layout(&LAYOUT.get().unwrap_or_default());
+    layout.map(|layout| (layout, Fingerprint::of(&layout))).map_err(|why| LAYOUT.invalid(why))
+}
 
-    require_preloaded()?;
-    let &(layout, fingerprint) = PARSED.get_or_try_init(|| {
-        let layout = parse_layout(&LAYOUT.get().unwrap_or_default());
-        layout.map(|layout| (layout, Fingerprint::of(&layout))).map_err(|why| LAYOUT.invalid(why))
-    })?;
-    let lag = i64::from(MAX_CLOCK_LAG_SECONDS.get());
-    Ok(Rules {
-        layout,
-        fingerprint,
-        max_lead_millis: MAX_LEAD_MILLIS.get().into(),
-        max_lag_millis: (lag >= 0).then_some(lag * 1000),
-    })
+pub fn rules((layout, fingerprint): (Layout, Fingerprint)) -> Rules {
+    let max_lead_millis = MAX_LEAD_MILLIS.get().into();
+    Rules { layout, fingerprint, max_lead_millis, max_lag_millis: max_lag_millis() }
+}
+
+pub fn max_lag_millis() -> Option<i64> {
+    let seconds = i64::from(MAX_CLOCK_LAG_SECONDS.get());
+    (seconds >= 0).then_some(seconds * 1000)
 }
 
 fn parse_layout(text: &str) -> Result<Layout, String> {

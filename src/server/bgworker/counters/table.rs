@@ -27,7 +27,7 @@ struct Table {
     /// A place whose counter was dropped has no name.
     counters: arrayvec::ArrayVec<Counter, PLACES>,
     /// Counts the times that a counter was seen to be in use.
-    uses: u64,
+    uses: u32,
 }
 
 #[derive(Clone, Default)]
@@ -36,9 +36,9 @@ pub struct Counter {
     pub buffer: Buffer,
     /// Why the store last refused a range. The spare is then fetched only on demand.
     pub refusal: Option<Kind>,
-    /// [`Table::uses`] when it was last seen in use, and its next number then.
-    last_use: u64,
-    seen_at: u64,
+    /// [`Table::uses`] when it was last seen in use, and the low bits of its next number then.
+    last_use: u32,
+    seen_at: u32,
 }
 
 /// Where a counter is, or was, in the table. A backend may keep it.
@@ -109,9 +109,9 @@ impl Place {
 
 impl Table {
     fn note_use(&mut self, index: usize) {
-        self.uses += 1;
+        self.uses = self.uses.wrapping_add(1);
         let counter = &mut self.counters[index];
-        (counter.last_use, counter.seen_at) = (self.uses, WINDOWS.get()[index].left().start);
+        (counter.last_use, counter.seen_at) = (self.uses, WINDOWS.get()[index].left().start as u32);
     }
 
     fn free_place(&mut self) -> usize {
@@ -123,11 +123,12 @@ impl Table {
         }
         // A take from a window leaves no other trace.
         for (index, window) in WINDOWS.get().iter().enumerate() {
-            if window.left().start != self.counters[index].seen_at {
+            if window.left().start as u32 != self.counters[index].seen_at {
                 self.note_use(index);
             }
         }
-        (0..PLACES).min_by_key(|index| self.counters[*index].last_use).expect("there are places")
+        let idleness = |index: &usize| self.uses.wrapping_sub(self.counters[*index].last_use);
+        (0..PLACES).max_by_key(idleness).expect("there are places")
     }
 }
 

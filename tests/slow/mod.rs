@@ -1,0 +1,3 @@
+//! Too slow for every run: `make test-slow`.
+
+mod patroni;
