@@ -30,7 +30,7 @@ OTHER_VERSION := --test suite -- $(QUICK) --skip release::packages::
 # What also runs on the newest PostgreSQL in `make test`.
 ON_NEWEST := sql:: faults::crashes:: release::upgrade::
 
-.PHONY: all install uninstall package demo psql test test-slow test-versions soak bench lint clean
+.PHONY: all upgrade-script install uninstall package demo psql test test-slow test-versions soak bench lint clean
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY) $(SCRIPT) $(CONTROL)
@@ -39,8 +39,14 @@ $(LIBRARY): Cargo.toml Cargo.lock $(shell find src -name '*.rs') | $(OUT) target
 	$(CARGO) rustc --locked --release $(FEATURES) --lib --crate-type cdylib -- $(RPATH)
 	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
 
-$(SCRIPT): sql/functions.sql sql/convert.sql | $(OUT)
+# In the order of src/lib.rs.
+NEW_SQL := $(addprefix sql/convert/,find.sql rebuild.sql try.sql breaks.sql check.sql run.sql)
+
+$(SCRIPT): sql/functions.sql $(NEW_SQL) | $(OUT)
 	cat $^ >$@
+
+upgrade-script:
+	scripts/upgrade-script sql/snowflake_id--0.1.0--0.2.0.sql $(NEW_SQL)
 
 $(CONTROL): snowflake_id.control Cargo.toml | $(OUT)
 	sed 's/@CARGO_VERSION@/$(VERSION)/' $< >$@

@@ -22,6 +22,11 @@ CREATE FUNCTION snowflake_nextval() RETURNS bigint
 COMMENT ON FUNCTION snowflake_nextval() IS
     'a new ID';
 
+CREATE FUNCTION snowflake_next_id() RETURNS bigint
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_next_id() IS
+    'a new ID, under a name that frameworks do not take for a sequence';
+
 CREATE FUNCTION snowflake_batch(count integer) RETURNS SETOF bigint
     AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION snowflake_batch(integer) IS
@@ -264,7 +269,7 @@ COMMENT ON VIEW snowflake_counters IS 'the counters in use on this server';
 -- Stated although it is the default, which ALTER DEFAULT PRIVILEGES may have
 -- changed: a role that may insert must be able to evaluate a column's default.
 GRANT EXECUTE ON FUNCTION
-    snowflake_nextval(), snowflake_counter_nextval(text),
+    snowflake_nextval(), snowflake_next_id(), snowflake_counter_nextval(text),
     snowflake_internal.status(), snowflake_internal.counters()
 TO PUBLIC;
 GRANT SELECT ON snowflake_status, snowflake_counters TO PUBLIC;

@@ -8,11 +8,16 @@ use crate::id::Id;
 use crate::server::error::at_least;
 use crate::server::generate::{last_id, next_id};
 
-export!(snowflake_nextval, snowflake_batch, snowflake_lastval);
+export!(snowflake_nextval, snowflake_next_id, snowflake_batch, snowflake_lastval);
 
 #[pg_extern(sql = false)]
 fn snowflake_nextval() -> Result<Id> {
     Ok(next_id("snowflake_nextval()")?)
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_next_id() -> Result<Id> {
+    Ok(next_id("snowflake_next_id()")?)
 }
 
 #[pg_extern(sql = false)]

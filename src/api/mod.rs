@@ -35,6 +35,7 @@ macro_rules! export {
 mod admin;
 mod arguments;
 mod cipher;
+mod convert;
 #[cfg_attr(not(feature = "coordinator"), path = "counters_absent.rs")]
 mod counters;
 mod decode;

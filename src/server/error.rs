@@ -63,6 +63,8 @@ pub enum Error {
     BadKey,
     BadKeyInFile,
     KeyFile(String),
+    NotOwner,
+    Locked,
     BadCounterName,
     NoLease(String),
     Counter {
@@ -257,6 +259,11 @@ impl Error {
             Self::KeyFile(reason) => report(NOT_READY, "could not read snowflake_id.key_file")
                 .detail(reason)
                 .hint("Point it at a file that the server can read, and reload the configuration."),
+            Self::NotOwner => report(ERRCODE_INSUFFICIENT_PRIVILEGE, "must be owner of the table")
+                .hint("Call it as a role that owns the table."),
+            Self::Locked => {
+                report(ERRCODE_LOCK_NOT_AVAILABLE, "could not lock the relation").hint("Try again.")
+            }
             Self::BadCounterName => {
                 report(BAD_ARGUMENT, "invalid counter name").hint("Pass a name of 1 to 63 bytes.")
             }

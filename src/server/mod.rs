@@ -4,6 +4,7 @@ pub mod admin;
 #[cfg_attr(not(feature = "coordinator"), path = "bgworker/absent.rs")]
 pub mod bgworker;
 mod clock;
+pub mod convert;
 pub mod error;
 pub mod generate;
 mod identity;
@@ -11,6 +12,7 @@ mod latch;
 mod lwlock;
 pub mod mark;
 mod mutex;
+mod nodes;
 pub mod secret_file;
 pub mod settings;
 mod shmem;

@@ -31,25 +31,27 @@ impl Mutex {
             locktag_type: pg_sys::LockTagType::LOCKTAG_ADVISORY as u8,
             locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
         };
-        let _patience = NoLockTimeout::new();
+        // `lock_timeout` is meant for waits on other transactions. This is a wait for I/O,
+        // which it does not cut short for a sequence either.
+        let _unlimited = LockTimeout::set(0);
         // SAFETY: the tag is complete, and SQL functions run in a transaction.
         let outcome = unsafe { pg_sys::LockAcquire(&tag, MODE, false, !may_wait) };
         (outcome != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(|| Self(tag))
     }
 }
 
-/// `lock_timeout` is meant for waits on other transactions. These are waits for I/O,
-/// which it does not cut short for a sequence either.
-struct NoLockTimeout(i32);
+/// Overrides `lock_timeout` until it is dropped.
+pub struct LockTimeout(i32);
 
-impl NoLockTimeout {
-    fn new() -> Self {
+impl LockTimeout {
+    /// Zero means no limit.
+    pub fn set(millis: i32) -> Self {
         // SAFETY: a setting's variable, which only this thread uses.
-        Self(unsafe { (&raw mut pg_sys::LockTimeout).replace(0) })
+        Self(unsafe { (&raw mut pg_sys::LockTimeout).replace(millis) })
     }
 }
 
-impl Drop for NoLockTimeout {
+impl Drop for LockTimeout {
     fn drop(&mut self) {
         // SAFETY: as above. An error unwinds through here before the abort resets settings.
         unsafe { pg_sys::LockTimeout = self.0 };

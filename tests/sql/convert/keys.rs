@@ -1,16 +1,7 @@
-//! `snowflake_convert`.
+//! The kinds of keys and tables that convert.
 
-use std::sync::mpsc;
-
-use postgres::NoTls;
-
-use crate::support::process::output;
+use super::schema;
 use crate::support::{Db, Server, assert_contains};
-
-fn schema(server: &Server) -> String {
-    let dump = output(server.client("pg_dump").arg("--schema-only"));
-    dump.lines().filter(|line| !line.starts_with('\\')).collect()
-}
 
 fn narrow_columns(db: &mut Db) -> String {
     db.text(
@@ -137,69 +128,6 @@ fn a_table_partitioned_by_its_key_converts_once_a_partition_takes_new_ids() {
 }
 
 #[test]
-fn whatever_is_in_the_way_is_named_and_nothing_changes() {
-    let server = Server::worker(1).ready();
-    let mut db = server.db();
-    for (obstacle, name) in [
-        ("CREATE VIEW v AS SELECT * FROM t", "public.t.id is used by view public.v"),
-        (
-            "CREATE MATERIALIZED VIEW m AS SELECT t FROM child WHERE t > 0",
-            "materialized view public.m",
-        ),
-        (
-            "CREATE TABLE p (t int REFERENCES t) PARTITION BY RANGE ((t + 1))",
-            "public.p.t is in the partition key",
-        ),
-        ("ALTER TABLE t ADD CHECK (id < 1000000)", "would not fit check constraint t_id_check"),
-        ("ALTER TABLE child ADD CHECK (t % 2 = 0)", "public.child.t would not fit"),
-        (
-            "CREATE FUNCTION ok(int) RETURNS bool RETURN true; ALTER TABLE t ADD CHECK (ok(id))",
-            "would not fit check constraint t_id_check",
-        ),
-        (
-            "CREATE TABLE p (t bigint REFERENCES t) PARTITION BY RANGE (t);
-             CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (1) TO (1000000)",
-            "would not fit any partition of public.p",
-        ),
-        ("CREATE POLICY mine ON child USING (t = 1)", "policy mine"),
-        ("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) STORED", "twice"),
-        (
-            "CREATE TRIGGER watch BEFORE UPDATE OF id ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
-            "trigger watch",
-        ),
-        (
-            "CREATE FUNCTION f() RETURNS int LANGUAGE sql RETURN (SELECT max(id) FROM t)",
-            "function public.f()",
-        ),
-        ("CREATE TABLE archive (old child)", "used by public.archive.old"),
-        (
-            "CREATE DOMAIN small AS int; CREATE TABLE d (t small REFERENCES t)",
-            "public.d.t is of type public.small",
-        ),
-        (
-            "CREATE TABLE up (id int PRIMARY KEY); ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES up",
-            "values from public.up",
-        ),
-        (
-            "REVOKE ALL ON FUNCTION snowflake_nextval FROM PUBLIC; CREATE ROLE r; GRANT INSERT ON t TO r",
-            "role r may insert",
-        ),
-    ] {
-        db.run("DROP EXTENSION snowflake_id; DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE EXTENSION snowflake_id");
-        db.run("CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE child (t int REFERENCES t)")
-            .run(obstacle);
-        let before = schema(&server);
-        for dry_run in [true, false] {
-            assert_contains(
-                &db.refuses(&format!("SELECT snowflake_convert('t', NULL, {dry_run})"), "0A000"),
-                name,
-            );
-        }
-        assert_eq!(schema(&server), before);
-    }
-}
-
-#[test]
 fn bad_arguments_are_refused() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -217,37 +145,6 @@ fn bad_arguments_are_refused() {
     db.refuses(
         "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT snowflake_convert('t', 'Ab')",
         "55000",
-    );
-}
-
-#[test]
-fn a_dry_run_changes_nothing_and_tells_what_would_happen() {
-    let server = Server::worker(1).ready();
-    let (notices, received) = mpsc::channel();
-    let mut config = server.config("postgres", "postgres");
-    config.notice_callback(move |notice| notices.send(notice.message().to_owned()).unwrap());
-    let mut db = Db(config.connect(NoTls).unwrap());
-    db.run(
-        "CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
-         CREATE TABLE narrow (t int REFERENCES t);
-         CREATE TABLE wide (t bigint REFERENCES t)",
-    );
-    let before = schema(&server);
-    let planned = db.text("SELECT snowflake_convert('t', dry_run => true)");
-    assert_eq!(schema(&server), before);
-    assert_eq!(
-        received.try_iter().collect::<Vec<_>>(),
-        [
-            "tables locked until the transaction ends: public.narrow, public.t, public.wide",
-            "tables rewritten: public.narrow, public.t",
-            "GENERATED ALWAYS protection of public.t.id ends: an INSERT may then give its own value",
-        ]
-    );
-    db.run("BEGIN").expect("SELECT snowflake_convert('t')", &planned);
-    db.expect(
-        "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_locks JOIN pg_class ON oid = relation
-         WHERE mode = 'AccessExclusiveLock' AND relkind = 'r'",
-        "narrow t wide",
     );
 }
 
@@ -286,4 +183,5 @@ fn it_has_the_callers_rights_and_needs_a_working_generator() {
 
     server.restart_with(&[("worker_id", "")]);
     server.db().refuses("SELECT snowflake_convert('theirs')", "55000");
+    server.db().run("SELECT snowflake_convert('theirs', dry_run => true)");
 }

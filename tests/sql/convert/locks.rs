@@ -1,0 +1,121 @@
+//! Converting under load.
+
+use std::process::{Child, Stdio};
+
+use crate::support::process::output;
+use crate::support::{Server, assert_contains, manual};
+
+const TABLES: &str = "
+    DROP TABLE IF EXISTS customers, orders CASCADE;
+    CREATE TABLE customers (id serial PRIMARY KEY, name text);
+    CREATE TABLE orders (id bigserial PRIMARY KEY, customer_id integer NOT NULL REFERENCES customers);
+    CREATE INDEX ON orders (customer_id);
+    INSERT INTO customers (name) SELECT 'n' FROM generate_series(1, 25000);
+    INSERT INTO orders (customer_id) SELECT id FROM customers";
+
+const PARENT_FIRST: &str = "BEGIN;
+    INSERT INTO customers DEFAULT VALUES RETURNING id \\gset
+    INSERT INTO orders (customer_id) VALUES (:id);
+    END;";
+const CHILD_FIRST: &str = "INSERT INTO orders (customer_id) VALUES (1);";
+const THROUGH_A_VIEW: &str = "SELECT * FROM sales LIMIT 1;";
+
+/// pgbench, with each transaction chosen from `scripts`.
+struct Load(Child);
+
+impl Load {
+    fn start(server: &Server, scripts: &[&str]) -> Self {
+        let mut pgbench = server.client("pgbench");
+        pgbench.args(["-n", "-c4", "-T600"]).stdout(Stdio::null());
+        for (n, script) in scripts.iter().enumerate() {
+            pgbench.args(["-f", &server.file(&format!("{n}.sql"), script)]);
+        }
+        let load = Self(pgbench.spawn().unwrap());
+        load.assert_goes_on(server);
+        load
+    }
+
+    /// A client of pgbench stops at its first error.
+    fn assert_goes_on(&self, server: &Server) {
+        let mut db = server.db();
+        let before: i64 = db.get("SELECT max(id) FROM orders");
+        db.wait_for(&format!("SELECT max(id) > {before} + 50 FROM orders"));
+        db.expect("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'", "4");
+        assert!(!server.log().contains("ERROR"));
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[test]
+fn no_order_of_writers_deadlocks_with_a_conversion() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    for scripts in
+        [&[PARENT_FIRST][..], &[CHILD_FIRST], &[PARENT_FIRST, CHILD_FIRST, THROUGH_A_VIEW]]
+    {
+        for lock_timeout in ["0", "60s"] {
+            db.run(TABLES).run("CREATE VIEW sales AS SELECT customer_id FROM orders");
+            let load = Load::start(&server, scripts);
+            db.run(&format!(
+                "SET lock_timeout = '{lock_timeout}'; SELECT snowflake_convert('customers')"
+            ));
+            load.assert_goes_on(&server);
+            drop(load);
+            db.wait_for(
+                "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'",
+            );
+        }
+    }
+}
+
+#[test]
+fn it_holds_no_table_while_it_waits_and_lock_timeout_bounds_the_wait() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut writer) = (server.db(), server.db());
+    let convert = "SELECT snowflake_convert('customers')";
+    let pid = db.run(TABLES).pid();
+    writer.run("BEGIN; LOCK orders IN ROW EXCLUSIVE MODE");
+    assert_contains(
+        &db.refuses(&format!("SET lock_timeout = '300ms'; {convert}"), "55P03"),
+        "public.orders",
+    );
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| _ = db.run(convert));
+        server.db().wait_for(&format!(
+            "SELECT waitstart < clock_timestamp() - interval '200ms' FROM pg_locks WHERE pid = {pid} AND NOT granted"
+        ));
+        writer.run("LOCK customers NOWAIT; COMMIT");
+    });
+}
+
+#[test]
+fn the_online_recipe_fails_no_transaction_and_rewrites_nothing() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    let files = "SELECT pg_relation_filenode('customers'), pg_relation_filenode('orders')";
+    let before = db.run(TABLES).text(files);
+    let load = Load::start(&server, &[PARENT_FIRST, CHILD_FIRST]);
+
+    let recipe = server.file(
+        "recipe.sql",
+        manual::blocks("docs/convert.md", "A big table, online", "sql").concat(),
+    );
+    output(server.client("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-f", &recipe]));
+    load.assert_goes_on(&server);
+    db.expect(files, &before);
+    db.expect(
+        "SELECT count(*) FILTER (WHERE customer_id BETWEEN 2 AND 25000), max(customer_id) > 2^60
+         FROM orders JOIN customers c ON c.id = customer_id",
+        "24999|t",
+    );
+    db.error("INSERT INTO orders (customer_id) VALUES (-1)", "23503");
+    db.error("INSERT INTO orders (customer_id) VALUES (NULL)", "23502");
+    db.expect("SELECT bool_and(convalidated), count(*) FROM pg_constraint WHERE conrelid = 'orders'::regclass AND contype <> 'n'", "t|2");
+}
