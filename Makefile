@@ -40,7 +40,7 @@ $(LIBRARY): Cargo.toml Cargo.lock $(shell find src -name '*.rs') | $(OUT) target
 	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
 
 # In the order of src/lib.rs.
-NEW_SQL := $(addprefix sql/convert/,find.sql rebuild.sql try.sql breaks.sql check.sql run.sql)
+NEW_SQL := sql/feed.sql $(addprefix sql/convert/,find.sql rebuild.sql try.sql breaks.sql check.sql run.sql)
 
 $(SCRIPT): sql/functions.sql $(NEW_SQL) | $(OUT)
 	cat $^ >$@

@@ -17,7 +17,8 @@ pgrx::pg_module_magic!(name, version);
 
 // For cargo-pgrx. The Makefile joins the same files in the same order.
 pgrx::extension_sql_file!("../sql/functions.sql", bootstrap);
-pgrx::extension_sql_file!("../sql/convert/find.sql");
+pgrx::extension_sql_file!("../sql/feed.sql");
+pgrx::extension_sql_file!("../sql/convert/find.sql", requires = ["feed"]);
 pgrx::extension_sql_file!("../sql/convert/rebuild.sql", requires = ["find"]);
 pgrx::extension_sql_file!("../sql/convert/try.sql", requires = ["rebuild"]);
 pgrx::extension_sql_file!("../sql/convert/breaks.sql", requires = ["try"]);

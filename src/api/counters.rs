@@ -71,8 +71,8 @@ fn snowflake_counters() -> TableIterator<
         });
         (
             printable(&counter.name),
-            buffer.step.cast_signed(),
-            buffer.size.max(buffer.step).cast_signed(),
+            buffer.step.into(),
+            buffer.size.max(buffer.step.into()).cast_signed(),
             in_use.chain(buffer.spare).next().map(u64::cast_signed),
             cached.cast_signed(),
             buffer.fetches.cast_signed(),

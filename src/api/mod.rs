@@ -39,6 +39,7 @@ mod convert;
 #[cfg_attr(not(feature = "coordinator"), path = "counters_absent.rs")]
 mod counters;
 mod decode;
+mod feed;
 mod generate;
 mod results;
 mod site;

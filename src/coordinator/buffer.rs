@@ -94,10 +94,10 @@ pub struct Buffer {
     /// Where this server's last segment ended.
     floor: u64,
     /// The step that the counter was created with.
-    pub step: u64,
+    pub step: u32,
     /// The size of the last range, and the second of the monotonic clock when it came.
     pub size: u64,
-    fetched_at: u64,
+    fetched_at: u32,
     pub fetches: u64,
 }
 
@@ -116,13 +116,13 @@ impl Buffer {
     }
 
     /// Aims at one fetch every 15 to 30 minutes.
-    pub fn next_size(&self, step: u64, now: Duration) -> u64 {
-        let size = match now.saturating_sub(Duration::from_secs(self.fetched_at)) {
+    pub fn next_size(&self, step: u32, now: Duration) -> u64 {
+        let size = match now.saturating_sub(Duration::from_secs(self.fetched_at.into())) {
             lasted if lasted < GROW_UNDER => self.size.saturating_mul(2),
             lasted if lasted >= SHRINK_AFTER => self.size / 2,
             _ => self.size,
         };
-        size.min(MAX_GROWN_SIZE).max(step)
+        size.min(MAX_GROWN_SIZE).max(step.into())
     }
 
     /// The end and the step of the last segment. `None` before the first.
@@ -147,7 +147,7 @@ impl Buffer {
     pub fn fill(&mut self, segment: Segment, now: Duration) {
         self.saw(&segment);
         self.size = segment.numbers.end - segment.numbers.start;
-        self.fetched_at = now.as_secs();
+        self.fetched_at = now.as_secs() as u32;
         self.fetches += 1;
         self.spare = segment.numbers;
     }

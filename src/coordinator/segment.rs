@@ -10,7 +10,7 @@ use super::store::{Entry, Key, Store};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub numbers: Range<u64>,
-    pub step: u64,
+    pub step: u32,
 }
 
 /// `start` is not negative.
@@ -41,7 +41,7 @@ pub fn take(
     store: &mut impl Store,
     name: &str,
     last: Option<&Segment>,
-    size: impl Fn(u64, u64) -> u64,
+    size: impl Fn(u32, u64) -> u64,
 ) -> Result<Segment> {
     let (key, floor) = (Key::Counter(name), last.map_or(0, |last| last.numbers.end));
     let add = |store: &mut dyn Store, least: Entry, step| -> Result<Option<Segment>> {
@@ -64,7 +64,7 @@ pub fn take(
     // The add fails only if the counter was dropped or used up since the read.
     for _ in 0..2 {
         let (entry, _) = store.read(key)?.ok_or_else(Failure::missing)?;
-        let step = entry.field::<std::num::NonZeroU32>(key, 0)?.get().into();
+        let step = entry.field::<std::num::NonZeroU32>(key, 0)?.get();
         if let Some(segment) = add(store, entry, step)? {
             return Ok(segment);
         }

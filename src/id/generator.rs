@@ -76,6 +76,13 @@ impl Permit {
         }
     }
 
+    /// No later ID on this server is lower. `None` if the permit is used up, since its
+    /// worker ID may then have been replaced by a lower one.
+    pub fn floor<W: Word>(&self, cursor: &Cursor<W>) -> Option<Id> {
+        let position = cursor.position();
+        (position < self.ceiling).then(|| self.layout.compose(position, self.worker_bits))
+    }
+
     /// The hot path. `None` means that the caller needs a new permit.
     #[inline(always)]
     pub fn draw<W: Word>(&mut self, cursor: &Cursor<W>, now: UnixMillis) -> Option<Id> {

@@ -3,6 +3,7 @@
 pub mod cipher;
 pub mod clock_watch;
 pub mod encoding;
+pub mod feed;
 pub mod generator;
 pub mod layout;
 pub mod mark;
@@ -16,6 +17,8 @@ pub mod word;
 pub struct Id(u64);
 
 impl Id {
+    pub const LOWEST: Self = Self(0);
+
     /// `None` for a negative number.
     pub fn new(value: i64) -> Option<Self> {
         u64::try_from(value).ok().map(Self)

@@ -35,6 +35,8 @@ pub enum Error {
         function: &'static str,
     },
     Standby,
+    FeedOnStandby,
+    NoSlot,
     ParallelMode {
         function: &'static str,
     },
@@ -193,6 +195,11 @@ impl Error {
             .hint("Call it in a read-write transaction on the primary."),
             Self::Standby => report(ERRCODE_READ_ONLY_SQL_TRANSACTION, "the server is a standby")
                 .hint("Make IDs on the primary, or promote this server."),
+            Self::FeedOnStandby => report(NOT_READY, "no ID is settled on a standby")
+                .detail("A standby does not know the IDs of the primary's open transactions.")
+                .hint("Read the feed on the primary."),
+            Self::NoSlot => report(NOT_READY, "too many processes are making IDs")
+                .hint("Make IDs in connections or background workers, not in autovacuum."),
             Self::ParallelMode { function } => report(
                 ERRCODE_INVALID_TRANSACTION_STATE,
                 format!("cannot execute {function} during a parallel operation"),

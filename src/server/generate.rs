@@ -7,10 +7,12 @@ use fastrand::Rng;
 use pgrx::pg_sys;
 
 use super::error::{Error, Result};
+use super::feed::writer;
 use super::mark::{self, OpenMark};
 use super::wait::{self, Event};
 use super::{clock, latch, shmem, transaction};
 use crate::id::Id;
+use crate::id::feed::Reach;
 use crate::id::generator::{Permit, random_start};
 use crate::id::mark::{Refusal, Rules};
 use crate::id::time::UnixMillis;
@@ -31,12 +33,12 @@ static SESSION: Session = Session { permit: RefCell::new(None), last_id: Cell::n
 pub fn next_id(function: &'static str) -> Result<Id> {
     transaction::require_writable(function)?;
     let drawn = match SESSION.permit.borrow_mut().as_mut() {
-        Some(permit) => permit.draw(shmem::cursor(), clock::now()),
-        None => None,
+        Some(permit) if writer::has_floor() => permit.draw(shmem::cursor(), clock::now()),
+        _ => None,
     };
     let id = match drawn {
         Some(id) => id,
-        None => draw_with_new_permit()?,
+        None => draw_first_or_renew()?,
     };
     SESSION.last_id.set(Some(id));
     Ok(id)
@@ -58,16 +60,27 @@ pub(super) fn watch_relations() {
     unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(on_invalidation), 0.into()) };
 }
 
-#[cold]
 #[inline(never)]
+fn draw_first_or_renew() -> Result<Id> {
+    // Out of its cell meanwhile, where an invalidation callback may look.
+    if let Some(mut permit) = SESSION.permit.take()
+        && !writer::has_floor()
+        && let Some(id) = writer::draw(&mut permit, clock::now())?
+    {
+        SESSION.permit.replace(Some(permit));
+        return Ok(id);
+    }
+    draw_with_new_permit()
+}
+
+#[cold]
 fn draw_with_new_permit() -> Result<Id> {
-    SESSION.permit.take();
     loop {
         pgrx::check_for_interrupts!();
         let Some((mut permit, now)) = new_permit()? else { continue };
         // With the permit's own reading of the clock: after a flush slower than
         // the mark's margin, a new reading would be past the mark every time.
-        if let Some(id) = permit.draw(shmem::cursor(), now) {
+        if let Some(id) = writer::draw(&mut permit, now)? {
             SESSION.permit.replace(Some(permit));
             return Ok(id);
         }
@@ -78,6 +91,8 @@ fn draw_with_new_permit() -> Result<Id> {
 /// tenure, whichever is first. `None` if the settings were latched meanwhile.
 fn new_permit() -> Result<Option<(Permit, UnixMillis)>> {
     let latch = latch::get_or_catch_up()?;
+    // Before a write of the mark gives this transaction an ID that would count as too old.
+    shmem::shared().feed.first_xid();
     let rules = latch.rules()?;
     let identity = latch.identity(&rules.layout)?;
     // Seeded here, since a seed from the postmaster would be every backend's.
@@ -94,6 +109,10 @@ fn new_permit() -> Result<Option<(Permit, UnixMillis)>> {
     drop(mark);
 
     let until = identity.confine(reserved.min(await_throttle(&rules)));
+    let reach = Reach { worker: identity.worker, ceiling: rules.layout.boundary(until) };
+    shmem::with_state(|state| {
+        state.reach = state.reach.filter(|known| known.ceiling >= reach.ceiling).or(Some(reach));
+    });
     Ok(Some((Permit::new(rules.layout, identity.worker, now, until, rng), now)))
 }
 

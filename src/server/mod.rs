@@ -6,6 +6,7 @@ pub mod bgworker;
 mod clock;
 pub mod convert;
 pub mod error;
+pub mod feed;
 pub mod generate;
 mod identity;
 mod latch;

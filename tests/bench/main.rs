@@ -9,6 +9,7 @@ mod bulk;
 mod calls;
 mod chart;
 mod coordinator;
+mod feed;
 mod table;
 mod transactions;
 
@@ -16,12 +17,13 @@ use std::time::Instant;
 
 use support::{Db, Server};
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("calls", calls::per_id),
     ("rates", calls::rates),
     ("decoding", calls::decoding),
     ("memory", calls::memory),
     ("coordinator", coordinator::run),
+    ("feed", feed::run),
     ("bulk", bulk::run),
     ("pgbench", transactions::pgbench),
     ("trickle", transactions::trickle),

@@ -36,7 +36,7 @@ pub fn pgbench() {
 }
 
 /// Of every transaction, in milliseconds.
-fn latencies(server: &Server, script: &str, options: &[&str]) -> Vec<f64> {
+pub fn latencies(server: &Server, script: &str, options: &[&str]) -> Vec<f64> {
     let mut pgbench = server.client("pgbench");
     pgbench.args(["-n", "--log", "-f", script, "-T", &SECONDS.to_string()]);
     output(pgbench.args(options));

@@ -198,12 +198,17 @@ fn a_holder_whose_lease_is_taken_goes_on_rising_under_another_id() {
     // lower worker ID would sort first.
     server.set_clock(-600.0);
     let mut all = vec![dbs[0].id(), dbs[1].id()];
+    let settled = || server.db().get::<i64>("SELECT snowflake_settled_id()");
+    let settled_before = settled();
     overwrite(&store, 1, "v1 1 0");
     store.redis_cli(&["DEL", "snowflake_id:lease:0"]);
     server.reload("snowflake_id.lease_duration", "3h");
     server.db().wait_for("SELECT worker_id = 0 FROM snowflake_status");
-    all.extend([dbs[0].id(), server.db().id(), dbs[1].id()]);
+    let settled_between = settled();
+    all.extend([dbs[0].run("BEGIN").id(), server.db().id(), dbs[1].id()]);
     assert_rising(&all);
+    assert!([settled_before, settled_between].iter().all(|id| (all[1]..all[2]).contains(id)));
+    assert_eq!(settled(), all[2] - 1);
     dbs[1].expect(
         "SELECT snowflake_worker_id(snowflake_lastval()), lead < '11min' FROM snowflake_status",
         "0|t",

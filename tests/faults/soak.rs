@@ -1,6 +1,7 @@
 //! Writers run while seeded random faults strike. Every ID that reaches a client
 //! is logged: none may repeat, and each must exceed all that had arrived before
-//! its call began. `make soak` sets the sizes.
+//! its call began. A poller must receive every committed row once, and in order.
+//! `make soak` sets the sizes.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::SeqCst};
@@ -96,8 +97,35 @@ impl Soak {
         };
         db.0.batch_execute(if rng.u8(..5) == 0 { "COMMIT; BEGIN" } else { "ROLLBACK; BEGIN" })?;
         let ids = db.try_ids(1 << rng.u8(..14))?;
+        db.0.batch_execute(&format!("INSERT INTO feed VALUES ({})", ids[0]))?;
         *kept = Some(db);
         Ok(ids)
+    }
+
+    /// Returns all that it received, the last of it after the writers have gone.
+    fn poll(&self, have_writers_gone: &AtomicBool) -> Vec<i64> {
+        let (mut received, mut connection) = (vec![], None::<Db>);
+        loop {
+            let is_last = have_writers_gone.load(SeqCst);
+            let calling = self.gate.read().unwrap();
+            let mut poll = || {
+                let connect = || self.address.lock().unwrap().clone().connect(NoTls).map(Db);
+                let mut db = connection.take().map_or_else(connect, Ok)?;
+                let rows: Vec<i64> = db.try_get(&format!(
+                    "SELECT ARRAY(SELECT id FROM feed WHERE id > {} AND id <= snowflake_settled_id() ORDER BY id)",
+                    received.last().unwrap_or(&0)
+                ))?;
+                connection = Some(db);
+                Ok(rows)
+            };
+            match poll() {
+                Ok(rows) if is_last => return [received, rows].concat(),
+                Ok(rows) => received.extend(rows),
+                Err(error) => assert!(EXPECTED_ERRORS.contains(&sqlstate(&error)), "{error:?}"),
+            }
+            drop(calling);
+            pause(2);
+        }
     }
 
     fn await_ids(&self, count: usize) {
@@ -163,13 +191,19 @@ impl Soak {
         next.start_at(clock);
 
         let _drained = self.gate.write().unwrap();
+        // Or a writer could still commit here, in a transaction that it has left open.
+        let end_others = "SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity
+                          WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+        server.db().wait_for(end_others);
         if is_promotion {
             let flushed = server.db().text("SELECT pg_current_wal_flush_lsn()");
             next.db().wait_for(&format!("SELECT pg_last_wal_receive_lsn() >= '{flushed}'"));
             server.crash();
             next.db().expect("SELECT pg_promote()", "t");
         } else {
-            let dump = crate::support::process::output(&mut server.client("pg_dump"));
+            let dump = crate::support::process::output(
+                server.client("pg_dump").arg("--rows-per-insert=1000"),
+            );
             let statements: Vec<&str> =
                 dump.lines().filter(|line| !line.starts_with('\\')).collect();
             next.db().run(&statements.join("\n"));
@@ -179,7 +213,7 @@ impl Soak {
     }
 }
 
-/// Stops the writers when the faults end, also by a panic.
+/// Stops the writers or the poller when the faults end, also by a panic.
 struct Finish<'a>(&'a AtomicBool);
 
 impl Drop for Finish<'_> {
@@ -192,6 +226,7 @@ fn no_fault_makes_an_id_repeat_or_fall() {
     let (ids, faults) = (size("SOAK_IDS", 2_000_000), size("SOAK_FAULTS", FAULTS.len()));
     let seed = size("SOAK_SEED", 1) as u64;
     let mut server = Server::worker(1).with_coarse_clock().ready();
+    server.db().run("CREATE TABLE feed (id bigint PRIMARY KEY)");
     let soak = Soak {
         address: Mutex::new(server.config("postgres", "postgres")),
         gate: RwLock::default(),
@@ -201,7 +236,10 @@ fn no_fault_makes_an_id_repeat_or_fall() {
     };
 
     let mut struck = BTreeMap::new();
-    let logs = thread::scope(|scope| {
+    let have_writers_gone = AtomicBool::new(false);
+    let (logs, received) = thread::scope(|scope| {
+        let poller = scope.spawn(|| soak.poll(&have_writers_gone));
+        let finish_polling = Finish(&have_writers_gone);
         let writers =
             scope.spawn(|| in_parallel(WRITERS, |n| soak.write(Rng::with_seed(seed + n as u64))));
         let finish = Finish(&soak.is_over);
@@ -215,12 +253,17 @@ fn no_fault_makes_an_id_repeat_or_fall() {
         }
         soak.await_ids(faults);
         drop(finish);
-        writers.join().unwrap()
+        let logs = writers.join().unwrap();
+        server.db().wait_for("SELECT count(*) = 0 FROM snowflake_writers");
+        drop(finish_polling);
+        (logs, poller.join().unwrap())
     });
+    assert_eq!(received, server.db().get::<Vec<i64>>("SELECT array_agg(id ORDER BY id) FROM feed"));
     assert_rising_and_distinct(&logs);
     let count = soak.count.into_inner();
     assert!(count >= ids);
     println!(
-        "seed {seed}: {count} IDs, all distinct and in order, through {faults} faults: {struck:?}"
+        "seed {seed}: {count} IDs, all distinct and in order, and {} rows polled, through {faults} faults: {struck:?}",
+        received.len()
     );
 }

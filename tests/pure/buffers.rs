@@ -8,7 +8,7 @@ use snowflake_id::coordinator::segment::Segment;
 
 use super::loom_word::{LoomWord, explore};
 
-fn filled(size: u64, step: u64) -> Buffer {
+fn filled(size: u64, step: u32) -> Buffer {
     let mut buffer = Buffer::default();
     buffer.fill(Segment { numbers: 1..1 + size, step }, Duration::ZERO);
     buffer

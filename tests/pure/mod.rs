@@ -1,6 +1,7 @@
 //! Without a server: property tests, simulations and loom.
 
 mod buffers;
+mod feed;
 mod forms;
 mod layouts;
 mod lease_simulation;

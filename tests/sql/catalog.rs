@@ -86,7 +86,7 @@ fn the_reference_names_every_function_column_and_setting() {
     let names = server.db().lines(
         "SELECT proname::text FROM pg_proc WHERE proname ~ '^snowflake_'
          UNION SELECT attname || '`' FROM pg_attribute
-             WHERE attrelid IN ('snowflake_status'::regclass, 'snowflake_counters'::regclass)
+             WHERE attrelid IN (SELECT oid FROM pg_class WHERE relname ~ '^snowflake_')
          UNION SELECT split_part(name, '.', 2) || '`' FROM pg_settings WHERE name LIKE 'snowflake_id.%'",
     );
     assert!(names.len() > 45);

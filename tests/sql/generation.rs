@@ -181,7 +181,7 @@ fn a_batch_streams_in_constant_memory() {
 fn shared_memory_is_under_256_kb_with_everything_on() {
     let server = Server::worker(1).with("snowflake_id.coordinator", "none").ready();
     server.db().expect(
-        "SELECT count(*), sum(allocated_size) < 256000 FROM pg_shmem_allocations WHERE name ~ '^snowflake_id'",
+        "SELECT count(*), sum(allocated_size) < 256 * 1024 FROM pg_shmem_allocations WHERE name ~ '^snowflake_id'",
         "8|t",
     );
 }

@@ -6,6 +6,7 @@ mod catalog;
 mod convert;
 mod decoding;
 mod encryption;
+pub mod feed;
 mod generation;
 mod late_loading;
 mod map;

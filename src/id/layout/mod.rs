@@ -199,6 +199,15 @@ impl Layout {
         self.start_of(position.0 >> self.sequence.bits)
     }
 
+    pub(super) fn starts_tick(&self, position: Position) -> bool {
+        position.0 & self.sequence.max() == 0
+    }
+
+    /// The lowest ID of any worker in that tick. Past the layout's end, its top ID plus 1.
+    pub(super) fn lowest_of_tick(&self, position: Position) -> u64 {
+        (position.0 >> self.sequence.bits).min(self.time.max() + 1) << self.time.shift
+    }
+
     /// Sequence numbers in a tick.
     pub(super) fn tick_size(&self) -> u64 {
         self.sequence.max() + 1

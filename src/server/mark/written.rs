@@ -21,6 +21,11 @@ impl WrittenMarks {
         self.entries.iter().find(|(oid, _)| *oid == database).map(|(_, written)| *written)
     }
 
+    /// Whether a database without an entry may have had one.
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed
+    }
+
     /// Errs towards yes once an entry has been evicted.
     pub fn may_have_written(&self, database: Oid) -> bool {
         self.overflowed || self.last(database).is_some()

@@ -55,6 +55,11 @@ pub fn attach() -> Result<&'static Shared> {
     Ok(unsafe { shared.as_ref() })
 }
 
+/// Of the whole memory, where a reference covers only the [`Shared`] at its start.
+pub(super) fn address() -> NonNull<Shared> {
+    PROCESS.shared.get().map_or_else(find_or_make, Ok).unwrap_or_else(|error| error.raise())
+}
+
 #[cold]
 fn find_or_make() -> Result<NonNull<Shared>> {
     settings::require_defined()?;

@@ -10,19 +10,24 @@ use pgrx::pg_sys;
 
 pub use self::anchor::{attach, request};
 use super::clock;
+use super::feed::Feed;
 use super::latch::Latch;
 use super::lwlock::LwLock;
 use super::mark::written::WrittenMarks;
 use crate::id::WorkerId;
 use crate::id::clock_watch::{ClockWatch, Step};
+use crate::id::feed::{Reach, Slot};
 use crate::id::generator::Cursor;
 use crate::id::throttle::Throttle;
 use crate::id::time::UnixMillis;
 
-/// It holds no pointer, since each backend may map it at another address.
+/// It holds no pointer, since each backend may map it at another address. The feed's
+/// slots follow it.
 pub struct Shared {
     pub cursor: Cursor,
     pub state: LwLock<State>,
+    pub feed: Feed,
+    slot_count: usize,
     /// On the monotonic clock.
     pub made_at: Duration,
     tranche: c_int,
@@ -36,6 +41,8 @@ pub struct State {
     pub clock_watch: ClockWatch,
     pub marks: WrittenMarks,
     pub search: Search,
+    /// Of the permit that goes furthest.
+    pub reach: Option<Reach>,
 }
 
 /// The outcomes of a strategy that runs once per start.
@@ -67,7 +74,7 @@ impl Note {
 
 impl Shared {
     fn size() -> usize {
-        size_of::<Self>()
+        size_of::<Self>() + Feed::slots_needed() * size_of::<Slot>()
     }
 
     /// # Safety
@@ -80,12 +87,23 @@ impl Shared {
             clock_watch: ClockWatch::new(clock::both()),
             marks: WrittenMarks::default(),
             search: Search::default(),
+            reach: None,
         };
         // SAFETY: the caller's promise.
         unsafe {
             let tranche = pg_sys::LWLockNewTrancheId();
             let (cursor, state) = (Cursor::default(), LwLock::new(tranche, state));
-            memory.write(Self { cursor, state, made_at: clock::monotonic(), tranche });
+            let (feed, slot_count) = (Feed::new(tranche), Feed::slots_needed());
+            memory.write(Self {
+                cursor,
+                state,
+                feed,
+                slot_count,
+                made_at: clock::monotonic(),
+                tranche,
+            });
+            let slots = memory.add(1).cast::<Slot>();
+            (0..slot_count).for_each(|n| slots.add(n).write(Slot::default()));
         }
     }
 }
@@ -99,6 +117,12 @@ pub fn shared() -> &'static Shared {
 #[inline(always)]
 pub fn cursor() -> &'static Cursor {
     &shared().cursor
+}
+
+pub fn slots() -> &'static [Slot] {
+    let (shared, count) = (anchor::address(), shared().slot_count);
+    // SAFETY: `initialize` put them there.
+    unsafe { std::slice::from_raw_parts(shared.add(1).cast().as_ptr(), count) }
 }
 
 /// Runs `work` under a lightweight lock, so it must not wait.

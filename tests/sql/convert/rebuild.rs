@@ -7,7 +7,10 @@ use crate::support::{Server, assert_contains, manual};
 fn lasting_lines(server: &Server) -> Vec<String> {
     let as_before = |line: &str| {
         let line = line.replace(" DEFAULT public.snowflake_nextval() NOT", " NOT");
-        let line = line.replace("(id)::bigint", "id").replace("(new.id)::bigint", "new.id");
+        let line = line
+            .replace("(id)::bigint", "id")
+            .replace("(new.id)::bigint", "new.id")
+            .replace("(16)::bigint", "16");
         let is_key_default = line.contains("nextval(") || line.contains("; Type: DEFAULT;");
         let is_noise = ["AS integer", "AS smallint", "--", ""].contains(&line.trim());
         (!is_key_default && !is_noise)

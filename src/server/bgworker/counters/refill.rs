@@ -78,7 +78,7 @@ fn refill(store: &mut impl Store, name: Name, waiting: u64) -> Result<Range<u64>
 fn fetch<T>(
     store: &mut impl Store,
     name: Name,
-    size: impl Fn(&Buffer, u64, u64) -> u64,
+    size: impl Fn(&Buffer, u32, u64) -> u64,
     keep: impl FnOnce(&mut Buffer, &Window, Segment) -> T,
 ) -> Result<T> {
     let known = Place::find(&name);

@@ -1,0 +1,39 @@
+//! Feeds.
+
+use pgrx::iter::TableIterator;
+use pgrx::pg_sys::Oid;
+use pgrx::{name, pg_extern};
+
+use super::results::Result;
+use super::site::Site;
+use crate::id::Id;
+use crate::server::feed::reader::{self, ActiveSnapshot};
+
+export!(snowflake_settled_id, snowflake_writers);
+
+#[pg_extern(sql = false)]
+fn snowflake_settled_id(site: Site<'_>) -> Result<Id> {
+    let snapshot = ActiveSnapshot::get();
+    if let Some(snapshot) = &snapshot
+        && let Some(statement) = snapshot.statement(site.memory_context())
+    {
+        let key = statement.map(usize::to_ne_bytes);
+        return Ok(*site.cached(key.as_flattened(), || reader::shared_answer(statement, snapshot))?);
+    }
+    Ok(reader::settled_id(snapshot.as_ref())?)
+}
+
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+#[pg_extern(sql = false)]
+fn snowflake_writers() -> Result<
+    TableIterator<
+        'static,
+        (name!(pid, Option<i32>), name!(database, Oid), name!(first_id, Id), name!(prepared, bool)),
+    >,
+> {
+    Ok(TableIterator::new(reader::writers()?.into_iter().map(|writer| {
+        let is_prepared = writer.prepared_as.is_some();
+        let process = (!is_prepared).then_some(writer.process as i32);
+        (process, Oid::from_u32(writer.database as u32), writer.first_id, is_prepared)
+    })))
+}
