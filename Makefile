@@ -40,7 +40,8 @@ $(LIBRARY): Cargo.toml Cargo.lock $(shell find src -name '*.rs') | $(OUT) target
 	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
 
 # In the order of src/lib.rs.
-NEW_SQL := sql/feed.sql $(addprefix sql/convert/,find.sql rebuild.sql try.sql breaks.sql check.sql run.sql)
+NEW_SQL := sql/feed.sql sql/planner.sql \
+	$(addprefix sql/convert/,find.sql rebuild.sql try.sql breaks.sql check.sql run.sql) sql/partitions.sql
 
 $(SCRIPT): sql/functions.sql $(NEW_SQL) | $(OUT)
 	cat $^ >$@

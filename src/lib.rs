@@ -18,12 +18,14 @@ pgrx::pg_module_magic!(name, version);
 // For cargo-pgrx. The Makefile joins the same files in the same order.
 pgrx::extension_sql_file!("../sql/functions.sql", bootstrap);
 pgrx::extension_sql_file!("../sql/feed.sql");
-pgrx::extension_sql_file!("../sql/convert/find.sql", requires = ["feed"]);
+pgrx::extension_sql_file!("../sql/planner.sql", requires = ["feed"]);
+pgrx::extension_sql_file!("../sql/convert/find.sql", requires = ["planner"]);
 pgrx::extension_sql_file!("../sql/convert/rebuild.sql", requires = ["find"]);
 pgrx::extension_sql_file!("../sql/convert/try.sql", requires = ["rebuild"]);
 pgrx::extension_sql_file!("../sql/convert/breaks.sql", requires = ["try"]);
 pgrx::extension_sql_file!("../sql/convert/check.sql", requires = ["breaks"]);
 pgrx::extension_sql_file!("../sql/convert/run.sql", requires = ["check"]);
+pgrx::extension_sql_file!("../sql/partitions.sql", finalize);
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {

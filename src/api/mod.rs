@@ -41,6 +41,7 @@ mod counters;
 mod decode;
 mod feed;
 mod generate;
+mod planner;
 mod results;
 mod site;
 mod text;

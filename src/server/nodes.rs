@@ -1,8 +1,9 @@
-//! Reading PostgreSQL's nodes and lists, for which C has macros.
+//! Reading and making PostgreSQL's nodes and lists, for which C has macros.
 
 use std::ffi::c_void;
 
-use pgrx::pg_sys::{self, NodeTag};
+use pgrx::IntoDatum;
+use pgrx::pg_sys::{self, Node, NodeTag, Oid};
 
 /// A node's structure, and the tag that stands for it.
 ///
@@ -22,7 +23,15 @@ macro_rules! tagged {
 }
 
 tagged!(
+    BoolExpr: T_BoolExpr,
+    Const: T_Const,
     CreateTrigStmt: T_CreateTrigStmt,
+    FromExpr: T_FromExpr,
+    FuncExpr: T_FuncExpr,
+    JoinExpr: T_JoinExpr,
+    OpExpr: T_OpExpr,
+    RelabelType: T_RelabelType,
+    SupportRequestSimplify: T_SupportRequestSimplify,
     RawStmt: T_RawStmt,
     RuleStmt: T_RuleStmt,
     TargetEntry: T_TargetEntry,
@@ -46,5 +55,33 @@ pub unsafe fn items(list: *const pg_sys::List) -> Vec<*mut c_void> {
         let Some(list) = list.as_ref() else { return Vec::new() };
         let cells = std::slice::from_raw_parts(list.elements, list.length as usize);
         cells.iter().map(|cell| cell.ptr_value).collect()
+    }
+}
+
+/// In the current memory context, like all that follows.
+pub fn list(items: impl IntoIterator<Item = *mut Node>) -> *mut pg_sys::List {
+    // SAFETY: it only stores the pointers.
+    items
+        .into_iter()
+        .fold(std::ptr::null_mut(), |list, item| unsafe { pg_sys::lappend(list, item.cast()) })
+}
+
+/// Of a type that is passed by value.
+pub fn constant(sql_type: Oid, value: impl IntoDatum) -> *mut Node {
+    let (value, collation) = (value.into_datum().expect("it is not null"), pg_sys::InvalidOid);
+    // SAFETY: a catalog lookup, and an allocation.
+    unsafe {
+        assert!(pg_sys::get_typbyval(sql_type));
+        let length = pg_sys::get_typlen(sql_type).into();
+        pg_sys::makeConst(sql_type, -1, collation, length, value, false, true).cast()
+    }
+}
+
+/// Of a function that returns bigint and needs no collation.
+pub fn bigint_call(function: Oid, arguments: impl IntoIterator<Item = *mut Node>) -> *mut Node {
+    let (none, form) = (pg_sys::InvalidOid, pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
+    // SAFETY: it only stores its arguments.
+    unsafe {
+        pg_sys::makeFuncExpr(function, pg_sys::INT8OID, list(arguments), none, none, form).cast()
     }
 }

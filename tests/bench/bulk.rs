@@ -21,7 +21,12 @@ pub fn run() {
             let table = Table::measure(&title, columns, &KEYS.map(|key| key.0), rounds, |n| {
                 measure(&mut db, KEYS[n].1, &load)
             });
-            target("Time against bigserial", table.ratio(1, 0, 0), ..=1.0);
+            target(
+                "Time against bigserial",
+                table.ratio(1, 0, 0),
+                ..=if method == "COPY" { 0.85 } else { 1.0 },
+            );
+            target("WAL against bigserial", table.ratio(1, 0, 2), ..=1.0);
             table.median(1, 0) / f64::from(millions)
         });
         target("Time per row against 1M rows", large / small, ..=1.1);

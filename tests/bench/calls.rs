@@ -38,8 +38,8 @@ pub fn per_id() {
 
     let server = start(Server::worker(1).not_preloaded());
     let (mut db, title) = (server.db(), "The same without preloading");
-    let table =
-        Table::measure(title, ["ns"], &calls[..2], ROUNDS, |n| nanos_per_id(&mut db, calls[n]));
+    let calls = [CLOCK, SNOWFLAKE, "snowflake_next_id()"];
+    let table = Table::measure(title, ["ns"], &calls, ROUNDS, |n| nanos_per_id(&mut db, calls[n]));
     target("Cost against clock_timestamp()", table.ratio(1, 0, 0), ..=1.25);
 }
 
@@ -76,36 +76,33 @@ pub fn decoding() {
     );
     db.run("VACUUM forms");
 
-    let mut compare = |title, source, cases: &[(&str, Option<f64>)]| {
+    let mut compare = |title, source, cases: &[(&str, f64)]| {
         let calls: Vec<&str> = [CLOCK].into_iter().chain(cases.iter().map(|case| case.0)).collect();
         let table = Table::measure(title, ["ns"], &calls, ROUNDS, |n| {
-            let rows = if calls[n].contains("crypt") { 20_000 } else { 1_000_000 };
-            let limit = if rows < 1_000_000 { format!("LIMIT {rows}") } else { String::new() };
-            let sql = format!("SELECT count({}) FROM (TABLE {source} {limit}) t", calls[n]);
-            [seconds(&mut db, &sql) * 1e9 / f64::from(rows)]
+            [seconds(&mut db, &format!("SELECT count({}) FROM {source}", calls[n])) * 1000.0]
         });
         for (n, (call, limit)) in cases.iter().enumerate() {
-            limit.inspect(|&limit| target(call, table.ratio(n + 1, 0, 0), ..=limit));
+            target(call, table.ratio(n + 1, 0, 0), ..=*limit);
         }
     };
     let from_ids = [
-        ("snowflake_parse(id)", Some(3.5)),
-        ("snowflake_timestamp(id)", Some(1.3)),
-        ("snowflake_timestamp(id, 'twitter')", Some(1.3)),
-        ("snowflake_encode(id)", Some(3.0)),
-        ("snowflake_encode(id, 'base62')", Some(3.0)),
-        ("snowflake_to_uuid(id)", Some(3.0)),
-        ("snowflake_format(id)", Some(3.0)),
-        ("snowflake_encrypt(id, 'sixteen byte key')", None),
+        ("snowflake_parse(id)", 3.5),
+        ("snowflake_timestamp(id)", 1.3),
+        ("snowflake_timestamp(id, 'twitter')", 1.3),
+        ("snowflake_encode(id)", 3.0),
+        ("snowflake_encode(id, 'base62')", 3.0),
+        ("snowflake_to_uuid(id)", 3.0),
+        ("snowflake_format(id)", 3.0),
+        ("snowflake_encrypt(id, 'sixteen byte key')", 20.0),
+        ("snowflake_decrypt(id, 'sixteen byte key')", 20.0),
     ];
     compare("One row, from an ID", "ids", &from_ids);
-    let from_times =
-        [("snowflake_min_id(at)", Some(1.3)), ("snowflake_min_id(at, 'twitter')", Some(1.3))];
+    let from_times = [("snowflake_min_id(at)", 1.3), ("snowflake_min_id(at, 'twitter')", 1.3)];
     compare("One row, from a time", "times", &from_times);
     let from_forms = [
-        ("snowflake_decode(base32)", Some(3.0)),
-        ("snowflake_decode(base62, 'base62')", Some(3.0)),
-        ("snowflake_from_uuid(uuid)", Some(3.0)),
+        ("snowflake_decode(base32)", 3.0),
+        ("snowflake_decode(base62, 'base62')", 3.0),
+        ("snowflake_from_uuid(uuid)", 3.0),
     ];
     compare("One row, from a stored text or UUID", "forms", &from_forms);
 }

@@ -10,6 +10,7 @@ mod calls;
 mod chart;
 mod coordinator;
 mod feed;
+mod planner;
 mod table;
 mod transactions;
 
@@ -17,15 +18,17 @@ use std::time::Instant;
 
 use support::{Db, Server};
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 11] = [
     ("calls", calls::per_id),
     ("rates", calls::rates),
     ("decoding", calls::decoding),
     ("memory", calls::memory),
     ("coordinator", coordinator::run),
     ("feed", feed::run),
+    ("planner", planner::run),
     ("bulk", bulk::run),
     ("pgbench", transactions::pgbench),
+    ("connect", transactions::new_connections),
     ("trickle", transactions::trickle),
 ];
 

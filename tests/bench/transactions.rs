@@ -14,14 +14,20 @@ const INSERT: &str = "INSERT INTO orders (total) VALUES (1)";
 const SECONDS: u32 = 2;
 
 pub fn pgbench() {
-    let server = start(Server::worker(1));
-    let script = server.file("insert.sql", INSERT);
-    let modes: [(&str, &[&str]); 4] = [
+    compare(&[
         ("1 client", &["-c1", "-Mprepared"]),
         ("8 clients", &["-c8", "-Mprepared"]),
         ("64 clients", &["-c64", "-Mprepared"]),
-        ("8 clients, a new connection each time", &["-c8", "--connect"]),
-    ];
+    ]);
+}
+
+pub fn new_connections() {
+    compare(&[("8 clients, a new connection each time", &["-c8", "--connect"])]);
+}
+
+fn compare(modes: &[(&str, &[&str])]) {
+    let server = start(Server::worker(1));
+    let script = server.file("insert.sql", INSERT);
     for (mode, options) in modes {
         let (title, columns) = (format!("pgbench, {mode}"), ["Rows/s", "p99, ms", "p99.9, ms"]);
         let table = Table::measure(&title, columns, &KEYS.map(|key| key.0), 21, |n| {

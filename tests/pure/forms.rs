@@ -80,6 +80,14 @@ proptest! {
     }
 
     #[test]
+    fn the_cipher_equals_the_librarys_on_its_own_digits(key: [u8; 16], id in any_id()) {
+        let digits = |id: Id| (0..63).rev().map(|bit| (id.get() >> bit & 1) as u16).collect::<Vec<_>>();
+        let plain = fpe::ff1::FlexibleNumeralString::from(digits(id));
+        let expected = fpe::ff1::FF1::<aes::Aes128>::new(&key, 2).unwrap().encrypt(&[], &plain).unwrap();
+        prop_assert_eq!(digits(Cipher::new(&key).unwrap().apply(Direction::Encrypt, id)), Vec::from(expected));
+    }
+
+    #[test]
     fn only_hex_of_a_keys_length_is_a_key(text in "\\PC{0,70}|[0-9a-fA-F]{30,66}") {
         let is_key = [32, 64].contains(&text.len()) && text.bytes().all(|c| c.is_ascii_hexdigit());
         prop_assert_eq!(Cipher::from_hex(&text).is_some(), is_key);

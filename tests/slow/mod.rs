@@ -1,3 +1,4 @@
 //! Too slow for every run: `make test-slow`.
 
+mod cron;
 mod patroni;

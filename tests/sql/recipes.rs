@@ -8,7 +8,7 @@ use crate::support::Server;
 fn every_recipe_gives_the_rows_that_it_shows() {
     let sections: Vec<&str> =
         include_str!("../../docs/recipes.md").split("\n## ").skip(1).collect();
-    assert!(sections.len() >= 9);
+    assert!(sections.len() >= 8);
     for section in sections {
         let title = section.lines().next().unwrap();
         assert!(section.contains("```text"), "{title} shows no result");

@@ -177,6 +177,19 @@ impl Layout {
         self.id_in_tick(time, self.below_time())
     }
 
+    /// The highest ID whose time is not after `time`, if any is.
+    #[inline]
+    pub fn last_id_at(&self, time: UnixMillis) -> Option<Id> {
+        (time >= self.epoch).then(|| self.max_id(time))
+    }
+
+    /// The lowest ID whose time is after `time`, if any is.
+    #[inline]
+    pub fn first_id_after(&self, time: UnixMillis) -> Option<Id> {
+        let next = self.last_id_at(time).map_or(0, |last| last.0 + 1);
+        (next <= self.top_id().0).then_some(Id(next))
+    }
+
     /// The first position of the tick that holds `time`.
     #[inline]
     pub fn position_at(&self, time: UnixMillis) -> Result<Position, OutOfYears> {
@@ -235,7 +248,7 @@ impl Layout {
     }
 
     #[inline]
-    fn top_id(&self) -> Id {
+    pub fn top_id(&self) -> Id {
         Id((1 << (self.time.shift + self.time.bits)) - 1)
     }
 

@@ -109,6 +109,10 @@ pub fn of(setting: &Text) -> &'static Definition {
 }
 
 pub(super) fn is_known(name: &str) -> bool {
+    belongs_to_server(name) || name.as_bytes() == TIME_FILTERS_NAME.to_bytes()
+}
+
+pub(super) fn belongs_to_server(name: &str) -> bool {
     let mut names = TEXTS.iter().map(|text| text.setting.name).chain(DURATIONS.iter().map(|d| d.0));
     names.any(|known| known.to_bytes() == name.as_bytes())
 }
@@ -146,6 +150,14 @@ fn define() {
         let context = GucContext::Sighup;
         GucRegistry::define_int_guc(name, about, c"", value, min, i32::MAX, context, unit);
     }
+    GucRegistry::define_bool_guc(
+        TIME_FILTERS_NAME,
+        c"Lets a condition on snowflake_timestamp(id) use an index or partitions on id.",
+        c"",
+        &ENABLE_TIME_FILTERS,
+        GucContext::Userset,
+        GucFlags::EXPLAIN,
+    );
 
     #[cfg(feature = "pg14")]
     let reserve_prefix = pg_sys::EmitWarningsOnPlaceholders;

@@ -83,7 +83,8 @@ pub(super) fn replace(placeholders: Vec<Placeholder>, define: fn()) {
     let _applying = Applying::new();
     define();
     let lines = once_cell::unsync::Lazy::new(Lines::read);
-    for Placeholder { name, own_value } in placeholders.iter().filter(|p| define::is_known(&p.name))
+    for Placeholder { name, own_value } in
+        placeholders.iter().filter(|p| define::belongs_to_server(&p.name))
     {
         if own_value.is_none() && !lines.is_complete {
             IS_IN_DOUBT.store(true, Relaxed);

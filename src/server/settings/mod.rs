@@ -68,6 +68,10 @@ pub static MAX_LEAD_MILLIS: GucSetting<i32> = GucSetting::<i32>::new(1000);
 pub static MAX_CLOCK_LAG_SECONDS: GucSetting<i32> = GucSetting::<i32>::new(86_400);
 pub static LEASE_DURATION_SECONDS: GucSetting<i32> = GucSetting::<i32>::new(300);
 
+/// The one setting that a role may change.
+pub static ENABLE_TIME_FILTERS: GucSetting<bool> = GucSetting::<bool>::new(true);
+const TIME_FILTERS_NAME: &CStr = c"snowflake_id.enable_time_filters";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Loaded {
     ByPostmaster,

@@ -1,0 +1,60 @@
+//! Time filters, and what the library costs a query that does not use it.
+
+use crate::support::Server;
+use crate::table::{Table, target};
+use crate::{seconds, start};
+
+pub fn run() {
+    last_hour();
+    planning();
+}
+
+/// 10M rows over 10 days, so 41,667 in an hour.
+fn last_hour() {
+    let server = start(Server::worker(1));
+    let mut db = server.db();
+    db.run(
+        "CREATE TABLE orders AS
+         SELECT snowflake_make(at, 1, 0) AS id, at AS created_at, 1 AS total
+         FROM generate_series(date_trunc('second', now()) - interval '10 days', now(), '86.4 ms') at;
+         ALTER TABLE orders ADD PRIMARY KEY (id); CREATE INDEX ON orders (created_at)",
+    );
+    let end = db
+        .run("VACUUM ANALYZE orders")
+        .run("CHECKPOINT")
+        .text("SELECT max(created_at) FROM orders");
+    let columns = ["created_at", "snowflake_timestamp(id)"];
+    let table = Table::measure("The last hour of 10M rows", ["ms"], &columns, 21, |n| {
+        let query = format!(
+            "SELECT sum(total) FROM orders WHERE {} > timestamptz '{end}' - interval '1 hour';",
+            columns[n]
+        );
+        [seconds(&mut db, &query.repeat(20)) * 1000.0 / 20.0]
+    });
+    target("Against an indexed created_at", table.ratio(1, 0, 0), ..=1.1);
+}
+
+/// Two connections of one server, since two servers differ by more than the target.
+fn planning() {
+    const PLANS: usize = 200;
+    let server = start(Server::worker(1).not_preloaded());
+    server.db().run(
+        "CREATE TABLE a (id bigint PRIMARY KEY, b bigint); CREATE TABLE b (LIKE a INCLUDING ALL)",
+    );
+    let mut dbs = [server.db(), server.db(), server.db()];
+    dbs[1].id();
+    dbs[2].run("SELECT FROM a WHERE snowflake_timestamp(id) > now()");
+    let plan = format!(
+        "DO $$ BEGIN FOR n IN 1..{PLANS} LOOP
+             EXECUTE 'SELECT * FROM a JOIN b ON b.id = a.b WHERE a.id > 5 AND b.b < 9';
+         END LOOP; END $$"
+    );
+    let names = ["Without the library", "After making an ID", "After a time filter"];
+    let table =
+        Table::measure("Planning and running a join of empty tables", ["µs"], &names, 401, |n| {
+            [seconds(&mut dbs[n], &plan) * 1e6 / PLANS as f64]
+        });
+    for n in [1, 2] {
+        target(names[n], table.ratio(n, 0, 0), ..=1.01);
+    }
+}

@@ -1,0 +1,177 @@
+//! `snowflake_create_partitions`, `snowflake_drop_partitions` and `snowflake_partitions`.
+
+use crate::support::{Db, Server, assert_contains, in_parallel};
+
+const BOUNDS: &str = "SELECT partition, starts_at, ends_at FROM snowflake_partitions";
+const TABLE: &str = "
+    DROP TABLE IF EXISTS t CASCADE;
+    CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), n int CHECK (n > 0),
+        twice int GENERATED ALWAYS AS (n * 2) STORED) PARTITION BY RANGE (id)";
+
+fn with_table() -> (Server, Db) {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(TABLE);
+    (server, db)
+}
+
+fn create(arguments: &str) -> String {
+    format!("SELECT snowflake_create_partitions('t', {arguments})")
+}
+
+#[test]
+fn periods_follow_the_zones_calendar() {
+    let (_server, mut db) = with_table();
+    for (arguments, expected) in [
+        (
+            "'1 month', '2028-03-01 00:00Z', '2028-01-31 23:00Z'",
+            "t_2028_01|2028-01-01 00:00|2028-02-01 00:00 t_2028_02|2028-02-01 00:00|2028-03-01 00:00",
+        ),
+        ("'3 months', '2027-06-01Z', '2027-05-31Z'", "t_2027_04|2027-04-01 00:00|2027-07-01 00:00"),
+        (
+            "'1 year', '2027-06-01Z', '2027-06-01Z', ' asia/shanghai '",
+            "t_2027|2026-12-31 16:00|2027-12-31 16:00",
+        ),
+        (
+            "'1 week', '2027-01-02Z', '2027-01-01Z'",
+            "t_2026_12_28|2026-12-28 00:00|2027-01-04 00:00",
+        ),
+        (
+            "'1 day', '2027-03-28 12:00Z', '2027-03-28 11:00Z', 'CET'",
+            "t_2027_03_28|2027-03-27 23:00|2027-03-28 22:00",
+        ),
+        (
+            "'24 hours', '2027-11-07 12:00Z', '2027-11-07 11:00Z', 'America/New York'",
+            "t_2027_11_07|2027-11-07 04:00|2027-11-08 05:00",
+        ),
+        (
+            "'1 hour', '2027-03-14 07:30Z', '2027-03-14 06:30Z', 'America/New_York'",
+            "t_2027_03_14_01|2027-03-14 06:00|2027-03-14 07:00 t_2027_03_14_03|2027-03-14 07:00|2027-03-14 08:00",
+        ),
+        (
+            "'1 hour', '2027-11-07 06:30Z', '2027-11-07 05:30Z', 'America/New_York'",
+            "t_2027_11_07_00|2027-11-07 04:00|2027-11-07 06:00 t_2027_11_07_01|2027-11-07 06:00|2027-11-07 07:00",
+        ),
+    ] {
+        let planned = db.run(TABLE).text(&create(&format!("{arguments}, dry_run => true")));
+        db.expect(BOUNDS, "");
+        db.expect(&create(arguments), &planned);
+        assert_eq!(db.lines(BOUNDS).join(" ").replace(":00+00", ""), expected, "{arguments}");
+        db.expect(&create(arguments), "");
+    }
+}
+
+#[test]
+fn only_gaps_are_filled_and_a_period_in_the_default_partition_is_skipped() {
+    let (server, mut db) = with_table();
+    db.run(
+        "CREATE TABLE old PARTITION OF t FOR VALUES FROM (MINVALUE) TO (snowflake_min_id('2027-01-10Z'));
+         CREATE TABLE t_2027_01 PARTITION OF t FOR VALUES FROM (snowflake_min_id('2027-01-15Z')) TO (snowflake_min_id('2027-01-20Z'));
+         CREATE TABLE rest PARTITION OF t DEFAULT;
+         INSERT INTO t VALUES (snowflake_min_id('2027-02-14Z'));
+         CREATE TABLE unrelated (id bigint) PARTITION BY RANGE (id); CREATE TABLE u PARTITION OF unrelated DEFAULT",
+    );
+    let warnings = server.notices(&create("'1 month', '2027-04-01Z', '2026-12-01Z'"));
+    assert_eq!(warnings.len(), 1);
+    assert_contains(&warnings[0], "WARNING: the period 2027_02 of public.t is skipped");
+    assert_eq!(
+        db.text(BOUNDS).replace(" 00:00:00+00", "").lines().collect::<Vec<_>>(),
+        [
+            "old|-infinity|2027-01-10",
+            "t_2027_01_2|2027-01-10|2027-01-15",
+            "t_2027_01|2027-01-15|2027-01-20",
+            "t_2027_01_3|2027-01-20|2027-02-01",
+            "t_2027_03|2027-03-01|2027-04-01",
+            "rest||",
+        ]
+    );
+}
+
+#[test]
+fn any_name_works_and_a_partition_is_like_its_parent() {
+    let (server, mut db) = with_table();
+    db.run(r#"CREATE ROLE keeper LOGIN; CREATE SCHEMA "A; b" AUTHORIZATION keeper"#);
+    for ending in ["1", "2"] {
+        let table = format!(r#""A; b"."{}""'{ending}""#, "é".repeat(30));
+        db.run(&format!(
+            r#"CREATE TABLE {table} ("I d" bigint PRIMARY KEY DEFAULT snowflake_next_id()) PARTITION BY RANGE ("I d");
+               CREATE TABLE "A; b".rest{ending} PARTITION OF {table} DEFAULT; ALTER TABLE {table} OWNER TO keeper;
+               SELECT snowflake_create_partitions($${table}$$, '1 day', now() + '2 days')"#
+        ));
+        let partition =
+            db.text(&format!("INSERT INTO {table} DEFAULT VALUES RETURNING tableoid::regclass"));
+        assert_contains(&partition, "é_20");
+        let insert = format!("INSERT INTO {partition} DEFAULT VALUES");
+        server
+            .connect("keeper", "postgres")
+            .run(&insert)
+            .error(&format!("INSERT INTO {partition} TABLE {partition}"), "23505");
+    }
+}
+
+#[test]
+fn callers_take_turns_and_block_no_insert() {
+    let (server, mut db) = with_table();
+    let week = create("'1 day', current_date + 7, current_date");
+    let made = in_parallel(3, |_| server.db().lines(&week).len());
+    assert_eq!(made.iter().sum::<usize>(), 14);
+
+    let (mut writer, insert) = (server.db(), "INSERT INTO t (n) VALUES (1)");
+    writer.run("SET lock_timeout = '5s'; BEGIN").run(insert);
+    db.run("SET lock_timeout = '5s'; BEGIN").run(&create("'1 day', current_date + 9"));
+    writer.run("COMMIT").run(insert);
+    db.run("COMMIT")
+        .expect("SELECT max(ends_at) = current_date + 9 FROM snowflake_partitions", "t");
+}
+
+#[test]
+fn old_partitions_are_dropped_but_not_the_default_or_serial_keys() {
+    let (server, mut db) = with_table();
+    db.run(
+        "CREATE TABLE serial PARTITION OF t FOR VALUES FROM (MINVALUE) TO (snowflake_min_id('2025-01-01Z'));
+         CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t VALUES (7)",
+    );
+    db.run(&create("'1 month', '2025-04-01Z', '2025-01-01Z'"));
+    let drop = |arguments| format!("SELECT snowflake_drop_partitions('t', {arguments})");
+    db.expect(&drop("'2025-02-28 23:59:59.999Z', dry_run => true"), "DROP TABLE public.t_2025_01;");
+    assert_contains(&server.notices(&drop("'2025-03-01Z'")).concat(), "public.serial is skipped");
+    db.expect("SELECT partition FROM snowflake_partitions", "serial\nt_2025_03\nrest");
+    db.expect(&drop("'2025-03-01Z'"), "");
+
+    db.run("CREATE TABLE child (t bigint REFERENCES t); INSERT INTO child VALUES (NULL); DELETE FROM t");
+    db.run("INSERT INTO t VALUES (snowflake_min_id('2025-03-05Z')); UPDATE child SET t = (SELECT id FROM t)");
+    db.error(&drop("now()"), "23503");
+    db.run("DELETE FROM child")
+        .run(&drop("now()"))
+        .expect("SELECT partition FROM snowflake_partitions", "rest");
+}
+
+#[test]
+fn a_bad_interval_zone_or_table_is_refused_and_nothing_changes() {
+    let (server, mut db) = with_table();
+    for (arguments, cause) in [
+        ("'0', now()", "calendar period"),
+        ("'-1 month', now()", "calendar period"),
+        ("'1 month 1 day', now()", "calendar period"),
+        ("'90 minutes', now()", "calendar period"),
+        ("'5 hours', now()", "calendar period"),
+        ("NULL, now()", "null"),
+        ("'1 day', 'infinity'", "finite"),
+        ("'1 day', '2020-01-01'", "not after"),
+        ("'1 hour', now() + '2 years'", "10,000"),
+        ("'1 day', now(), now(), 'UTC+8'", "west of Greenwich"),
+        ("'1 day', now(), now(), 'Mars/Olympus'", "pg_timezone_names"),
+    ] {
+        assert_contains(&db.refuses(&create(arguments), "22023"), cause);
+    }
+    db.run("CREATE TABLE plain (id bigint); CREATE TABLE narrow (id int) PARTITION BY RANGE (id); CREATE ROLE clerk LOGIN");
+    for table in ["plain", "narrow"] {
+        db.refuses(
+            &format!("SELECT snowflake_create_partitions('{table}', '1 day', now())"),
+            "42809",
+        );
+        db.refuses(&format!("SELECT snowflake_drop_partitions('{table}', now())"), "42809");
+    }
+    server.connect("clerk", "postgres").refuses(&create("'1 day', now()"), "42501");
+    server.connect("clerk", "postgres").expect(BOUNDS, "");
+}
