@@ -25,12 +25,13 @@ EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 SUITE := $(CARGO) test --locked $(FEATURES)
 THREADS := --test-threads=4
 QUICK := $(THREADS) --skip slow::
-# The packages are for the distribution's server.
-OTHER_VERSION := --test suite -- $(QUICK) --skip release::packages::
+# The packages are for the distribution's server, and the rest do not depend on the version.
+OTHER_VERSION := --test suite -- $(QUICK) \
+	$(addprefix --skip ,release::packages:: release::frameworks:: pure:: ::redis ::zookeeper)
 # What also runs on the newest PostgreSQL in `make test`.
 ON_NEWEST := sql:: faults::crashes:: release::upgrade::
 
-.PHONY: all upgrade-script install uninstall package demo psql test test-slow test-versions soak bench lint clean
+.PHONY: all upgrade-script install installcheck uninstall package demo psql test test-slow test-versions soak bench lint clean
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY) $(SCRIPT) $(CONTROL)
@@ -65,6 +66,11 @@ install: all
 	install -m 755 $(LIBRARY) '$(LIB_DIR)'
 	install -m 644 $(CONTROL) $(SCRIPT) $(wildcard sql/snowflake_id--*--*.sql) '$(EXTENSION_DIR)'
 
+# Against a running server, as PGHOST, PGPORT and PGUSER name it. It changes no setting.
+installcheck: | $(OUT)
+	"$$(dirname "$$('$(PG_CONFIG)' --pgxs)")/../test/regress/pg_regress" --bindir="$$('$(PG_CONFIG)' --bindir)" \
+		--inputdir=tests/installcheck --outputdir=$(OUT)/installcheck --dbname=contrib_regression snowflake_id
+
 uninstall:
 	rm -f '$(LIB_DIR)/snowflake_id.so' '$(EXTENSION_DIR)/snowflake_id.control' \
 		'$(EXTENSION_DIR)'/snowflake_id--*.sql
@@ -97,7 +103,7 @@ run-test-versions: all
 
 run-soak: all
 	SOAK_IDS=100000000 SOAK_FAULTS=200 \
-		scripts/with-install env $(SUITE) --release --test suite -- --nocapture --test-threads=1 soak::
+		scripts/with-install env $(SUITE) --profile bench --test suite -- --nocapture soak::
 
 run-bench: all
 	scripts/with-install --on 18 env $(CARGO) bench --locked $(FEATURES) --bench bench -- $(BENCH)

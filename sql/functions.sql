@@ -1,5 +1,17 @@
 \echo Use "CREATE EXTENSION snowflake_id" to load this file. \quit
 
+-- Rails's schema.rb creates this schema before the extension. Whoever made it could put
+-- anything in it later, so it is replaced, never adopted.
+DO $$
+BEGIN
+    IF pg_catalog.to_regnamespace('snowflake_internal') IS NOT NULL THEN
+        DROP SCHEMA snowflake_internal RESTRICT;
+    END IF;
+EXCEPTION WHEN dependent_objects_still_exist THEN
+    RAISE duplicate_schema USING MESSAGE = 'schema "snowflake_internal" already exists, and is not empty',
+        HINT = 'The extension needs that name. Rename the schema, or drop it.';
+END $$;
+
 CREATE SCHEMA snowflake_internal;
 COMMENT ON SCHEMA snowflake_internal IS 'internals of the snowflake_id extension';
 

@@ -1,5 +1,7 @@
 //! Our types as arguments of entry points.
 
+use std::borrow::Cow;
+use std::ffi::CStr;
 use std::marker::PhantomData;
 
 use pgrx::callconv::{Arg, ArgAbi};
@@ -58,6 +60,21 @@ impl<'a> Bytes<'a> {
     }
 }
 
+/// Text of the database, whatever its encoding. Bytes that are no character become U+FFFD.
+#[inline]
+pub fn in_utf8(text: &[u8]) -> Cow<'_, str> {
+    let (utf8, unknown) = (pg_sys::pg_enc::PG_UTF8 as i32, pg_sys::pg_enc::PG_SQL_ASCII as i32);
+    // SAFETY: the result is a C string: the input itself, or a converted copy.
+    unsafe {
+        if text.is_ascii() || [utf8, unknown].contains(&pg_sys::GetDatabaseEncoding()) {
+            return String::from_utf8_lossy(text);
+        }
+        let terminated = [text, &[0]].concat();
+        let converted = pg_sys::pg_server_to_any(terminated.as_ptr().cast(), text.len() as _, utf8);
+        CStr::from_ptr(converted).to_string_lossy().into_owned().into()
+    }
+}
+
 // SAFETY: it is declared as text or bytea, which are varlenas.
 unsafe impl<'a> ArgAbi<'a> for Bytes<'a> {
     #[inline]
@@ -83,7 +100,7 @@ impl<const N: usize> Optional<'_, N> {
         let Some(text) = self.bytes else { return self.site.cached(&[], database_layout) };
         let text = text.at_most(layout::MAX_TEXT_BYTES);
         let text = text.ok_or_else(|| Error::BadLayout(BadLayout::too_long()))?;
-        self.site.cached(text, || String::from_utf8_lossy(text).parse().map_err(Error::BadLayout))
+        self.site.cached(text, || in_utf8(text).parse().map_err(Error::BadLayout))
     }
 }
 

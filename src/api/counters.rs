@@ -1,12 +1,11 @@
 //! Segment counters.
 
-use std::ffi::CStr;
 use std::rc::Rc;
 
 use pgrx::iter::TableIterator;
-use pgrx::{Range, name, pg_extern, pg_sys};
+use pgrx::{Range, name, pg_extern};
 
-use super::arguments::Bytes;
+use super::arguments::{Bytes, in_utf8};
 use super::results::Result;
 use super::site::Site;
 use crate::coordinator::failure::Kind;
@@ -86,16 +85,11 @@ fn handle(name: Bytes, site: Site) -> error::Result<Rc<Handle>> {
     let Some(name @ [_, ..]) = name.at_most(Name::new().capacity()) else {
         return Err(Error::BadCounterName);
     };
-    site.cached(name, || Handle::new(in_utf8(name).ok_or(Error::BadCounterName)?).map(Rc::new))
-}
-
-/// So that databases with different encodings mean the same counter by a name.
-fn in_utf8(name: &[u8]) -> Option<Name> {
-    let terminated = [name, &[0]].concat();
-    // SAFETY: the result is a C string: the input itself, or a converted copy.
-    let converted = unsafe {
-        let utf8 = pg_sys::pg_enc::PG_UTF8 as _;
-        CStr::from_ptr(pg_sys::pg_server_to_any(terminated.as_ptr().cast(), name.len() as _, utf8))
-    };
-    Name::from(converted.to_str().ok()?).ok()
+    site.cached(name, || {
+        // In UTF-8, so that databases with different encodings mean the same counter by a name.
+        let text = in_utf8(name);
+        let is_intact = !text.contains(char::REPLACEMENT_CHARACTER) || str::from_utf8(name).is_ok();
+        Handle::new(Name::from(&text).ok().filter(|_| is_intact).ok_or(Error::BadCounterName)?)
+            .map(Rc::new)
+    })
 }

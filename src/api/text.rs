@@ -2,7 +2,7 @@
 
 use pgrx::{Uuid, pg_extern};
 
-use super::arguments::{Bytes, Optional};
+use super::arguments::{Bytes, Optional, in_utf8};
 use super::results::{Ascii, Result};
 use super::site::Site;
 use crate::id::encoding::{self, Format, MAX_TEXT_BYTES};
@@ -32,7 +32,7 @@ fn snowflake_encode(id: Id, format: Bytes<'_>, site: Site<'_>) -> Result<Ascii> 
 fn snowflake_decode(encoded: Bytes<'_>, format: Bytes<'_>, site: Site<'_>) -> Result<Id> {
     let format = format_named(format, site)?;
     let decoded = match encoded.at_most(MAX_TEXT_BYTES) {
-        Some(text) => format.decode(&String::from_utf8_lossy(text)),
+        Some(text) => format.decode(&in_utf8(text)),
         None => Err(format.wrong_length()),
     };
     Ok(decoded.map_err(|why| Error::Undecodable(format, why))?)

@@ -82,16 +82,14 @@ impl Format {
     }
 
     pub fn decode(self, text: &str) -> Result<Id, Undecodable> {
-        if !text.trim().is_ascii() {
-            return Err(Undecodable::Character);
-        }
-        let symbols = text.trim().bytes().filter(|&c| c != b'-' || self != Self::Base32);
-        if symbols.clone().count() != self.length() {
-            return Err(self.wrong_length());
-        }
         let mut block = [b'0'; BLOCK_LENGTH];
         let digits = &mut block[BLOCK_LENGTH - self.length()..];
-        digits.iter_mut().zip(symbols).for_each(|(digit, symbol)| *digit = symbol);
+        let text = text.trim();
+        if text.len() == digits.len() && text.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            digits.copy_from_slice(text.as_bytes());
+        } else {
+            digits.copy_from_slice(self.without_separators(text)?.as_bytes());
+        }
         let value = match self {
             Self::Base32 => {
                 let mut bytes = [0; size_of::<u128>()];
@@ -101,6 +99,20 @@ impl Format {
             Self::Base62 => base62::decode(digits).ok(),
         };
         Id::from_bits(value.ok_or(Undecodable::Character)?).ok_or(Undecodable::Overflow)
+    }
+
+    /// Base32 is made to be read aloud and printed in groups. Word processors turn its
+    /// hyphens into dashes, and may add soft ones.
+    #[cold]
+    fn without_separators(self, text: &str) -> Result<String, Undecodable> {
+        let is_dash = |c| matches!(c, '-' | '\u{ad}' | '\u{2010}'..='\u{2015}' | '\u{2212}');
+        let symbols =
+            text.replace(|c: char| self == Self::Base32 && (c.is_whitespace() || is_dash(c)), "");
+        match symbols.len() {
+            _ if !symbols.is_ascii() => Err(Undecodable::Character),
+            length if length != self.length() => Err(self.wrong_length()),
+            _ => Ok(symbols),
+        }
     }
 
     fn length(self) -> usize {

@@ -63,7 +63,7 @@ pub enum Error {
     Undecodable(Format, Undecodable),
     ForeignUuid,
     BadKey,
-    BadKeyInFile,
+    BadKeyInFile(String),
     KeyFile(String),
     NotOwner,
     Locked,
@@ -261,8 +261,11 @@ impl Error {
                 .hint("Pass what snowflake_to_uuid() returned, with the same layout."),
             Self::BadKey => report(BAD_ARGUMENT, "invalid key length")
                 .hint("Pass a key of 16 or 32 bytes; decode(text, 'hex') makes one from hex."),
-            Self::BadKeyInFile => report(BAD_ARGUMENT, "invalid key in snowflake_id.key_file")
-                .hint("The file must hold 32 or 64 hex digits, in at most 1024 bytes."),
+            Self::BadKeyInFile(reason) => {
+                report(BAD_ARGUMENT, "invalid key in snowflake_id.key_file")
+                    .detail(reason)
+                    .hint("The file must hold 32 or 64 hex digits, in at most 1024 bytes.")
+            }
             Self::KeyFile(reason) => report(NOT_READY, "could not read snowflake_id.key_file")
                 .detail(reason)
                 .hint("Point it at a file that the server can read, and reload the configuration."),

@@ -10,7 +10,7 @@ use super::error::{Error, Result};
 use super::feed::writer;
 use super::mark::{self, OpenMark};
 use super::wait::{self, Event};
-use super::{clock, latch, shmem, transaction};
+use super::{clock, discard, latch, shmem, transaction};
 use crate::id::Id;
 use crate::id::feed::Reach;
 use crate::id::generator::{Permit, random_start};
@@ -48,6 +48,10 @@ pub fn last_id() -> Result<Id> {
     SESSION.last_id.get().ok_or(Error::NoLastValue)
 }
 
+pub(super) fn forget_last_id() {
+    SESSION.last_id.set(None);
+}
+
 /// Drops the permit when DDL touches the sequence that backs it.
 pub(super) fn watch_relations() {
     unsafe extern "C-unwind" fn on_invalidation(_: pg_sys::Datum, relation: pg_sys::Oid) {
@@ -75,6 +79,7 @@ fn draw_first_or_renew() -> Result<Id> {
 
 #[cold]
 fn draw_with_new_permit() -> Result<Id> {
+    discard::watch();
     loop {
         pgrx::check_for_interrupts!();
         let Some((mut permit, now)) = new_permit()? else { continue };

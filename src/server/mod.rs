@@ -5,6 +5,7 @@ pub mod admin;
 pub mod bgworker;
 mod clock;
 pub mod convert;
+mod discard;
 pub mod error;
 pub mod feed;
 pub mod generate;

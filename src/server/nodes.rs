@@ -26,6 +26,7 @@ tagged!(
     BoolExpr: T_BoolExpr,
     Const: T_Const,
     CreateTrigStmt: T_CreateTrigStmt,
+    DiscardStmt: T_DiscardStmt,
     FromExpr: T_FromExpr,
     FuncExpr: T_FuncExpr,
     JoinExpr: T_JoinExpr,

@@ -41,7 +41,7 @@ pub fn run() {
     lease(&members[0]);
     warm_counter(&members[0]);
     paced_counter(&members);
-    strict_counter(&members);
+    strict_counter(&members, &stores[0]);
 }
 
 fn lease(leased: &Server) {
@@ -79,7 +79,7 @@ fn paced_counter(members: &[Server; 3]) {
     target("Highest p99.9, µs", worst, ..=1000.0);
 }
 
-fn strict_counter(members: &[Server; 3]) {
+fn strict_counter(members: &[Server; 3], store: &StoreServer) {
     const CALLS: usize = 1000;
     let mut dbs = members.each_ref().map(Server::db);
     for db in &mut dbs {
@@ -90,13 +90,22 @@ fn strict_counter(members: &[Server; 3]) {
         "DO $$ BEGIN
          FOR i IN 1..{CALLS} LOOP UPDATE one_row SET n = n + 1; COMMIT; END LOOP; END $$"
     );
+    // What the round trip costs without this extension.
+    let mut client = Db(postgres::Client::connect(&store.url(), postgres::NoTls).unwrap());
+    let add = "UPDATE snowflake_coordinator.entries SET number = number + 1
+               WHERE (namespace, kind, name) = ('snowflake_id', 'counter', 'strict') RETURNING number";
     let draw = |db: &mut Db| seconds(db, &repeat("snowflake_counter_nextval('strict')", CALLS));
-    let names =
-        [&["A local UPDATE and COMMIT"], &NAMES[..], &["PostgreSQL, 8 connections"]].concat();
+    let names = [
+        &["A local UPDATE and COMMIT"],
+        &NAMES[..],
+        &["PostgreSQL, 8 connections", "A plain client's UPDATE of the store"],
+    ]
+    .concat();
     let table = Table::measure("A counter with a step of 1", ["Numbers/s"], &names, 9, |n| {
         let time = match n {
             0 => seconds(&mut dbs[0], &updates),
             1..=3 => draw(&mut dbs[n - 1]),
+            5 => (0..CALLS).map(|_| seconds(&mut client, add)).sum(),
             _ => {
                 let start = Instant::now();
                 in_parallel(8, |_| draw(&mut members[0].db()));

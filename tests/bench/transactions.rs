@@ -30,7 +30,7 @@ fn compare(modes: &[(&str, &[&str])]) {
     let script = server.file("insert.sql", INSERT);
     for (mode, options) in modes {
         let (title, columns) = (format!("pgbench, {mode}"), ["Rows/s", "p99, ms", "p99.9, ms"]);
-        let table = Table::measure(&title, columns, &KEYS.map(|key| key.0), 21, |n| {
+        let table = Table::measure(&title, columns, &KEYS.map(|key| key.0)[..2], 21, |n| {
             new_table(server.db().settle(), "orders", KEYS[n].1);
             let times = latencies(&server, &script, options);
             let rate = times.len() as f64 / f64::from(SECONDS);
@@ -59,13 +59,13 @@ pub fn latencies(server: &Server, script: &str, options: &[&str]) -> Vec<f64> {
 pub fn trickle() {
     let server = start(Server::worker(1));
     let mut db = server.db();
-    let inserts = [0, 1, 2, 3].map(|n| {
+    let inserts = [0, 1].map(|n| {
         new_table(&mut db, &format!("orders_{n}"), KEYS[n].1);
         let insert = INSERT.replace("orders", &format!("orders_{n}"));
         db.run(&insert);
         insert
     });
-    Table::measure("One insert every 2 s", ["ms"], &KEYS.map(|key| key.0), 15, |n| {
+    Table::measure("One insert every 2 s", ["ms"], &KEYS.map(|key| key.0)[..2], 15, |n| {
         pause(2000);
         [seconds(&mut db, &inserts[n]) * 1000.0]
     });

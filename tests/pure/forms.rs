@@ -38,7 +38,7 @@ proptest! {
         if let Ok(id) = format.decode(&text) {
             let mut clean = text.trim().to_owned();
             if format == Format::Base32 {
-                clean = clean.to_uppercase().replace('-', "").replace('O', "0").replace(['I', 'L'], "1");
+                clean = clean.to_uppercase().replace(['-', ' '], "").replace('O', "0").replace(['I', 'L'], "1");
             }
             prop_assert_eq!(&format.encode(id)[..], clean.as_bytes());
         }

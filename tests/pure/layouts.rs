@@ -52,6 +52,8 @@ fn presets_have_their_published_epochs_and_fields() {
         ("discord", "2015-01-01T00:00:00.000Z unit=1ms time=41 datacenter=5 machine=5 sequence=12"),
         ("instagram", "2011-08-24T21:07:01.721Z unit=1ms time=40 machine=13 sequence=10"),
         ("sonyflake", "2014-09-01T00:00:00.000Z unit=10ms time=39 sequence=8 machine=16"),
+        ("sonyflake-v2", "2025-01-01T00:00:00.000Z unit=10ms time=39 sequence=8 machine=16"),
+        ("mycat2", "2016-12-31T16:00:00.000Z unit=1ms time=41 machine=10 sequence=12"),
         ("mastodon", "1970-01-01T00:00:00.000Z unit=1ms time=47 sequence=16"),
         ("pgedge", "2023-01-01T00:00:00.000Z unit=1ms time=41 machine=10 sequence=12"),
         ("pg_snowid", "2024-01-01T00:00:00.000Z unit=1ms time=41 machine=10 sequence=12"),
@@ -77,10 +79,23 @@ fn text_as_people_type_it_means_the_same() {
         "epoch=2026-01-01 00:00:00 UTC",
         "epoch=2026-01-01 08:00:00+08",
         "epoch=2025-12-31T19:00:00 -05:00 unit=1 MS",
+        "MyBatis Plus; epoch = 1_767_225_600_000L;",
+        "'twitter' epoch=\"2026-01-01 00:00:00 GMT\"",
+        "epoch=\u{201c}2026-01-01\u{201d}",
+        "epoch=2026-01-01 UTC+0",
+        "epoch=2026-01-01Z",
+        "epoch=2026-01-01 timestamp=42L datacenter=5 Worker=5 sequence=12",
+        "js53 timestamp=41 datacenter=5 node='5' sequence=12",
         "js53 time=41 datacenter=5 machine=5 sequence=12",
     ] {
         assert_eq!(layout(text), clean, "{text}");
     }
+    assert_eq!(layout("epoch=2019-12-25 +08:00 time=41 machine=10 sequence=12"), layout("cosid"));
+    assert_eq!(layout("Sonyflake V2"), layout("sonyflake-v2"));
+    let published = layout("epoch=1420070400000 time=42 datacenter=5 machine=5 sequence=12");
+    assert_eq!(published, layout("discord"));
+    let parts = published.split(Id::new(828248808311357441).unwrap()).unwrap();
+    assert_eq!(parts.created_at.to_string(), "2021-04-04T12:45:04.020Z");
     assert_eq!(layout("twitter unit=1s"), layout("unit=1000ms"));
     assert_eq!(layout("epoch=978307200000"), layout("epoch=2001-01-01"));
     assert_eq!(layout("time=47 machine=0 sequence=16 epoch=0"), layout("mastodon"));
@@ -118,7 +133,14 @@ fn bad_text_is_refused_with_its_cause() {
         ("time=41 sequence=x", "\"x\""),
         ("machine=10", "time and sequence"),
         ("sequence=12 time=41", "time field must come first"),
-        ("time=42 machine=10 sequence=12", "64 bits"),
+        ("time=43 machine=10 sequence=12", "65 bits"),
+        (
+            "time=41 worker=5 node=5 sequence=12",
+            "\"machine\" is given twice, as \"worker\" and as \"node\"",
+        ),
+        ("epoch=2026-01-01 00:00 UTC+8", "as +08:00"),
+        ("epoch=2026-01-01 GMT -0330", "as -03:30"),
+        ("epoch=1_767_225_600L", "Unix seconds"),
         ("time=31 sequence=32", "31 bits"),
         ("time=62 sequence=1", "294276"),
         (&format!("twitter{}", " ".repeat(250)), "256 bytes"),

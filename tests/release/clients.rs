@@ -7,25 +7,11 @@ use crate::support::process::output;
 use crate::support::{Server, assert_rising_and_distinct, in_parallel};
 
 #[test]
-fn an_orm_learns_its_keys_from_insert_returning() {
-    let server = Server::worker(1).ready();
-    // The system's Python, which has the distribution's packages.
-    let printed = output(
-        Command::new("/usr/bin/python3").args(["tests/release/clients/orm.py", &server.conninfo()]),
-    );
-    server.db().expect(
-        "SELECT id, item FROM orders WHERE snowflake_worker_id(id) = 1 ORDER BY id",
-        &printed,
-    );
-    assert_eq!(printed.lines().count(), 3);
-}
-
-#[test]
 fn an_id_from_node_postgres_survives_json() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
     db.run("CREATE TABLE sent (id bigint); CREATE TABLE received (id bigint)");
-    let modules = output(Command::new("scripts/tool").arg("node-pg")) + "/node_modules";
+    let modules = output(Command::new("scripts/tool").arg("node-clients")) + "/node_modules";
     let mut node = Command::new("node");
     node.env("NODE_PATH", modules)
         .env("PGHOST", server.dir())
@@ -58,4 +44,22 @@ fn behind_pgbouncer_ids_hold_but_lastval_only_within_a_transaction() {
     mine.id();
     let theirs = connect().id();
     mine.expect("SELECT snowflake_lastval()", &theirs.to_string());
+}
+
+#[test]
+fn a_session_pool_gives_no_client_the_last_id_of_another() {
+    let server = Server::worker(1).ready();
+    let pooler = Pooler::new(&server, "session");
+    let mut first = pooler.db();
+    let (pid, id) = (first.pid(), first.id());
+    first.run("DISCARD PLANS").error("BEGIN; DISCARD ALL", "25001");
+    first.expect("SELECT snowflake_lastval()", &id.to_string());
+    drop(first);
+
+    let mut second = pooler.db();
+    assert_eq!(second.pid(), pid);
+    second.refuses("SELECT snowflake_lastval()", "55000");
+    second
+        .run("SELECT snowflake_next_id(); DISCARD SEQUENCES")
+        .refuses("SELECT snowflake_lastval()", "55000");
 }

@@ -51,6 +51,9 @@ fn the_packages_install_work_and_the_deb_goes_away() {
         files.find(|path| path.extension().unwrap() == ending).unwrap()
     };
     let name = output(Command::new("dpkg-deb").arg("--field").arg(package("deb")).arg("Package"));
+    let maintainer =
+        output(Command::new("dpkg-deb").arg("--field").arg(package("deb")).arg("Maintainer"));
+    assert!(maintainer.contains(" <") && maintainer.contains('@') && maintainer.ends_with('>'));
     let bin = copy_of_server(root.path());
     let assert_works = || {
         let server = Server::from_programs(bin.clone()).with("snowflake_id.worker_id", "8").ready();
@@ -123,4 +126,16 @@ fn a_second_copy_beside_a_preloaded_one_is_refused() {
     let copy = server.file("copy.so", fs::read(format!("{libraries}/snowflake_id.so")).unwrap());
     let server = server.with("shared_preload_libraries", &copy).ready();
     assert_contains(&server.db().refuses_ids("55000"), "another build");
+}
+
+#[test]
+fn installcheck_passes_with_and_without_a_worker_id() {
+    for server in [Server::worker(1), Server::new().not_preloaded()] {
+        let server = server.started();
+        let mut make = Command::new("make");
+        make.env("PGHOST", server.dir())
+            .env("PGPORT", server.port.to_string())
+            .env("PGUSER", "postgres");
+        assert_contains(&output(make.arg("installcheck")), "All 1 tests passed");
+    }
 }

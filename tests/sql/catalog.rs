@@ -30,7 +30,11 @@ const SURFACE: &str = "
 fn everything_that_was_released_is_unchanged() {
     let server = Server::worker(1).ready();
     let surface = server.db().lines(SURFACE);
-    let released: Vec<&str> = include_str!("../fixtures/catalog-0.1.0.txt").lines().collect();
+    let releases = [
+        include_str!("../fixtures/catalog-0.1.0.txt"),
+        include_str!("../fixtures/catalog-0.2.0.txt"),
+    ];
+    let released: Vec<&str> = releases.into_iter().flat_map(str::lines).collect();
     // The function under a view may gain last columns, as the view may.
     let is_kept = |line: &str, now: &String| match line.split_once(") -> ") {
         Some((start, end)) if line.starts_with("function status(") => {
@@ -93,4 +97,21 @@ fn the_reference_names_every_function_column_and_setting() {
     for name in names {
         assert_contains(include_str!("../../docs/reference.md"), &format!("`{name}"));
     }
+}
+
+#[test]
+fn an_empty_internal_schema_is_replaced_and_any_other_refused() {
+    let server = Server::worker(1).started();
+    let mut db = server.db();
+    db.run(
+        "CREATE ROLE mallory; CREATE SCHEMA snowflake_internal AUTHORIZATION mallory;
+         GRANT CREATE ON SCHEMA snowflake_internal TO PUBLIC; CREATE TABLE snowflake_internal.kept ()",
+    );
+    assert_contains(&db.refuses("CREATE EXTENSION snowflake_id", "42P06"), "not empty");
+    db.run("DROP TABLE snowflake_internal.kept; CREATE EXTENSION snowflake_id").expect(
+        "SELECT nspowner::regrole, has_schema_privilege('mallory', oid, 'CREATE')
+         FROM pg_namespace WHERE nspname = 'snowflake_internal'",
+        "postgres|f",
+    );
+    db.error("CREATE SCHEMA other; ALTER EXTENSION snowflake_id SET SCHEMA other", "0A000");
 }

@@ -139,7 +139,7 @@ fn encodings_have_known_values_and_read_what_people_type() {
         ("'000000000000'", "13 characters"),
         ("repeat('-', 100) || '0000000000000'", "13 characters"),
         ("'000000000000U'", "alphabet"),
-        ("'000000 000000'", "alphabet"),
+        ("'000000 000000'", "13 characters"),
         ("'00000000000é0'", "alphabet"),
         ("'8000000000000'", "63 bits"),
         ("'ZZZZZZZZZZZZZ'", "63 bits"),
@@ -234,4 +234,30 @@ fn parallel_workers_decode() {
     let query = "SELECT count(*) FROM t WHERE (snowflake_parse(id)).worker_id = 5 AND snowflake_timestamp(id) > '2020-01-01'";
     assert_contains(&db.text(&format!("EXPLAIN ANALYZE {query}")), "Workers Launched: 2");
     db.expect(query, "100000");
+}
+
+#[test]
+fn base32_survives_being_read_aloud_or_pasted_in_any_encoding() {
+    let server = Server::worker(1).ready();
+    server.db().run("CREATE DATABASE windows ENCODING 'WIN1252' TEMPLATE template0");
+    for database in ["postgres", "windows"] {
+        let mut db = server.connect("postgres", database);
+        db.run("CREATE EXTENSION IF NOT EXISTS snowflake_id");
+        for text in [
+            "07BW YW07 04W00",
+            "o7bw\u{2013}yw07 \u{2014} 04w00",
+            "0 7 B W Y W 0 7\u{a0}0 4 W 0 0\n",
+        ] {
+            db.expect(&format!("SELECT snowflake_decode('{text}')"), "265605588183052288");
+        }
+        db.refuses("SELECT snowflake_decode('07BW YW07 04W0')", "22P02");
+        db.expect("SELECT snowflake_worker_id(4096, '\u{201c}twitter\u{201d}')", "1");
+    }
+}
+
+#[test]
+fn the_references_casts_work() {
+    let server = Server::worker(1).ready();
+    let casts = crate::support::manual::blocks("docs/reference.md", "Casts", "sql");
+    assert_eq!(server.db().script(&casts[0]), "39|39|265605588183052288");
 }

@@ -65,5 +65,46 @@ fn no_key_reaches_an_error_or_the_log() {
     ] {
         said += &db.refuses(&format!("SELECT snowflake_encrypt({arguments})"), "22023");
     }
+    db.run(&format!(
+        "CREATE FUNCTION by_plpgsql(id bigint) RETURNS void LANGUAGE plpgsql
+             AS $$ BEGIN PERFORM snowflake_encrypt(id, '\\x{SHORT_KEY}'); END $$;
+         CREATE FUNCTION by_text(id bigint) RETURNS void LANGUAGE plpgsql
+             AS $$ BEGIN EXECUTE format('SELECT snowflake_decrypt(%s, ''{SHORT_KEY}'')', id); END $$"
+    ));
+    for call in ["by_plpgsql(-1)", "by_text(-1)"] {
+        said += &format!("{:?}", db.error(&format!("SELECT {call}"), "22023"));
+    }
+    db.run("SELECT by_text(1)");
+    assert_contains(&server.log(), "32 hex digits");
+    // The context is back for the next error.
+    let caught =
+        "DO $$ BEGIN PERFORM by_plpgsql(-1); EXCEPTION WHEN OTHERS THEN PERFORM 1 / 0; END $$";
+    assert_contains(db.error(caught, "22012").where_().unwrap(), "SELECT 1 / 0");
     assert!(!(said + &server.log()).contains(&SHORT_KEY[..8]));
+}
+
+#[test]
+fn hex_without_its_prefix_stays_text_and_warns_once() {
+    let server = Server::worker(1).ready();
+    let call = format!("SELECT snowflake_encrypt(0, '{SHORT_KEY}')");
+    let warnings = server.notices(&format!("{call}; {call}"));
+    assert_eq!(warnings.len(), 1);
+    assert_contains(&warnings[0], "put \\x before them");
+    let as_bytes = data_encoding::HEXLOWER.encode(SHORT_KEY.as_bytes());
+    server.db().expect(&format!("{call} = snowflake_encrypt(0, '\\x{as_bytes}')"), "t");
+    assert_eq!(server.notices(&format!("SELECT snowflake_encrypt(0, '\\x{LONG_KEY}')")), [""; 0]);
+}
+
+#[test]
+fn a_secret_file_in_utf_16_is_called_that() {
+    let server = Server::worker(1).with("snowflake_id.key_file", "key");
+    let server = server.with("snowflake_id.coordinator", "redis://127.0.0.1:1");
+    let server = server.with("snowflake_id.coordinator_password_file", "key").ready();
+    for text in [format!("\u{feff}{SHORT_KEY}\r\n"), SHORT_KEY.into()] {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            server.file("data/key", text.encode_utf16().flat_map(order).collect::<Vec<_>>());
+            assert_contains(&server.db().refuses("SELECT snowflake_encrypt(0)", "22023"), "UTF-16");
+        }
+    }
+    server.db().wait_for("SELECT coordinator_problem ~ 'UTF-16' FROM snowflake_status");
 }

@@ -4,6 +4,7 @@
 //! tick and a sequence number side by side, which is what the generator counts
 //! in. For one worker, positions and IDs have the same order.
 
+mod epoch;
 mod presets;
 mod text;
 

@@ -4,16 +4,17 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::str::FromStr;
 
-use jiff::Timestamp;
-use jiff::civil::{Date, DateTime};
-use jiff::tz::Offset;
-
+use super::epoch::{plain_number, read_epoch};
 use super::{Field, Layout, presets};
 use crate::id::time::UnixMillis;
 
 pub const MAX_TEXT_BYTES: usize = 256;
 
 const MAX_UNIT_MILLIS: i64 = 3_600_000;
+
+/// What source code and configuration files put between pairs, and around values.
+const IGNORED: [char; 9] =
+    [',', ';', '"', '\'', '`', '\u{2018}', '\u{2019}', '\u{201c}', '\u{201d}'];
 
 /// The year 294277, where PostgreSQL's timestamps end.
 const END_OF_TIME: UnixMillis = UnixMillis(9_224_318_016_000_000);
@@ -33,6 +34,7 @@ macro_rules! refuse {
         return Err(BadLayout(format!($($reason)*)))
     };
 }
+pub(super) use refuse;
 
 impl FromStr for Layout {
     type Err = BadLayout;
@@ -46,7 +48,7 @@ impl FromStr for Layout {
         let epoch = given.epoch.or(base.epoch).unwrap_or_default();
         let unit_millis = given.unit_millis.or(base.unit_millis).unwrap_or(1);
         let fields = if given.fields.is_empty() { base.fields } else { given.fields };
-        arrange(epoch, unit_millis, &fields)
+        arrange(epoch, unit_millis, fields)
     }
 }
 
@@ -78,7 +80,7 @@ struct Pairs {
 
 /// Splits `text` into its preset's definition and its own pairs.
 fn read(text: &str) -> Result<(&'static str, Pairs), BadLayout> {
-    let text = text.to_lowercase().replace(',', " ").replace('=', " = ");
+    let text = text.to_lowercase().replace(IGNORED, " ").replace('=', " = ");
     let words: Vec<&str> = text.split_whitespace().collect();
     if words.is_empty() {
         refuse!("The text is empty.");
@@ -92,7 +94,8 @@ fn read(text: &str) -> Result<(&'static str, Pairs), BadLayout> {
 
     let preset = match groups.next().unwrap_or_default() {
         [] => presets::DEFAULT,
-        [name] => find_preset(name)?,
+        name if let Some(preset) = presets::find(&name.concat()) => preset,
+        [name] => return Err(unknown_preset(name)),
         [_, extra, ..] => refuse!("\"{extra}\" is not of the form key=value."),
     };
     let mut pairs = Pairs::default();
@@ -104,20 +107,28 @@ fn read(text: &str) -> Result<(&'static str, Pairs), BadLayout> {
         if let Some(name) = value.iter().find(|word| presets::find(word).is_some()) {
             refuse!("The preset \"{name}\" must come first.");
         }
-        if seen.contains(key) {
-            refuse!("\"{key}\" is given twice.");
+        let own_name = own_name(key);
+        if let Some((_, earlier)) = seen.iter().find(|(seen, _)| *seen == own_name) {
+            refuse!("\"{own_name}\" is given twice, as \"{earlier}\" and as \"{key}\".");
         }
-        seen.push(key);
-        pairs.set(key, &value.join(" "))?;
+        seen.push((own_name, key));
+        pairs.set(own_name, &value.join(" "))?;
     }
     Ok((preset, pairs))
 }
 
-fn find_preset(name: &str) -> Result<&'static str, BadLayout> {
-    presets::find(name).ok_or_else(|| {
-        let known: Vec<&str> = presets::PRESETS.iter().map(|(name, _)| *name).collect();
-        BadLayout(format!("\"{name}\" is not a preset. The presets are {}.", known.join(", ")))
-    })
+fn unknown_preset(name: &str) -> BadLayout {
+    let known: Vec<&str> = presets::PRESETS.iter().map(|(name, _)| *name).collect();
+    BadLayout(format!("\"{name}\" is not a preset. The presets are {}.", known.join(", ")))
+}
+
+/// Other generators have other names for the same fields.
+fn own_name(key: &str) -> &str {
+    match key {
+        "timestamp" => "time",
+        "worker" | "node" => "machine",
+        key => key,
+    }
 }
 
 impl Pairs {
@@ -125,10 +136,12 @@ impl Pairs {
         match key {
             "epoch" => self.epoch = Some(read_epoch(value)?),
             "unit" => self.unit_millis = Some(read_unit(value)?),
-            "time" | "datacenter" | "machine" | "sequence" => match value.parse::<u8>() {
-                Ok(bits) => self.fields.push((key.to_owned(), bits.into())),
-                Err(_) => refuse!("The width of {key} must be 0 to 63 bits, not \"{value}\"."),
-            },
+            "time" | "datacenter" | "machine" | "sequence" => {
+                match plain_number(value).parse::<u8>() {
+                    Ok(bits) => self.fields.push((key.to_owned(), bits.into())),
+                    Err(_) => refuse!("The width of {key} must be 0 to 63 bits, not \"{value}\"."),
+                }
+            }
             _ => refuse!(
                 "\"{key}\" is not a key. The keys are epoch, unit, time, datacenter, machine and \
                  sequence."
@@ -136,55 +149,6 @@ impl Pairs {
         }
         Ok(())
     }
-}
-
-fn read_epoch(value: &str) -> Result<UnixMillis, BadLayout> {
-    let epoch = if let Ok(millis) = value.parse::<i64>() {
-        // As milliseconds these fall in the 1970s or after 2590, which nobody means.
-        let begins_with_date =
-            || value[..8].parse::<Date>().is_ok_and(|date| (1970..2200).contains(&date.year()));
-        let lookalike = match value.len() {
-            4 if (1970..3000).contains(&millis) => Some("a year"),
-            8 if value.parse::<Date>().is_ok() => Some("a date"),
-            12 | 14 if begins_with_date() => Some("a date and time"),
-            9 | 10 if millis > 0 => Some("Unix seconds"),
-            _ => None,
-        };
-        if let Some(other) = lookalike {
-            refuse!("The epoch {value} could be {other} or Unix milliseconds; use YYYY-MM-DD.");
-        }
-        UnixMillis(millis)
-    } else {
-        let Some(time) = read_time(value) else {
-            refuse!(
-                "The epoch \"{value}\" is not Unix milliseconds, a date with the year first \
-                 (2026-01-31) or an RFC 3339 time."
-            );
-        };
-        if time.subsec_nanosecond() % 1_000_000 != 0 {
-            refuse!("The epoch \"{value}\" is not a whole millisecond.");
-        }
-        UnixMillis(time.as_millisecond())
-    };
-    if epoch.0 < 0 || epoch.to_timestamp().is_none() {
-        refuse!("The epoch \"{value}\" is not in the years 1970 to 9999.");
-    }
-    Ok(epoch)
-}
-
-/// A date with the year first, then perhaps a time, then perhaps a zone.
-fn read_time(value: &str) -> Option<Timestamp> {
-    let value = value.trim_end_matches("utc").trim_end();
-    let (date, time) = value.split_once(['t', ' ']).unwrap_or((value, "00:00"));
-    let date = date.replace(['/', '.'], "-");
-    if date.find('-') != Some(4) {
-        return None;
-    }
-    let date = Date::strptime("%Y-%m-%d", date).ok()?;
-    let text = format!("{date}T{}", time.replace(' ', ""));
-    let in_utc = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    // A named zone would be dropped without a word by the zoneless reading.
-    if text.contains('[') { None } else { text.parse().ok().or_else(in_utc) }
 }
 
 fn read_unit(value: &str) -> Result<i64, BadLayout> {
@@ -205,15 +169,22 @@ fn read_unit(value: &str) -> Result<i64, BadLayout> {
 fn arrange(
     epoch: UnixMillis,
     unit_millis: i64,
-    widths: &[(String, u32)],
+    mut widths: Vec<(String, u32)>,
 ) -> Result<Layout, BadLayout> {
-    let total: u32 = widths.iter().map(|(_, bits)| bits).sum();
+    let sum = |widths: &[(String, u32)]| widths.iter().map(|(_, bits)| bits).sum::<u32>();
+    let given = sum(&widths);
+    // A layout of 64 bits counts the sign as the time's top bit, which is never set in a bigint ID.
+    if let (64, Some((_, time @ 1..))) = (given, widths.iter_mut().find(|(name, _)| name == "time"))
+    {
+        *time -= 1;
+    }
+    let total = sum(&widths);
     if total > 63 {
-        refuse!("The fields take {total} bits; an ID has 63.");
+        refuse!("The fields take {given} bits; an ID has 63, or 64 with its sign.");
     }
     let field = |wanted: &str| {
         let mut shift = total;
-        for (name, bits) in widths {
+        for (name, bits) in &widths {
             shift -= bits;
             if name == wanted && *bits > 0 {
                 return Field { shift, bits: *bits };
