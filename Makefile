@@ -2,6 +2,9 @@
 PG_CONFIG ?= pg_config
 export PG_CONFIG
 PACKAGES ?= target/packages
+# Link-time optimization takes a minute for each build, so the tests go without.
+LTO ?= true
+export LTO
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
@@ -9,13 +12,14 @@ comma := ,
 FEATURES := --no-default-features --features pg$(MAJOR)$(if $(LEAN),,$(comma)coordinator)
 LIBPQ_DIR := $(shell '$(PG_CONFIG)' --libdir 2>/dev/null)
 CARGO := PGRX_PG_CONFIG_PATH='$(shell command -v '$(PG_CONFIG)')' PQ_LIB_DIR='$(LIBPQ_DIR)' \
+	CARGO_PROFILE_RELEASE_LTO=$(LTO) CARGO_PROFILE_RELEASE_STRIP=$(LTO) \
 	CPATH='$(CURDIR)/target/include' cargo
 # Finds libpq in the way that the server's own modules do.
 RPATH := $(if $(findstring rpath,$(shell '$(PG_CONFIG)' --ldflags 2>/dev/null)),\
 	-C 'link-arg=-Wl$(comma)-rpath$(comma)$(LIBPQ_DIR)')
 # Two installations of one major version can differ in their headers.
 INSTALLATION := $(firstword $(shell '$(PG_CONFIG)' --version --includedir-server --configure 2>/dev/null | cksum))
-OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)
+OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)$(if $(filter false,$(LTO)),-quick)
 LIBRARY := $(OUT)/snowflake_id.so
 SCRIPT := $(OUT)/snowflake_id--$(VERSION).sql
 CONTROL := $(OUT)/snowflake_id.control
@@ -27,9 +31,10 @@ THREADS := --test-threads=4
 QUICK := $(THREADS) --skip slow::
 # The packages are for the distribution's server, and the rest do not depend on the version.
 OTHER_VERSION := --test suite -- $(QUICK) \
-	$(addprefix --skip ,release::packages:: release::frameworks:: pure:: ::redis ::zookeeper)
+	$(addprefix --skip ,release::packages:: pure:: ::redis ::zookeeper)
 # What also runs on the newest PostgreSQL in `make test`.
-ON_NEWEST := sql:: faults::crashes:: release::upgrade::
+ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy feed late_loading partitions time_filters) \
+	release::upgrade::
 
 .PHONY: all upgrade-script install installcheck uninstall package demo psql test test-slow test-versions soak bench lint clean
 .DELETE_ON_ERROR:
@@ -42,7 +47,8 @@ $(LIBRARY): Cargo.toml Cargo.lock $(shell find src -name '*.rs') | $(OUT) target
 
 # In the order of src/lib.rs.
 NEW_SQL := sql/feed.sql sql/planner.sql \
-	$(addprefix sql/convert/,find.sql rebuild.sql try.sql breaks.sql check.sql run.sql) sql/partitions.sql
+	$(addprefix sql/convert/,find.sql rebuild.sql indexes.sql plan.sql try.sql breaks.sql check.sql run.sql) \
+	sql/partitions.sql
 
 $(SCRIPT): sql/functions.sql $(NEW_SQL) | $(OUT)
 	cat $^ >$@
@@ -85,7 +91,7 @@ demo psql:
 # These may install PostgreSQL first, so a second make reads its version.
 test test-slow test-versions soak bench lint:
 	@scripts/setup $@
-	@$(MAKE) --no-print-directory run-$@
+	@$(MAKE) --no-print-directory run-$@ $(if $(filter bench,$@),,LTO=false)
 
 .PHONY: run-test run-test-slow run-test-versions run-soak run-bench run-lint
 run-test: all
@@ -94,7 +100,7 @@ run-test: all
 	scripts/with-install --newest --on 18 env $(SUITE) $(OTHER_VERSION) $(or $(TESTS),$(ON_NEWEST))
 
 run-test-slow: all
-	scripts/with-install env $(SUITE) --test suite -- --test-threads=1 slow::
+	scripts/with-install env $(SUITE) --test suite -- --test-threads=2 slow::
 
 run-test-versions: all
 	for major in 14 15 16 17 18; do \

@@ -70,13 +70,22 @@ COMMENT ON FUNCTION snowflake_internal.partition_key(regclass) IS
     'the column that a table of the caller is partitioned by';
 
 CREATE FUNCTION snowflake_internal.holds_rows(partition regclass, key name, ids int8range) RETURNS boolean
-LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+LANGUAGE sql VOLATILE STRICT SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
     SELECT snowflake_internal.as_owner(partition, format('SELECT 1::bigint FROM %s WHERE %s LIMIT 1', partition,
         concat_ws(' AND ', quote_ident(key) || ' >= ' || lower(ids), quote_ident(key) || ' < ' || upper(ids))),
         true) IS NOT NULL
 $$;
 COMMENT ON FUNCTION snowflake_internal.holds_rows(regclass, name, int8range) IS
     'whether a partition holds a row in a range of IDs';
+
+CREATE FUNCTION snowflake_internal.linked_tables(tbl regclass) RETURNS regclass[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT DISTINCT other::regclass FROM pg_constraint, unnest(ARRAY[conrelid, confrelid]) other
+        WHERE contype = 'f' AND tbl IN (conrelid, confrelid) AND other <> tbl)
+$$;
+COMMENT ON FUNCTION snowflake_internal.linked_tables(regclass) IS
+    'the other ends of the foreign keys from and to a table';
 
 -- Periods are counted on the zone's calendar from a Monday that began a year, so they do
 -- not depend on when they are asked for. An hour that a change of the clocks skips is
@@ -170,7 +179,8 @@ DECLARE
     key name;
     parent record;
     fallback regclass;
-    is_fallback_locked boolean := dry_run;
+    linked regclass[] := snowflake_internal.linked_tables(tbl);
+    is_locked boolean := dry_run;
     gap record;
     planned name[] := '{}';
     partition text;
@@ -197,13 +207,12 @@ BEGIN
             (SELECT range_agg(ids) FROM snowflake_internal.partition_ranges(tbl)) existing (covered)
         ORDER BY 2
     LOOP
-        -- Attaching locks the default partition anyway. Rows could arrive until it is locked.
-        IF fallback IS NOT NULL AND NOT is_fallback_locked AND NOT snowflake_internal.holds_rows(fallback, key, gap.ids) THEN
-            PERFORM snowflake_internal.try_lock(fallback,
-                coalesce(extract(epoch FROM nullif(current_setting('lock_timeout'), '0')::interval) * 1000, -1)::integer);
-            is_fallback_locked := true;
+        -- Attaching locks all these anyway. Rows could arrive until they are locked.
+        IF NOT is_locked AND snowflake_internal.holds_rows(fallback, key, gap.ids) IS NOT TRUE THEN
+            PERFORM snowflake_internal.lock_all(array_remove(fallback || linked, NULL), readable => linked);
+            is_locked := true;
         END IF;
-        IF fallback IS NOT NULL AND snowflake_internal.holds_rows(fallback, key, gap.ids) THEN
+        IF snowflake_internal.holds_rows(fallback, key, gap.ids) THEN
             RAISE WARNING 'the period % of % is skipped: the default partition % holds rows of it', gap.suffix, tbl, fallback
                 USING HINT = 'Move those rows out, call this again, and put them back.';
             CONTINUE;
@@ -269,9 +278,11 @@ BEGIN
         FROM snowflake_internal.partition_ranges(tbl) JOIN pg_class ON oid = partition
         WHERE upper(ids) <= @extschema@.snowflake_min_id(before) ORDER BY ids
     LOOP
-        -- Dropping locks the table anyway. Rows could arrive until it is locked.
+        -- Dropping locks all these anyway. Rows could arrive until they are locked.
         IF NOT is_locked AND NOT (old.may_be_serial AND snowflake_internal.holds_rows(old.partition, key, serial_keys)) THEN
-            EXECUTE format('LOCK ONLY %s', tbl);
+            PERFORM snowflake_internal.lock_all(tbl || snowflake_internal.linked_tables(tbl) || ARRAY(
+                SELECT partition FROM snowflake_internal.partition_ranges(tbl)
+                WHERE ids IS NULL OR upper(ids) <= @extschema@.snowflake_min_id(before)));
             is_locked := true;
         END IF;
         IF old.may_be_serial AND snowflake_internal.holds_rows(old.partition, key, serial_keys) THEN

@@ -250,6 +250,29 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.key_holders(regclass, smallint) IS
     'every column that holds values of a key';
 
+-- A foreign key may lead from bigint to numeric, but not back. So a numeric column must
+-- change before those that it refers to. Tables that refer to each other have no distance.
+CREATE FUNCTION snowflake_internal.numeric_distances(tbl regclass, key smallint)
+RETURNS TABLE (rel regclass, distance integer)
+LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE holder AS (
+        SELECT *, coalesce(pg_partition_root(rel), rel) AS root
+        FROM snowflake_internal.key_holders(tbl, key) WHERE type = 'numeric'::regtype
+    ), link (child, parent) AS (
+        SELECT DISTINCT c.root, p.root FROM pg_constraint
+        JOIN holder c ON c.rel = conrelid AND c.num = ANY (conkey)
+        JOIN holder p ON p.rel = confrelid AND p.num = ANY (confkey)
+        WHERE c.root <> p.root
+    ), found (rel, distance) AS (
+        SELECT root, 0 FROM holder
+        UNION
+        SELECT child, distance + 1 FROM found JOIN link ON parent = rel WHERE distance <= (SELECT count(*) FROM link)
+    )
+    SELECT rel, CASE WHEN max(distance) <= (SELECT count(*) FROM link) THEN max(distance) END FROM found GROUP BY rel
+$$;
+COMMENT ON FUNCTION snowflake_internal.numeric_distances(regclass, smallint) IS
+    'how many foreign keys lead from each table to a numeric key, at most';
+
 CREATE FUNCTION snowflake_internal.old_sequences(tbl regclass, key smallint)
 RETURNS TABLE (seq regclass, is_identity boolean, widens boolean)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
@@ -399,7 +422,7 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.deparse(text, name, oid, pg_node_tree) IS
     'the result of a pg_get_ function under a search_path';
 
--- Converting a table: the statements, with those that rebuild what is in the way
+-- Converting a table: rebuilding what is in the way
 
 CREATE FUNCTION snowflake_internal.role_name(role oid) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -466,7 +489,7 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
             snowflake_internal.deparse(path, 'pg_get_indexdef', indexrelid), indisclustered
         FROM pg_index WHERE indrelid = view
     ), step (phase, ddl) AS (
-        SELECT 1, format(E'CREATE %s %s%s%s AS\n%s%s', kind, view,
+        SELECT 1, format(E'CREATE %s%s %s%s%s AS\n%s%s', CASE relpersistence WHEN 't' THEN 'TEMP ' END, kind, view,
             (SELECT format(' USING %I', amname) FROM pg_am WHERE oid = c.relam),
             (SELECT ' WITH (' || string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ') || ')'
              FROM (VALUES ('', c.reloptions),
@@ -570,6 +593,77 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.attachment_ddl(text, oid, name, regclass, text) IS
     'the statements that make a trigger, rule, policy or published table anew';
 
+-- Converting a table: what ALTER TABLE forgets of indexes and statistics
+
+CREATE FUNCTION snowflake_internal.rename_partition_index(root regclass, partition regclass, name name) RETURNS void
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    PERFORM snowflake_internal.run_ddl(
+        snowflake_internal.renaming_ddl(root, partition, name), pg_catalog.current_setting('search_path'));
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.rename_partition_index(regclass, regclass, name) IS
+    'gives a name to the part of a partitioned index that is on one partition';
+
+-- Another new index may have been given the name, and gets its own in its turn.
+CREATE FUNCTION snowflake_internal.renaming_ddl(root regclass, partition regclass, name name) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT ddl
+        FROM pg_partition_tree(root) JOIN pg_index ON indexrelid = relid AND indrelid = partition
+        JOIN pg_class own ON own.oid = relid AND own.relname <> name
+        LEFT JOIN pg_class other ON (other.relnamespace, other.relname) = (own.relnamespace, name),
+            unnest(ARRAY[
+                'ALTER INDEX ' || other.oid::regclass || ' RENAME TO renamed_' || other.oid,
+                format('ALTER INDEX %s RENAME TO %I', relid, name)]) ddl
+        WHERE ddl IS NOT NULL)
+$$;
+COMMENT ON FUNCTION snowflake_internal.renaming_ddl(regclass, regclass, name) IS
+    'the statements of rename_partition_index';
+
+-- ALTER TABLE makes indexes and statistics objects anew, and forgets some things. Of a
+-- partition's part of an index it forgets everything, even the name.
+CREATE FUNCTION snowflake_internal.index_ddl(tbl regclass, key smallint) RETURNS SETOF text
+LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+    WITH holder AS (
+        SELECT * FROM snowflake_internal.key_holders(tbl, key) WHERE narrow
+    ), remade AS (
+        SELECT i.*, c.*, indexrelid::regclass AS index, indrelid::regclass AS host, pg_partition_root(indexrelid) AS root
+        FROM pg_index i JOIN pg_class c ON c.oid = indexrelid
+        WHERE EXISTS (
+            SELECT FROM holder
+            WHERE rel = indrelid AND (num = ANY (indkey) OR concat(indexprs, indpred) ~ format(':varattno %s ', num)))
+    ), step (phase, ddl) AS (
+        SELECT 1, format('SELECT snowflake_internal.rename_partition_index(%L, %L, %L)', root, host, relname)
+        FROM remade WHERE relispartition
+        UNION ALL
+        SELECT 2, unnest(ARRAY[
+            CASE WHEN indisreplident THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', host, relname) END,
+            CASE WHEN indisclustered THEN format('ALTER TABLE %s CLUSTER ON %I', host, relname) END,
+            (SELECT format('ALTER INDEX %s SET (', index) || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
+             FROM pg_options_to_table(reloptions) WHERE relkind = 'i'),
+            (SELECT format('ALTER INDEX %s SET TABLESPACE %I', index, spcname) FROM pg_tablespace t WHERE t.oid = reltablespace),
+            (SELECT snowflake_internal.comment_ddl(format('INDEX %s', index), 'pg_class', index, 0)),
+            (SELECT snowflake_internal.comment_ddl(format('CONSTRAINT %I ON %s', conname, host), 'pg_constraint', k.oid, 0)
+             FROM pg_constraint k WHERE conindid = index AND contype <> 'f')])
+        FROM remade WHERE relispartition
+        UNION ALL
+        SELECT 2, format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS ', index, attnum) || nullif(attstattarget, -1)
+        FROM remade JOIN pg_attribute ON attrelid = index
+        UNION ALL
+        SELECT DISTINCT 2, format('ALTER STATISTICS %s.%I ', stxnamespace::regnamespace, stxname)
+            || unnest(ARRAY['OWNER TO ' || stxowner::regrole, 'SET STATISTICS ' || nullif(stxstattarget, -1)])
+        FROM holder JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
+        JOIN pg_statistic_ext s ON (s.tableoid, s.oid) = (classid, objid)
+        WHERE pg_has_role(stxowner, 'USAGE')
+    )
+    SELECT ddl FROM step WHERE ddl IS NOT NULL ORDER BY phase, ddl COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_internal.index_ddl(regclass, smallint) IS
+    'the statements that restore what widening a column takes from its indexes and statistics';
+
+-- Converting a table: all its statements, in order
+
 -- Rails takes any default that contains "nextval" for a sequence.
 CREATE FUNCTION snowflake_internal.new_default(tbl regclass, key smallint) RETURNS regprocedure
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -606,12 +700,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM holder JOIN pg_attribute ON (attrelid, attnum) = (rel, num)
         WHERE is_key AND attidentity <> ''
         UNION ALL
-        -- One statement for each table, so that each is rewritten once. A foreign key
-        -- may lead from bigint to numeric, but not back.
-        SELECT 4, ((rel <> tbl) <> bool_or(type = 'numeric'::regtype))::integer, rel::text, 0,
+        -- One statement for each table, so that each is rewritten once.
+        SELECT 4, coalesce(-max(distance), (rel <> tbl)::integer), rel::text, 0,
             format('ALTER TABLE %s %s', rel,
                 string_agg(format('ALTER COLUMN %I TYPE bigint', col), ', ' ORDER BY num))
-        FROM holder WHERE narrow AND NOT inherited GROUP BY rel
+        FROM holder LEFT JOIN snowflake_internal.numeric_distances(tbl, key) USING (rel)
+        WHERE narrow AND NOT inherited GROUP BY rel
         UNION ALL
         SELECT 5, 0, label, 0, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT ', tbl, col)
             || snowflake_internal.new_default(tbl, key)
@@ -620,6 +714,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         -- Frameworks set the sequence to the highest key when they load data.
         SELECT 6, 0, seq::text, 0, format('ALTER SEQUENCE %s AS bigint MAXVALUE 9223372036854775807', seq)
         FROM snowflake_internal.old_sequences(tbl, key) WHERE widens
+        UNION ALL
+        SELECT 7, 0, '', place, ddl
+        FROM snowflake_internal.index_ddl(tbl, key) WITH ORDINALITY restored (ddl, place)
         UNION ALL
         SELECT 7, depth, view::text, place, ddl
         FROM views, snowflake_internal.view_ddl(view, kind, path) WITH ORDINALITY made (ddl, place)
@@ -668,7 +765,7 @@ COMMENT ON TYPE snowflake_internal.finding IS
 
 -- Each condition is false, or fails, for a row that an INSERT would refuse.
 CREATE FUNCTION snowflake_internal.conditions(rel regclass, path text)
-RETURNS TABLE (what text, condition text, nums smallint[])
+RETURNS TABLE (what text, condition text, nums smallint[], may_look_up boolean)
 LANGUAGE sql STABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
     WITH found (what, template, tree, filter) AS (
         SELECT format('check constraint %I', conname), '%s', conbin, NULL::pg_node_tree
@@ -693,11 +790,14 @@ LANGUAGE sql STABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
             coalesce(snowflake_internal.deparse(path, 'pg_get_expr', rel, filter), 'true'),
             format(coalesce(template, 'pg_catalog.num_nulls(%s) IS NOT NULL'),
                 coalesce(snowflake_internal.deparse(path, 'pg_get_expr', rel, tree), '0'))),
-        ARRAY(SELECT DISTINCT num[1]::smallint FROM regexp_matches(concat(tree, filter), ':varattno (-?\d+)', 'g') num)
+        ARRAY(SELECT DISTINCT num[1]::smallint FROM regexp_matches(concat(tree, filter), ':varattno (-?\d+)', 'g') num),
+        EXISTS (
+            SELECT FROM regexp_matches(tree::text, ':funcid (\d+)', 'g') called JOIN pg_proc ON oid = called[1]::oid
+            WHERE provolatile <> 'i' AND pronamespace <> 'pg_catalog'::regnamespace)
     FROM found WHERE concat(tree, filter) <> ''
     UNION ALL
     SELECT format('domain %s', atttypid::regtype),
-        format('pg_catalog.num_nulls(%I::%s) IS NOT NULL', attname, atttypid::regtype), ARRAY[attnum]
+        format('pg_catalog.num_nulls(%I::%s) IS NOT NULL', attname, atttypid::regtype), ARRAY[attnum], false
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     WHERE attrelid = rel AND typtype = 'd' AND attinhcount = 0
 $$;
@@ -803,7 +903,7 @@ BEGIN
         FROM holder, snowflake_internal.receivers(rel, col, samples, path) r
         WHERE NOT relispartition
     ), tried AS MATERIALIZED (
-        SELECT receiver, label, is_child, what, condition, t.*, nums = ARRAY[num] AS is_alone,
+        SELECT receiver, label, is_child, what, condition, may_look_up, t.*, nums = ARRAY[num] AS is_alone,
             (snowflake_internal.try_condition(receiver, num, '{1,1}', condition, path)).passed > 0 AS passes_now
         FROM target CROSS JOIN snowflake_internal.conditions(receiver, path),
             LATERAL (SELECT * FROM snowflake_internal.try_condition(receiver, num, samples, condition, path)) t
@@ -815,7 +915,8 @@ BEGIN
             -- These show when the condition is parsed for bigint.
             WHEN code !~ '^(22|23|P0)' THEN NULL
             WHEN NOT is_alone AND passes_now IS NOT TRUE THEN NULL
-            WHEN is_child THEN 'breaks'
+            -- The samples are in no table yet, as a real ID would be.
+            WHEN is_child OR may_look_up AND code IS DISTINCT FROM '22003' THEN 'breaks'
             -- Unless it looks at NULLs, other columns' values cannot make it true.
             WHEN is_alone OR code = '22003' OR split_part(condition, ' THEN ', 2) !~ '\m(IS|CASE)\M|\w\(' THEN 'blocks'
             ELSE 'breaks' END AS severity
@@ -1060,11 +1161,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE narrow AND relkind = 'f'
 
     UNION SELECT format('index %s', indexrelid::regclass),
-        format('index %s has the operator class %I, which is not for bigint', indexrelid::regclass, opcname),
+        format('index %s has the operator class %I, and none for bigint would take its place', indexrelid::regclass, opcname),
         'Drop it, convert the table, and make it again.'
     FROM holder JOIN pg_index ON indrelid = rel, unnest(indkey::smallint[], indclass::oid[]) part (attnum, class)
     JOIN pg_opclass o ON o.oid = class
-    WHERE narrow AND attnum = num AND opcintype = type AND NOT opcdefault
+    WHERE narrow AND attnum = num AND opcintype = type AND NOT (opcdefault AND EXISTS (
+        SELECT FROM pg_opclass w WHERE (w.opcmethod, w.opcintype, w.opcdefault) = (o.opcmethod, 'bigint'::regtype, true)))
+
+    UNION SELECT format('index %s', indexrelid::regclass),
+        format('index %s is unique but not valid, and the rewrite would build it', indexrelid::regclass), 'Drop it.'
+    FROM holder JOIN pg_index ON indrelid = rel JOIN pg_class c ON c.oid = rel
+    WHERE narrow AND relkind = 'r' AND indisunique AND NOT indisvalid
+
+    UNION SELECT rel::text, format('%s depends on a cycle of foreign keys between numeric columns', rel),
+        'Drop one of them, convert the table, and add it again.'
+    FROM snowflake_internal.numeric_distances(tbl, key) WHERE distance IS NULL
 
     UNION SELECT format('role %I', rolname), format('role %I may insert but may not execute %s', rolname, generator),
         'Grant it EXECUTE.'
@@ -1078,7 +1189,9 @@ COMMENT ON FUNCTION snowflake_internal.column_obstacles(regclass, smallint) IS
 CREATE FUNCTION snowflake_internal.rebuild_obstacles(tbl regclass, key smallint)
 RETURNS TABLE (object text, problem text, hint text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH RECURSIVE views AS (
+    WITH RECURSIVE to_act_as (privilege) AS (
+        SELECT CASE WHEN current_setting('server_version_num')::integer >= 160000 THEN 'SET' ELSE 'MEMBER' END
+    ), views AS (
         SELECT v.*, c.*, format('%s %s', lower(kind), view) AS object
         FROM snowflake_internal.dependent_views(tbl, key) v JOIN pg_class c ON oid = view
     ), rebuilt (catalog, id, owner, tree) AS MATERIALIZED (
@@ -1122,6 +1235,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 
         UNION SELECT object, CASE
             WHEN depth IS NULL THEN '%s depends on a view that reads itself'
+            WHEN NOT pg_has_role(relowner, (TABLE to_act_as)) THEN '%s must be given back to a role that you cannot act as'
             WHEN pg_is_other_temp_schema(relnamespace) THEN '%s belongs to another session'
             WHEN (SELECT typacl IS NOT NULL FROM pg_type t WHERE t.oid = reltype)
                 THEN 'the row type of %s has privileges of its own'
@@ -1132,7 +1246,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             WHEN EXISTS (
                 SELECT FROM (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = view) a (acl),
                     aclexplode(acl)
-                WHERE grantor <> relowner AND NOT pg_has_role(session_user, grantor, 'MEMBER'))
+                WHERE grantor <> relowner AND NOT pg_has_role(session_user, grantor, (TABLE to_act_as)))
                 THEN '%s has a grant from a role that you cannot act as'
             WHEN relkind = 'm' AND relispopulated AND EXISTS (
                 SELECT FROM pg_rewrite r
@@ -1302,10 +1416,10 @@ COMMENT ON FUNCTION snowflake_convert_check(regclass, name) IS
 --
 -- The schema changes by ordinary DDL alone, with the caller's rights.
 
-CREATE FUNCTION snowflake_internal.try_lock(rel regclass, millis integer) RETURNS void
+CREATE FUNCTION snowflake_internal.try_lock(rel regclass, millis integer, admits_readers boolean) RETURNS void
     AS 'MODULE_PATHNAME', 'snowflake_try_lock' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.try_lock(regclass, integer) IS
-    'locks any relation exclusively, or raises 55P03 after that long; 0 is at once, and -1 never';
+COMMENT ON FUNCTION snowflake_internal.try_lock(regclass, integer, boolean) IS
+    'locks any relation against writers, or raises 55P03 after that long; 0 is at once, and -1 never';
 
 -- Applications lock their tables in any order, so waiting for one while holding another
 -- can deadlock, and PostgreSQL may then end the application's transaction. So this waits
@@ -1314,12 +1428,16 @@ COMMENT ON FUNCTION snowflake_internal.try_lock(regclass, integer) IS
 --
 -- A blocked transaction looks for a deadlock once, after deadlock_timeout. Any that we
 -- block began to wait after this attempt began, so the short waits end before then.
-CREATE FUNCTION snowflake_internal.lock_all(tbl regclass, key smallint) RETURNS void
+--
+-- Those of "wanted" that are also in "readable" stay open to readers. With "tbl" and "key",
+-- it also takes whatever their conversion has come to need by the time it has the rest.
+CREATE FUNCTION snowflake_internal.lock_all(
+    wanted regclass[], readable regclass[] DEFAULT '{}', tbl regclass DEFAULT NULL, key smallint DEFAULT NULL
+) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     patience interval := current_setting('deadlock_timeout');
     deadline timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout'), '0')::interval;
-    wanted regclass[] := snowflake_internal.locked_relations(tbl, key);
     attempt_began timestamptz;
     wait interval;
     rel regclass;
@@ -1334,9 +1452,10 @@ BEGIN
                     wait := least(wait, patience / 10 * random() ^ 3, attempt_began + patience * 0.8 - clock_timestamp());
                 END IF;
                 PERFORM snowflake_internal.try_lock(rel,
-                    CASE WHEN wait IS NULL THEN -1 ELSE greatest(ceil(extract(epoch FROM wait) * 1000), 0) END::integer);
+                    CASE WHEN wait IS NULL THEN -1 ELSE greatest(ceil(extract(epoch FROM wait) * 1000), 0) END::integer,
+                    rel = ANY (readable));
             END LOOP;
-            -- The schema may have changed before it was locked.
+            EXIT WHEN tbl IS NULL;
             rel := (SELECT r FROM unnest(snowflake_internal.locked_relations(tbl, key)) r WHERE r <> ALL (wanted) LIMIT 1);
             EXIT WHEN rel IS NULL;
             RAISE lock_not_available;
@@ -1352,8 +1471,8 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.lock_all(regclass, smallint) IS
-    'takes all the locks of a conversion without a deadlock';
+COMMENT ON FUNCTION snowflake_internal.lock_all(regclass[], regclass[], regclass, smallint) IS
+    'locks several relations without a deadlock';
 
 CREATE FUNCTION snowflake_internal.run_ddl(statements text[], path text) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
@@ -1409,7 +1528,7 @@ BEGIN
                 HINT = 'Call it after BEGIN ISOLATION LEVEL READ COMMITTED.';
         END IF;
         next_id := @extschema@.snowflake_nextval();
-        PERFORM snowflake_internal.lock_all(tbl, key);
+        PERFORM snowflake_internal.lock_all(snowflake_internal.locked_relations(tbl, key), tbl => tbl, key => key);
     END LOOP;
 
     FOR item IN SELECT * FROM unnest(report) LOOP
@@ -1517,13 +1636,22 @@ COMMENT ON FUNCTION snowflake_internal.partition_key(regclass) IS
     'the column that a table of the caller is partitioned by';
 
 CREATE FUNCTION snowflake_internal.holds_rows(partition regclass, key name, ids int8range) RETURNS boolean
-LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+LANGUAGE sql VOLATILE STRICT SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
     SELECT snowflake_internal.as_owner(partition, format('SELECT 1::bigint FROM %s WHERE %s LIMIT 1', partition,
         concat_ws(' AND ', quote_ident(key) || ' >= ' || lower(ids), quote_ident(key) || ' < ' || upper(ids))),
         true) IS NOT NULL
 $$;
 COMMENT ON FUNCTION snowflake_internal.holds_rows(regclass, name, int8range) IS
     'whether a partition holds a row in a range of IDs';
+
+CREATE FUNCTION snowflake_internal.linked_tables(tbl regclass) RETURNS regclass[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT DISTINCT other::regclass FROM pg_constraint, unnest(ARRAY[conrelid, confrelid]) other
+        WHERE contype = 'f' AND tbl IN (conrelid, confrelid) AND other <> tbl)
+$$;
+COMMENT ON FUNCTION snowflake_internal.linked_tables(regclass) IS
+    'the other ends of the foreign keys from and to a table';
 
 -- Periods are counted on the zone's calendar from a Monday that began a year, so they do
 -- not depend on when they are asked for. An hour that a change of the clocks skips is
@@ -1617,7 +1745,8 @@ DECLARE
     key name;
     parent record;
     fallback regclass;
-    is_fallback_locked boolean := dry_run;
+    linked regclass[] := snowflake_internal.linked_tables(tbl);
+    is_locked boolean := dry_run;
     gap record;
     planned name[] := '{}';
     partition text;
@@ -1644,13 +1773,12 @@ BEGIN
             (SELECT range_agg(ids) FROM snowflake_internal.partition_ranges(tbl)) existing (covered)
         ORDER BY 2
     LOOP
-        -- Attaching locks the default partition anyway. Rows could arrive until it is locked.
-        IF fallback IS NOT NULL AND NOT is_fallback_locked AND NOT snowflake_internal.holds_rows(fallback, key, gap.ids) THEN
-            PERFORM snowflake_internal.try_lock(fallback,
-                coalesce(extract(epoch FROM nullif(current_setting('lock_timeout'), '0')::interval) * 1000, -1)::integer);
-            is_fallback_locked := true;
+        -- Attaching locks all these anyway. Rows could arrive until they are locked.
+        IF NOT is_locked AND snowflake_internal.holds_rows(fallback, key, gap.ids) IS NOT TRUE THEN
+            PERFORM snowflake_internal.lock_all(array_remove(fallback || linked, NULL), readable => linked);
+            is_locked := true;
         END IF;
-        IF fallback IS NOT NULL AND snowflake_internal.holds_rows(fallback, key, gap.ids) THEN
+        IF snowflake_internal.holds_rows(fallback, key, gap.ids) THEN
             RAISE WARNING 'the period % of % is skipped: the default partition % holds rows of it', gap.suffix, tbl, fallback
                 USING HINT = 'Move those rows out, call this again, and put them back.';
             CONTINUE;
@@ -1716,9 +1844,11 @@ BEGIN
         FROM snowflake_internal.partition_ranges(tbl) JOIN pg_class ON oid = partition
         WHERE upper(ids) <= @extschema@.snowflake_min_id(before) ORDER BY ids
     LOOP
-        -- Dropping locks the table anyway. Rows could arrive until it is locked.
+        -- Dropping locks all these anyway. Rows could arrive until they are locked.
         IF NOT is_locked AND NOT (old.may_be_serial AND snowflake_internal.holds_rows(old.partition, key, serial_keys)) THEN
-            EXECUTE format('LOCK ONLY %s', tbl);
+            PERFORM snowflake_internal.lock_all(tbl || snowflake_internal.linked_tables(tbl) || ARRAY(
+                SELECT partition FROM snowflake_internal.partition_ranges(tbl)
+                WHERE ids IS NULL OR upper(ids) <= @extschema@.snowflake_min_id(before)));
             is_locked := true;
         END IF;
         IF old.may_be_serial AND snowflake_internal.holds_rows(old.partition, key, serial_keys) THEN

@@ -62,11 +62,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE narrow AND relkind = 'f'
 
     UNION SELECT format('index %s', indexrelid::regclass),
-        format('index %s has the operator class %I, which is not for bigint', indexrelid::regclass, opcname),
+        format('index %s has the operator class %I, and none for bigint would take its place', indexrelid::regclass, opcname),
         'Drop it, convert the table, and make it again.'
     FROM holder JOIN pg_index ON indrelid = rel, unnest(indkey::smallint[], indclass::oid[]) part (attnum, class)
     JOIN pg_opclass o ON o.oid = class
-    WHERE narrow AND attnum = num AND opcintype = type AND NOT opcdefault
+    WHERE narrow AND attnum = num AND opcintype = type AND NOT (opcdefault AND EXISTS (
+        SELECT FROM pg_opclass w WHERE (w.opcmethod, w.opcintype, w.opcdefault) = (o.opcmethod, 'bigint'::regtype, true)))
+
+    UNION SELECT format('index %s', indexrelid::regclass),
+        format('index %s is unique but not valid, and the rewrite would build it', indexrelid::regclass), 'Drop it.'
+    FROM holder JOIN pg_index ON indrelid = rel JOIN pg_class c ON c.oid = rel
+    WHERE narrow AND relkind = 'r' AND indisunique AND NOT indisvalid
+
+    UNION SELECT rel::text, format('%s depends on a cycle of foreign keys between numeric columns', rel),
+        'Drop one of them, convert the table, and add it again.'
+    FROM snowflake_internal.numeric_distances(tbl, key) WHERE distance IS NULL
 
     UNION SELECT format('role %I', rolname), format('role %I may insert but may not execute %s', rolname, generator),
         'Grant it EXECUTE.'
@@ -80,7 +90,9 @@ COMMENT ON FUNCTION snowflake_internal.column_obstacles(regclass, smallint) IS
 CREATE FUNCTION snowflake_internal.rebuild_obstacles(tbl regclass, key smallint)
 RETURNS TABLE (object text, problem text, hint text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH RECURSIVE views AS (
+    WITH RECURSIVE to_act_as (privilege) AS (
+        SELECT CASE WHEN current_setting('server_version_num')::integer >= 160000 THEN 'SET' ELSE 'MEMBER' END
+    ), views AS (
         SELECT v.*, c.*, format('%s %s', lower(kind), view) AS object
         FROM snowflake_internal.dependent_views(tbl, key) v JOIN pg_class c ON oid = view
     ), rebuilt (catalog, id, owner, tree) AS MATERIALIZED (
@@ -124,6 +136,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 
         UNION SELECT object, CASE
             WHEN depth IS NULL THEN '%s depends on a view that reads itself'
+            WHEN NOT pg_has_role(relowner, (TABLE to_act_as)) THEN '%s must be given back to a role that you cannot act as'
             WHEN pg_is_other_temp_schema(relnamespace) THEN '%s belongs to another session'
             WHEN (SELECT typacl IS NOT NULL FROM pg_type t WHERE t.oid = reltype)
                 THEN 'the row type of %s has privileges of its own'
@@ -134,7 +147,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             WHEN EXISTS (
                 SELECT FROM (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = view) a (acl),
                     aclexplode(acl)
-                WHERE grantor <> relowner AND NOT pg_has_role(session_user, grantor, 'MEMBER'))
+                WHERE grantor <> relowner AND NOT pg_has_role(session_user, grantor, (TABLE to_act_as)))
                 THEN '%s has a grant from a role that you cannot act as'
             WHEN relkind = 'm' AND relispopulated AND EXISTS (
                 SELECT FROM pg_rewrite r

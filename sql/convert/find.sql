@@ -75,6 +75,29 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.key_holders(regclass, smallint) IS
     'every column that holds values of a key';
 
+-- A foreign key may lead from bigint to numeric, but not back. So a numeric column must
+-- change before those that it refers to. Tables that refer to each other have no distance.
+CREATE FUNCTION snowflake_internal.numeric_distances(tbl regclass, key smallint)
+RETURNS TABLE (rel regclass, distance integer)
+LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE holder AS (
+        SELECT *, coalesce(pg_partition_root(rel), rel) AS root
+        FROM snowflake_internal.key_holders(tbl, key) WHERE type = 'numeric'::regtype
+    ), link (child, parent) AS (
+        SELECT DISTINCT c.root, p.root FROM pg_constraint
+        JOIN holder c ON c.rel = conrelid AND c.num = ANY (conkey)
+        JOIN holder p ON p.rel = confrelid AND p.num = ANY (confkey)
+        WHERE c.root <> p.root
+    ), found (rel, distance) AS (
+        SELECT root, 0 FROM holder
+        UNION
+        SELECT child, distance + 1 FROM found JOIN link ON parent = rel WHERE distance <= (SELECT count(*) FROM link)
+    )
+    SELECT rel, CASE WHEN max(distance) <= (SELECT count(*) FROM link) THEN max(distance) END FROM found GROUP BY rel
+$$;
+COMMENT ON FUNCTION snowflake_internal.numeric_distances(regclass, smallint) IS
+    'how many foreign keys lead from each table to a numeric key, at most';
+
 CREATE FUNCTION snowflake_internal.old_sequences(tbl regclass, key smallint)
 RETURNS TABLE (seq regclass, is_identity boolean, widens boolean)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$

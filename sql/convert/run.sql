@@ -3,10 +3,10 @@
 --
 -- The schema changes by ordinary DDL alone, with the caller's rights.
 
-CREATE FUNCTION snowflake_internal.try_lock(rel regclass, millis integer) RETURNS void
+CREATE FUNCTION snowflake_internal.try_lock(rel regclass, millis integer, admits_readers boolean) RETURNS void
     AS 'MODULE_PATHNAME', 'snowflake_try_lock' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.try_lock(regclass, integer) IS
-    'locks any relation exclusively, or raises 55P03 after that long; 0 is at once, and -1 never';
+COMMENT ON FUNCTION snowflake_internal.try_lock(regclass, integer, boolean) IS
+    'locks any relation against writers, or raises 55P03 after that long; 0 is at once, and -1 never';
 
 -- Applications lock their tables in any order, so waiting for one while holding another
 -- can deadlock, and PostgreSQL may then end the application's transaction. So this waits
@@ -15,12 +15,16 @@ COMMENT ON FUNCTION snowflake_internal.try_lock(regclass, integer) IS
 --
 -- A blocked transaction looks for a deadlock once, after deadlock_timeout. Any that we
 -- block began to wait after this attempt began, so the short waits end before then.
-CREATE FUNCTION snowflake_internal.lock_all(tbl regclass, key smallint) RETURNS void
+--
+-- Those of "wanted" that are also in "readable" stay open to readers. With "tbl" and "key",
+-- it also takes whatever their conversion has come to need by the time it has the rest.
+CREATE FUNCTION snowflake_internal.lock_all(
+    wanted regclass[], readable regclass[] DEFAULT '{}', tbl regclass DEFAULT NULL, key smallint DEFAULT NULL
+) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     patience interval := current_setting('deadlock_timeout');
     deadline timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout'), '0')::interval;
-    wanted regclass[] := snowflake_internal.locked_relations(tbl, key);
     attempt_began timestamptz;
     wait interval;
     rel regclass;
@@ -35,9 +39,10 @@ BEGIN
                     wait := least(wait, patience / 10 * random() ^ 3, attempt_began + patience * 0.8 - clock_timestamp());
                 END IF;
                 PERFORM snowflake_internal.try_lock(rel,
-                    CASE WHEN wait IS NULL THEN -1 ELSE greatest(ceil(extract(epoch FROM wait) * 1000), 0) END::integer);
+                    CASE WHEN wait IS NULL THEN -1 ELSE greatest(ceil(extract(epoch FROM wait) * 1000), 0) END::integer,
+                    rel = ANY (readable));
             END LOOP;
-            -- The schema may have changed before it was locked.
+            EXIT WHEN tbl IS NULL;
             rel := (SELECT r FROM unnest(snowflake_internal.locked_relations(tbl, key)) r WHERE r <> ALL (wanted) LIMIT 1);
             EXIT WHEN rel IS NULL;
             RAISE lock_not_available;
@@ -53,8 +58,8 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.lock_all(regclass, smallint) IS
-    'takes all the locks of a conversion without a deadlock';
+COMMENT ON FUNCTION snowflake_internal.lock_all(regclass[], regclass[], regclass, smallint) IS
+    'locks several relations without a deadlock';
 
 CREATE FUNCTION snowflake_internal.run_ddl(statements text[], path text) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
@@ -110,7 +115,7 @@ BEGIN
                 HINT = 'Call it after BEGIN ISOLATION LEVEL READ COMMITTED.';
         END IF;
         next_id := @extschema@.snowflake_nextval();
-        PERFORM snowflake_internal.lock_all(tbl, key);
+        PERFORM snowflake_internal.lock_all(snowflake_internal.locked_relations(tbl, key), tbl => tbl, key => key);
     END LOOP;
 
     FOR item IN SELECT * FROM unnest(report) LOOP

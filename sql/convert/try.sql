@@ -23,7 +23,7 @@ COMMENT ON TYPE snowflake_internal.finding IS
 
 -- Each condition is false, or fails, for a row that an INSERT would refuse.
 CREATE FUNCTION snowflake_internal.conditions(rel regclass, path text)
-RETURNS TABLE (what text, condition text, nums smallint[])
+RETURNS TABLE (what text, condition text, nums smallint[], may_look_up boolean)
 LANGUAGE sql STABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
     WITH found (what, template, tree, filter) AS (
         SELECT format('check constraint %I', conname), '%s', conbin, NULL::pg_node_tree
@@ -48,11 +48,14 @@ LANGUAGE sql STABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
             coalesce(snowflake_internal.deparse(path, 'pg_get_expr', rel, filter), 'true'),
             format(coalesce(template, 'pg_catalog.num_nulls(%s) IS NOT NULL'),
                 coalesce(snowflake_internal.deparse(path, 'pg_get_expr', rel, tree), '0'))),
-        ARRAY(SELECT DISTINCT num[1]::smallint FROM regexp_matches(concat(tree, filter), ':varattno (-?\d+)', 'g') num)
+        ARRAY(SELECT DISTINCT num[1]::smallint FROM regexp_matches(concat(tree, filter), ':varattno (-?\d+)', 'g') num),
+        EXISTS (
+            SELECT FROM regexp_matches(tree::text, ':funcid (\d+)', 'g') called JOIN pg_proc ON oid = called[1]::oid
+            WHERE provolatile <> 'i' AND pronamespace <> 'pg_catalog'::regnamespace)
     FROM found WHERE concat(tree, filter) <> ''
     UNION ALL
     SELECT format('domain %s', atttypid::regtype),
-        format('pg_catalog.num_nulls(%I::%s) IS NOT NULL', attname, atttypid::regtype), ARRAY[attnum]
+        format('pg_catalog.num_nulls(%I::%s) IS NOT NULL', attname, atttypid::regtype), ARRAY[attnum], false
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     WHERE attrelid = rel AND typtype = 'd' AND attinhcount = 0
 $$;
@@ -158,7 +161,7 @@ BEGIN
         FROM holder, snowflake_internal.receivers(rel, col, samples, path) r
         WHERE NOT relispartition
     ), tried AS MATERIALIZED (
-        SELECT receiver, label, is_child, what, condition, t.*, nums = ARRAY[num] AS is_alone,
+        SELECT receiver, label, is_child, what, condition, may_look_up, t.*, nums = ARRAY[num] AS is_alone,
             (snowflake_internal.try_condition(receiver, num, '{1,1}', condition, path)).passed > 0 AS passes_now
         FROM target CROSS JOIN snowflake_internal.conditions(receiver, path),
             LATERAL (SELECT * FROM snowflake_internal.try_condition(receiver, num, samples, condition, path)) t
@@ -170,7 +173,8 @@ BEGIN
             -- These show when the condition is parsed for bigint.
             WHEN code !~ '^(22|23|P0)' THEN NULL
             WHEN NOT is_alone AND passes_now IS NOT TRUE THEN NULL
-            WHEN is_child THEN 'breaks'
+            -- The samples are in no table yet, as a real ID would be.
+            WHEN is_child OR may_look_up AND code IS DISTINCT FROM '22003' THEN 'breaks'
             -- Unless it looks at NULLs, other columns' values cannot make it true.
             WHEN is_alone OR code = '22003' OR split_part(condition, ' THEN ', 2) !~ '\m(IS|CASE)\M|\w\(' THEN 'blocks'
             ELSE 'breaks' END AS severity

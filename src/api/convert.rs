@@ -33,8 +33,8 @@ fn snowflake_types_if_widened(
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_try_lock(relation: Oid, millis: i32) -> Result<()> {
-    Ok(lock::exclusively(relation, millis)?)
+fn snowflake_try_lock(relation: Oid, millis: i32, admits_readers: bool) -> Result<()> {
+    Ok(lock::take(relation, millis, admits_readers)?)
 }
 
 fn terminated(text: &[u8]) -> CString {

@@ -15,7 +15,7 @@ export!(snowflake_settled_id, snowflake_writers);
 fn snowflake_settled_id(site: Site<'_>) -> Result<Id> {
     let snapshot = ActiveSnapshot::get();
     if let Some(snapshot) = &snapshot
-        && let Some(statement) = snapshot.statement(site.memory_context())
+        && let Some(statement) = snapshot.statement()
     {
         let key = statement.map(usize::to_ne_bytes);
         return Ok(*site.cached(key.as_flattened(), || reader::shared_answer(statement, snapshot))?);

@@ -69,19 +69,13 @@ impl Site<'_> {
         Ok(value)
     }
 
-    /// All call sites of one statement share it.
-    pub fn memory_context(self) -> pg_sys::MemoryContext {
-        // SAFETY: the call is running.
-        unsafe { (*(*self.fcinfo).flinfo).fn_mcxt }
-    }
-
     /// The blessed descriptor of the function's OUT parameters.
     #[inline]
     pub fn row_type(self) -> pg_sys::TupleDesc {
         // SAFETY: the descriptor is made in the call site's memory context, and is
         // used only if the function returns a row.
         *self.kept.row_type.get_or_init(|| unsafe {
-            PgMemoryContexts::For(self.memory_context()).switch_to(|_| {
+            PgMemoryContexts::For((*(*self.fcinfo).flinfo).fn_mcxt).switch_to(|_| {
                 let mut descriptor = null_mut();
                 let class = pg_sys::get_call_result_type(self.fcinfo, null_mut(), &mut descriptor);
                 assert_eq!(class, pg_sys::TypeFuncClass::TYPEFUNC_COMPOSITE);

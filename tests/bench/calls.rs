@@ -58,7 +58,7 @@ pub fn rates() {
 
     let sustained = Table::measure("Sustained: 20M IDs on one connection", unit, &calls, 3, |n| {
         // Uses up max_lead, so that nothing is borrowed from here on.
-        db.run(&repeat(SNOWFLAKE, 8_000_000));
+        db.run("SELECT snowflake_advance(snowflake_min_id(clock_timestamp() + '1s'))");
         [20.0 / seconds(&mut db, &repeat(calls[n], 20_000_000))]
     });
     target("Share of the layout's rate", sustained.median(1, 0) / LAYOUT_RATE, 0.98..);

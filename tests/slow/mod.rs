@@ -1,4 +1,5 @@
 //! Too slow for every run: `make test-slow`.
 
 mod cron;
+mod frameworks;
 mod patroni;

@@ -187,6 +187,24 @@ fn a_statement_or_cursor_has_one_value_and_the_next_has_its_own() {
 }
 
 #[test]
+fn the_recheck_of_a_locked_row_gets_the_statements_value() {
+    let server = with_table(Server::worker(1));
+    let (mut db, mut updater) = (server.db(), server.db());
+    updater
+        .run(INSERT)
+        .run(INSERT)
+        .run("BEGIN; UPDATE t SET n = 1 WHERE id = (SELECT min(id) FROM t)");
+    let poll = "SELECT id FROM t WHERE id <= snowflake_settled_id() ORDER BY id FOR UPDATE";
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| server.db().lines(poll));
+        db.wait_for("SELECT count(*) = 1 FROM pg_locks WHERE NOT granted");
+        db.run("DO $$ BEGIN FOR n IN 1..2000 LOOP INSERT INTO t DEFAULT VALUES; COMMIT; END LOOP; END $$");
+        updater.run("COMMIT");
+        assert_eq!(reader.join().unwrap().len(), 2);
+    });
+}
+
+#[test]
 fn it_bounds_an_index_scan_and_holds_in_a_parallel_plan_for_any_role() {
     let server = with_table(Server::worker(1));
     let (mut db, mut writer) = (server.db(), server.db());

@@ -149,15 +149,33 @@ fn no_route_lets_a_role_change_a_setting() {
 #[test]
 fn a_connection_that_cannot_learn_the_servers_value_latches_nothing() {
     let server = configured(late()).ready();
+    let tampering = || {
+        Db(server
+            .config("postgres", "postgres")
+            .options("-c snowflake_id.layout=mastodon")
+            .connect(NoTls)
+            .unwrap())
+    };
     server.file("data/postgresql.auto.conf", "this is no setting at all");
-    let mut db = server.db();
-    db.run("SET snowflake_id.layout = 'mastodon'");
+    assert_contains(&tampering().refuses_ids("55000"), "could not determine");
+    server.file("data/postgresql.auto.conf", "");
+    std::fs::remove_file(server.path("data/postgresql.conf")).unwrap();
+    let mut db = tampering();
     assert_contains(&db.refuses_ids("55000"), "could not determine");
     server.db().id();
     db.expect(
         "SELECT worker_id, created_at < now() + '5s' FROM snowflake_parse(snowflake_nextval())",
         "5|t",
     );
+}
+
+#[test]
+fn set_does_not_bring_a_change_into_force_before_its_reload() {
+    let server = configured(late()).ready();
+    server.configure("snowflake_id.worker_id", "6");
+    let mut db = server.db();
+    db.run("SET snowflake_id.worker_id = 9")
+        .expect("SELECT snowflake_worker_id(snowflake_nextval())", "5");
 }
 
 #[test]

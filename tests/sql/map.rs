@@ -48,6 +48,11 @@ fn a_latched_number_stays_until_the_map_gives_it_away() {
     server.reload(MAP, "pg-b=3, pg-c=2");
     assert_contains(&server.db().refuses_ids("55000"), "now gives to \"pg-c\"");
     until("an open connection stops too", || db.try_ids(1).is_err());
+    // pg-c would go on with the number through these.
+    for map in ["oops", "pg-b=3, pg-c=4"] {
+        server.reload(MAP, map);
+        assert_contains(&server.db().refuses_ids("55000"), "gave to another key");
+    }
     server.reload(MAP, "pg-b=2, pg-c=3");
     server.db().expect("SELECT worker_id, ready, warning FROM snowflake_status", "2|t|");
 }

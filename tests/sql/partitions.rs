@@ -125,6 +125,26 @@ fn callers_take_turns_and_block_no_insert() {
 }
 
 #[test]
+fn neither_function_deadlocks_with_a_writer_of_a_linked_table() {
+    let (server, mut db) = with_table();
+    db.run("CREATE TABLE rest PARTITION OF t DEFAULT; CREATE TABLE child (t bigint REFERENCES t)");
+    for call in [
+        create("'1 month', '2025-02-01Z', '2025-01-01Z'"),
+        "SELECT snowflake_drop_partitions('t', now())".into(),
+    ] {
+        let (mut writer, pid) = (server.db(), db.pid());
+        writer.run("BEGIN; INSERT INTO child VALUES (NULL)");
+        std::thread::scope(|scope| {
+            scope.spawn(|| assert_eq!(db.lines(&call).len(), 2));
+            server.db().wait_for(&format!(
+                "SELECT waitstart < clock_timestamp() - interval '200ms' FROM pg_locks WHERE pid = {pid} AND NOT granted"
+            ));
+            writer.run("LOCK t, rest IN ROW EXCLUSIVE MODE NOWAIT; COMMIT");
+        });
+    }
+}
+
+#[test]
 fn old_partitions_are_dropped_but_not_the_default_or_serial_keys() {
     let (server, mut db) = with_table();
     db.run(

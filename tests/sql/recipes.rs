@@ -36,3 +36,10 @@ fn every_recipe_gives_the_rows_that_it_shows() {
         }
     }
 }
+
+#[test]
+fn the_readmes_first_screen_runs_on_a_server_that_preloads_nothing() {
+    let server = Server::new().not_preloaded().started();
+    let example = crate::support::manual::blocks("README.md", "snowflake_id", "sql").remove(0);
+    assert_eq!(server.db().script(&example), "1000000");
+}

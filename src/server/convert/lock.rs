@@ -1,4 +1,4 @@
-//! An exclusive lock on one relation of any kind. LOCK TABLE refuses sequences and
+//! A lock against writers on one relation of any kind. LOCK TABLE refuses sequences and
 //! materialized views, and for a view it locks every table under it too.
 
 use pgrx::Spi;
@@ -17,14 +17,16 @@ const IS_LINKED_TO_OWN_TABLE: &str = "
             AND pg_catalog.pg_has_role(relowner, 'USAGE'::pg_catalog.text))";
 
 /// Waits for `millis` at most, or without a limit if that is negative.
-pub fn exclusively(relation: Oid, millis: i32) -> Result<()> {
+pub fn take(relation: Oid, millis: i32, admits_readers: bool) -> Result<()> {
     let Some(owner) = owner_of(relation) else { return Ok(()) };
     if !has_rights_of(owner)
         && Spi::get_one_with_args(IS_LINKED_TO_OWN_TABLE, &[relation.into()]) != Ok(Some(true))
     {
         return Err(Error::NotOwner);
     }
-    let (mode, _timeout) = (pg_sys::AccessExclusiveLock as _, LockTimeout::set(millis.max(0)));
+    let mode =
+        if admits_readers { pg_sys::ShareRowExclusiveLock } else { pg_sys::AccessExclusiveLock };
+    let (mode, _timeout) = (mode as _, LockTimeout::set(millis.max(0)));
     // SAFETY: any OID may be locked.
     unsafe {
         if millis != 0 {

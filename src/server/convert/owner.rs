@@ -27,23 +27,35 @@ pub(super) fn has_rights_of(role: Oid) -> bool {
 }
 
 /// Runs `work` as the owner, in a security-restricted operation whose changes to settings
-/// are undone. As in a foreign key's check, row security does not apply to the owner.
+/// are undone.
 pub(super) fn as_owner<T>(relation: Oid, work: impl FnOnce(&PgRelation) -> T) -> Result<T> {
     let owner = owner_of(relation).filter(|owner| has_rights_of(*owner)).ok_or(Error::NotOwner)?;
-    let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE
-        | pg_sys::SECURITY_RESTRICTED_OPERATION
-        | pg_sys::SECURITY_NOFORCE_RLS;
-    let (mut user, mut context) = (pg_sys::InvalidOid, 0);
-    // SAFETY: if `work` raises an error, the abort restores the user and the settings.
+    let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
+    // SAFETY: if `work` raises an error, the abort restores the settings.
     unsafe {
         let relation = PgRelation::with_lock(relation, pg_sys::AccessShareLock as _);
+        Ok(as_role(owner, restricted, || {
+            let level = pg_sys::NewGUCNestLevel();
+            let result = work(&relation);
+            pg_sys::AtEOXact_GUC(false, level);
+            result
+        }))
+    }
+}
+
+/// As in a foreign key's check, row security does not apply to a table's owner.
+fn as_role<T>(role: Oid, flags: u32, work: impl FnOnce() -> T) -> T {
+    let (mut user, mut context) = (pg_sys::InvalidOid, 0);
+    // SAFETY: if `work` raises an error, the abort restores the user.
+    unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut context);
-        pg_sys::SetUserIdAndSecContext(owner, context | restricted as i32);
-        let level = pg_sys::NewGUCNestLevel();
-        let result = work(&relation);
-        pg_sys::AtEOXact_GUC(false, level);
+        pg_sys::SetUserIdAndSecContext(
+            role,
+            context | (flags | pg_sys::SECURITY_NOFORCE_RLS) as i32,
+        );
+        let result = work();
         pg_sys::SetUserIdAndSecContext(user, context);
-        Ok(result)
+        result
     }
 }
 
@@ -57,7 +69,7 @@ pub fn query(relation: Oid, query: &CStr, is_ours: bool) -> Result<Option<i64>> 
     unsafe {
         pg_sys::SPI_connect();
         let prepare = || pg_sys::SPI_prepare(query.as_ptr(), 0, null_mut());
-        let plan = is_ours.then(prepare);
+        let plan = is_ours.then(|| as_role(pg_sys::GetUserId(), 0, prepare));
         let value = as_owner(relation, |_| {
             pg_sys::SPI_execute_plan(plan.unwrap_or_else(prepare), null_mut(), null(), false, 1);
             let rows = pg_sys::SPI_tuptable.as_ref().filter(|rows| rows.numvals > 0)?;

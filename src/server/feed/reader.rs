@@ -17,8 +17,9 @@ use crate::server::{latch, mark, transaction};
 /// The snapshot of the calling statement. It must not outlive the call.
 pub struct ActiveSnapshot(NonNull<pg_sys::SnapshotData>);
 
-/// Tells one statement from another: the memory context of its call sites, and its snapshot.
-pub type Statement = [usize; 5];
+/// Tells one statement from another, by its snapshot. The recheck of a locked row has
+/// call sites of its own, and must get the same answer.
+pub type Statement = [usize; 4];
 
 thread_local! {
     /// Each statement's answer, for as long as one of its call sites keeps it.
@@ -38,16 +39,10 @@ impl ActiveSnapshot {
     /// PL/pgSQL keeps one call site through many statements.
     ///
     /// Below a given `xmax` transactions only end, so their number identifies them.
-    pub fn statement(&self, context: pg_sys::MemoryContext) -> Option<Statement> {
+    pub fn statement(&self) -> Option<Statement> {
         let data = self.data();
         let [xmin, xmax] = [data.xmin, data.xmax].map(|xid| xid.into_inner() as usize);
-        (data.regd_count > 0).then_some([
-            context.addr(),
-            self.0.addr().get(),
-            xmin,
-            xmax,
-            data.xcnt as usize,
-        ])
+        (data.regd_count > 0).then_some([self.0.addr().get(), xmin, xmax, data.xcnt as usize])
     }
 
     fn data(&self) -> &pg_sys::SnapshotData {

@@ -10,7 +10,8 @@ use super::{Strategy, agreed, first_label, host_name};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::server::error::{Error, Result};
-use crate::server::settings::{MAP, parse_number};
+use crate::server::settings::{self, MAP, parse_number};
+use crate::server::shmem;
 
 const MAX_TEXT_BYTES: usize = 65_536;
 
@@ -26,15 +27,26 @@ impl Strategy for Mapped {
         agreed(layout, layout.worker(*number).map_err(|why| failed(why.to_string()))?)
     }
 
-    /// A map that is invalid gives the number to nobody, so the server goes on.
+    /// A map that is invalid, or lacks the number, gives it to nobody, so the server goes
+    /// on. But whoever was given it earlier keeps it through such a map, just as we would.
     fn renew(&self, _: &Layout, latched: WorkerId) -> Result<WorkerId> {
+        settings::late::require_sure()?;
         let map: Map = MAP.get().unwrap_or_default().parse().unwrap_or_default();
-        match map.0.iter().find(|(_, number)| *number == i64::from(latched.0)) {
-            Some(entry @ (key, number)) if map.own_entry() != Ok(entry) => Err(failed(format!(
-                "This server has made IDs as worker {number}, which the map now gives to \"{key}\"."
-            ))),
-            _ => Ok(latched),
+        let entry = map.0.iter().find(|(_, number)| *number == i64::from(latched.0));
+        let is_anothers = entry.map(|entry| map.own_entry() != Ok(entry));
+        let is_lost = shmem::with_state(|state| {
+            state.has_lost_number = is_anothers.unwrap_or(state.has_lost_number);
+            state.has_lost_number
+        });
+        if !is_lost {
+            return Ok(latched);
         }
+        let fate = entry
+            .map_or("gave to another key".into(), |(key, _)| format!("now gives to \"{key}\""));
+        Err(failed(format!(
+            "This server has made IDs as worker {}, which the map {fate}.",
+            latched.0
+        )))
     }
 
     fn warning(&self, layout: &Layout, latched: WorkerId) -> Option<String> {

@@ -26,7 +26,7 @@ static IS_IN_DOUBT: AtomicBool = AtomicBool::new(false);
 pub(super) struct Placeholder {
     /// In lower case.
     pub name: String,
-    /// `None` if a role has had a hand in it.
+    /// `None` if a role's value has replaced it.
     own_value: Option<Line>,
 }
 
@@ -47,9 +47,15 @@ pub(super) fn placeholders() -> Option<Vec<Placeholder>> {
             if setting.flags & pg_sys::GUC_CUSTOM_PLACEHOLDER as i32 == 0 {
                 return None;
             }
-            let source = setting.source.max(setting.reset_source);
-            let value = pg_sys::GetConfigOption(setting.name, true, false);
+            // SET leaves the value to reset to, except in the copy that a parallel worker gets.
+            let is_worker = pg_sys::ParallelWorkerNumber >= 0;
+            let source = if is_worker {
+                setting.source.max(setting.reset_source)
+            } else {
+                setting.reset_source
+            };
             if source != GucSource::PGC_S_DEFAULT {
+                let value = pg_sys::GetConfigOptionResetString(setting.name);
                 let own_value = (source <= GucSource::PGC_S_ARGV && !value.is_null())
                     .then(|| Line { value: CStr::from_ptr(value).into(), source });
                 found.push(Placeholder {

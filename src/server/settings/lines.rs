@@ -58,29 +58,27 @@ impl Line {
 pub struct Lines {
     /// The line that counts for each name, which is in lower case.
     lines: BTreeMap<String, Line>,
-    has_syntax_error: bool,
+    has_bad_file: bool,
     pub is_complete: bool,
 }
 
 impl Lines {
     pub fn read() -> Self {
-        let mut lines =
-            Self { lines: BTreeMap::new(), has_syntax_error: false, is_complete: false };
+        let mut lines = Self { lines: BTreeMap::new(), has_bad_file: false, is_complete: false };
         // SAFETY: the name of the main file is a C string from start-up on.
-        for file in [unsafe { CStr::from_ptr(pg_sys::ConfigFileName) }, c"postgresql.auto.conf"] {
-            lines.add_file(file);
-        }
-        lines.is_complete = lines.add_command_line().is_ok() && !lines.has_syntax_error;
+        lines.add_file(unsafe { CStr::from_ptr(pg_sys::ConfigFileName) }, true);
+        lines.add_file(c"postgresql.auto.conf", false);
+        lines.is_complete = lines.add_command_line().is_ok() && !lines.has_bad_file;
         lines
     }
 
-    fn add_file(&mut self, file: &CStr) {
+    fn add_file(&mut self, file: &CStr, must_exist: bool) {
         let (mut first, mut last) = (null_mut(), null_mut());
         // SAFETY: it makes a list, in which only an entry for an error lacks a name.
         unsafe {
             let (file, head, tail) = (file.as_ptr(), &raw mut first, &raw mut last);
-            self.has_syntax_error |=
-                !pg_sys::ParseConfigFile(file, false, null(), 0, 0, SILENT, head, tail);
+            self.has_bad_file |=
+                !pg_sys::ParseConfigFile(file, must_exist, null(), 0, 0, SILENT, head, tail);
             let entries = std::iter::successors(first.as_ref(), |entry| entry.next.as_ref());
             for entry in entries.filter(|entry| !entry.name.is_null() && !entry.value.is_null()) {
                 let bytes = |text: *mut c_char| CStr::from_ptr(text).to_bytes();
@@ -150,8 +148,8 @@ impl Lines {
             };
             Some(format!("{name} is invalid: {reason}"))
         };
-        let syntax = "The configuration files have an error, so a reload changes nothing.";
-        let syntax = self.has_syntax_error.then(|| syntax.to_owned());
-        self.lines.iter().filter_map(mistake).chain(syntax).collect()
+        let sentence = "The configuration files have an error, so a reload changes nothing.";
+        let bad_file = self.has_bad_file.then(|| sentence.to_owned());
+        self.lines.iter().filter_map(mistake).chain(bad_file).collect()
     }
 }

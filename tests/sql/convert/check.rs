@@ -66,6 +66,11 @@ fn whatever_blocks_is_named_and_nothing_changes() {
             "a view that reads itself",
         ),
         ("CREATE VIEW v AS TABLE t; ALTER EXTENSION snowflake_id ADD VIEW v", "belongs to an extension"),
+        ("CREATE EXTENSION bloom; CREATE INDEX i ON child USING bloom (t)", "none for bigint"),
+        (
+            "CREATE UNIQUE INDEX i ON child (t); UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'i'::regclass",
+            "unique but not valid",
+        ),
         ("CREATE TABLE archive (old child)", "used by public.archive.old"),
         ("CREATE TABLE up (id int PRIMARY KEY); ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES up", "values from public.up"),
         (
@@ -124,6 +129,8 @@ fn what_will_probably_break_is_named_and_draws_a_warning() {
         CREATE PROCEDURE by_currval() LANGUAGE sql AS $$ SELECT currval(pg_get_serial_sequence('staff', 'staff_id')) $$;
         CREATE FUNCTION unrelated(int) RETURNS int LANGUAGE sql AS 'SELECT max(staff_count) FROM store';
         CREATE FUNCTION wide(bigint) RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM staff';
+        CREATE FUNCTION is_employed(bigint) RETURNS bool LANGUAGE sql STABLE AS 'SELECT EXISTS (SELECT FROM staff WHERE staff_id = $1)';
+        CREATE TABLE visits (who int REFERENCES staff CHECK (is_employed(who)));
         CREATE VIEW padded AS SELECT unrelated(who) FROM shifts;
         CREATE PUBLICATION everything FOR ALL TABLES"#,
     );
@@ -140,6 +147,7 @@ fn what_will_probably_break_is_named_and_draws_a_warning() {
             "public.store.manager_staff_id",
             "publication everything",
             "view public.padded",
+            "check constraint visits_who_check on public.visits",
         ]
     );
     let problems = db.lines(&format!("SELECT 'WARNING: ' || problem {breaks}"));

@@ -28,6 +28,7 @@ fn a_whole_schema_converts_and_differs_only_in_types_and_defaults() {
         db.run("CREATE PUBLICATION feed FOR TABLE orders (id, total) WHERE (id > 1), staff");
     }
     let before = lasting_lines(&server);
+    db.run("CREATE TEMP VIEW scratch AS TABLE orders");
     db.run("SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -5");
 
     let plan = db.text("SELECT snowflake_convert('staff', dry_run => true)");
@@ -83,6 +84,7 @@ fn a_numeric_key_converts_when_all_its_values_fit() {
     db.run(
         "CREATE TABLE t (id numeric(20,0) PRIMARY KEY); CREATE TABLE child (t numeric REFERENCES t);
          CREATE TABLE also (t int REFERENCES t);
+         CREATE TABLE a (id numeric(20,0) PRIMARY KEY REFERENCES t); CREATE TABLE b (a numeric REFERENCES a);
          INSERT INTO t VALUES (7), (snowflake_max_id(now() + '1h')), (18446744073709551615);
          INSERT INTO child VALUES (7)",
     );

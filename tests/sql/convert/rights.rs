@@ -86,10 +86,27 @@ fn the_helpers_give_a_role_nothing_over_the_tables_of_others() {
     for call in [
         "as_owner('t', 'SELECT 1', true)",
         "types_if_widened('t', 'SELECT 1', '{}', '{}', '{}')",
-        "try_lock('t', 0)",
+        "try_lock('t', 0, false)",
     ] {
         clerk.refuses(&format!("SELECT snowflake_internal.{call}"), "42501");
     }
     clerk.expect(&problems("blocks"), "must be owner of public.t");
     assert_contains(&server.db().text("SELECT snowflake_convert('closed.t')"), "SET DEFAULT");
+}
+
+#[test]
+fn an_owner_converts_a_table_that_forces_row_security() {
+    let server = Server::worker(1).ready();
+    server.db().run("CREATE ROLE keeper LOGIN; GRANT CREATE ON SCHEMA public TO keeper");
+    let mut keeper = server.connect("keeper", "postgres");
+    keeper.run(
+        "CREATE TABLE t (id bigserial PRIMARY KEY); INSERT INTO t VALUES (snowflake_min_id(now() + '1h'));
+         ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+    );
+    // It sees the key that the policies hide.
+    assert_contains(&keeper.text(&problems("blocks")), "above the next ID");
+    server.db().run("GRANT EXECUTE ON FUNCTION snowflake_advance TO keeper");
+    keeper
+        .run("SELECT snowflake_convert('t')")
+        .expect("SELECT lead > '59min' FROM snowflake_status", "t");
 }

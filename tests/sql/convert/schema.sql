@@ -21,8 +21,17 @@ CREATE TABLE orders (
 CREATE TABLE payments (day integer, "order" integer REFERENCES orders, amount numeric) PARTITION BY RANGE (day);
 CREATE TABLE payments_1 PARTITION OF payments FOR VALUES FROM (0) TO (100);
 CREATE TABLE payments_2 PARTITION OF payments DEFAULT;
+CREATE UNIQUE INDEX payments_1_day_order_idx ON payments_1 ("order", day) WITH (fillfactor = 50);
+CREATE INDEX payments_1_order_day_idx ON payments_1 (day, "order");
+CREATE UNIQUE INDEX ON payments ("order", day); CREATE INDEX ON payments (day, "order");
+ALTER TABLE payments ALTER day SET NOT NULL, ALTER "order" SET NOT NULL;
+ALTER TABLE payments_1 REPLICA IDENTITY USING INDEX payments_1_day_order_idx, CLUSTER ON payments_1_order_day_idx;
+COMMENT ON INDEX payments_1_order_day_idx IS 'misnamed';
+CREATE STATISTICS spending ON customer, total FROM orders;
+ALTER STATISTICS spending OWNER TO analyst; ALTER STATISTICS spending SET STATISTICS 1000;
 CREATE TABLE audit (id bigint);
 CREATE INDEX ON orders ((customer % 16)) WHERE clerk IS NOT NULL;
+ALTER INDEX orders_expr_idx ALTER 1 SET STATISTICS 500;
 INSERT INTO staff (name) VALUES ('a');
 INSERT INTO customers (name) VALUES ('b'), ('c');
 INSERT INTO orders (customer, clerk, total) VALUES (1, 1, 10), (2, 1, 20);
