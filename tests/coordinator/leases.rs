@@ -1,5 +1,7 @@
 //! Leased worker IDs, on real clusters.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use snowflake_id::coordinator::store::{Entry, Key, Store};
 use snowflake_id::id::WorkerId;
 
@@ -295,4 +297,22 @@ fn a_shutdown_leaves_the_lease_to_a_frozen_store() {
     store.signal_all(libc::SIGSTOP);
     server.stop();
     assert_contains(&server.log(), "left to expire: The store did not answer within 1s");
+}
+
+#[test]
+fn a_repeated_sigterm_does_not_keep_the_lease_from_going_back() {
+    let store = StoreServer::new(Product::Redis);
+    let proxy = Proxy::new(&store);
+    let mut server = holder(&store, "4", "1h").with("snowflake_id.coordinator", &proxy.url).ready();
+    worker_of(&mut server.db());
+    let bgworker = super::bgworker::bgworker_pid(&mut server.db());
+    proxy.hangs.store(true, SeqCst);
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.stop());
+        crate::support::until("it is giving the lease back", || proxy.has_held.load(SeqCst));
+        crate::support::process::signal(bgworker, libc::SIGTERM);
+        crate::support::pause(50);
+        proxy.hangs.store(false, SeqCst);
+    });
+    assert_contains(&server.log(), "gave back worker ID 4");
 }

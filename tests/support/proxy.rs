@@ -13,6 +13,7 @@ pub struct Proxy {
     pub port: u16,
     /// While set, it accepts connections and passes nothing on.
     pub hangs: Arc<AtomicBool>,
+    pub has_held: Arc<AtomicBool>,
     pub connections: Arc<AtomicUsize>,
     product: Product,
     trap: Arc<Mutex<Option<&'static str>>>,
@@ -22,18 +23,22 @@ impl Proxy {
     pub fn new(store: &StoreServer) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (port, product) = (listener.local_addr().unwrap().port(), store.product);
-        let (hangs, connections, trap) = Default::default();
-        let proxy = Self { url: store.url_at(port), port, hangs, connections, product, trap };
+        let (hangs, has_held, connections, trap) = Default::default();
+        let proxy =
+            Self { url: store.url_at(port), port, hangs, has_held, connections, product, trap };
         let (hangs, connections) = (proxy.hangs.clone(), proxy.connections.clone());
+        let has_held = proxy.has_held.clone();
         let (port, trap) = (store.port, proxy.trap.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
                 let (trap, sprung) = (trap.clone(), Arc::new(AtomicBool::new(false)));
                 let (was_sprung, hangs) = (sprung.clone(), hangs.clone());
+                let has_held = has_held.clone();
                 connections.fetch_add(1, SeqCst);
                 relay(&client, &server, move |request| {
                     while hangs.load(SeqCst) {
+                        has_held.store(true, SeqCst);
                         super::pause(20);
                     }
                     let request = String::from_utf8_lossy(request);

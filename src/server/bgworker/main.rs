@@ -23,8 +23,11 @@ const GIVE_BACK_LIMIT: Duration = Duration::from_secs(1);
 /// A failure that goes on is logged again after this long.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Set from SIGTERM until the main loop has seen it.
 static IS_TOLD_TO_STOP: AtomicBool = AtomicBool::new(false);
+
+/// SIGTERM does not end the last calls. A shutdown sends it twice: to the process, and to
+/// its group.
+static IS_LEAVING: AtomicBool = AtomicBool::new(false);
 
 pub fn register() {
     // With a connection, though to no database, it starts only when recovery is
@@ -60,7 +63,7 @@ extern "C-unwind" fn snowflake_worker_main(_argument: pg_sys::Datum) {
             Err(outage) => bgworker.declare_outage(&outage),
         }
     }
-    IS_TOLD_TO_STOP.store(false, Relaxed);
+    IS_LEAVING.store(true, Relaxed);
     bgworker.leave();
     // SAFETY: no lock is held. After code 0 the postmaster would not start it again.
     unsafe { pg_sys::proc_exit(1) };
@@ -190,7 +193,7 @@ fn may_go_on() -> bool {
     if BackgroundWorker::sigterm_received() {
         IS_TOLD_TO_STOP.store(true, Relaxed);
     }
-    !IS_TOLD_TO_STOP.load(Relaxed)
+    !IS_TOLD_TO_STOP.load(Relaxed) || IS_LEAVING.load(Relaxed)
 }
 
 /// A shutdown and `pg_terminate_backend` send the same signal. But the postmaster first

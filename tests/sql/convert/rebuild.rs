@@ -27,8 +27,8 @@ fn a_whole_schema_converts_and_differs_only_in_types_and_defaults() {
     if db.major() >= 15 {
         db.run("CREATE PUBLICATION feed FOR TABLE orders (id, total) WHERE (id > 1), staff");
     }
-    let before = lasting_lines(&server);
     db.run("CREATE TEMP VIEW scratch AS TABLE orders");
+    let before = lasting_lines(&server);
     db.run("SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -5");
 
     let plan = db.text("SELECT snowflake_convert('staff', dry_run => true)");
