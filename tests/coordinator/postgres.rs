@@ -172,7 +172,10 @@ fn the_bgworker_takes_a_pgpass_file_and_a_client_certificate() {
         ),
     ] {
         let member = Server::new().with("snowflake_id.coordinator", &format!("{server} {options}"));
-        let member = member.with_env("HOME", home).ready();
+        let member = member.with_env("HOME", home);
+        // Before 15, libpq finds the home directory in the password database alone.
+        let is_old = home == dir && store.db().major() < 15;
+        let member = if is_old { member.with_env("PGPASSFILE", &pgpass) } else { member }.ready();
         member.db().refuses("SELECT snowflake_counter_nextval('none')", "42704");
     }
     eventually("the log has it", || store.log().find("method=cert"));
