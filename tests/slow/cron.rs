@@ -24,6 +24,9 @@ fn the_nightly_jobs_create_and_drop_partitions() {
     server.start_at((430.0 * DAY - now % DAY + 3.0 * 3600.0 - 8.0).floor());
     let mut db = server.db();
     db.wait_for("SELECT count(*) = 2 FROM cron.job_run_details WHERE status = 'succeeded'");
-    db.expect(&format!("SELECT min(ends_at) > '{first}', max(ends_at) > now() + '2 months' FROM snowflake_partitions"), "t|t");
+    // pg_cron reports a job's success before it commits.
+    db.wait_for(&format!(
+        "SELECT min(ends_at) > '{first}' AND max(ends_at) > now() + '2 months' FROM snowflake_partitions"
+    ));
     db.run("INSERT INTO events DEFAULT VALUES");
 }
