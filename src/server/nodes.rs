@@ -1,7 +1,5 @@
 //! Reading and making PostgreSQL's nodes and lists, for which C has macros.
 
-use std::ffi::c_void;
-
 use pgrx::IntoDatum;
 use pgrx::pg_sys::{self, Node, NodeTag, Oid};
 
@@ -49,14 +47,37 @@ pub unsafe fn cast<'a, T: Tagged>(node: *mut impl Sized) -> Option<&'a mut T> {
 }
 
 /// # Safety
-/// `list` must be a list of pointers. NULL is the empty one.
-pub unsafe fn items(list: *const pg_sys::List) -> Vec<*mut c_void> {
-    // SAFETY: a list has `length` elements.
+/// `list` must be a list of nodes that stays as it is while the result is in use. NULL is
+/// the empty one.
+pub unsafe fn items<'a>(list: *const pg_sys::List) -> &'a [*mut Node] {
+    const { assert!(size_of::<pg_sys::ListCell>() == size_of::<*mut Node>()) };
+    // SAFETY: a list has `length` cells, and each is a union of the pointer's size.
     unsafe {
-        let Some(list) = list.as_ref() else { return Vec::new() };
-        let cells = std::slice::from_raw_parts(list.elements, list.length as usize);
-        cells.iter().map(|cell| cell.ptr_value).collect()
+        let Some(list) = list.as_ref() else { return &[] };
+        std::slice::from_raw_parts(list.elements.cast(), list.length as usize)
     }
+}
+
+/// Replaces each node of `old` for which `replace` has others. If it has none for any,
+/// the result is `old` itself, and nothing is allocated.
+///
+/// # Safety
+/// As for [`items`].
+pub unsafe fn splice(
+    old: *mut pg_sys::List,
+    replace: impl Fn(*mut Node) -> Option<Vec<*mut Node>>,
+) -> *mut pg_sys::List {
+    // SAFETY: the caller's promise.
+    let nodes = unsafe { items(old) };
+    let mut new: Option<Vec<*mut Node>> = None;
+    for (n, &node) in nodes.iter().enumerate() {
+        if let Some(others) = replace(node) {
+            new.get_or_insert_with(|| nodes[..n].to_vec()).extend(others);
+        } else if let Some(new) = &mut new {
+            new.push(node);
+        }
+    }
+    new.map_or(old, list)
 }
 
 /// In the current memory context, like all that follows.

@@ -34,16 +34,19 @@ fn last_hour() {
     target("Against an indexed created_at", table.ratio(1, 0, 0), ..=1.1);
 }
 
-/// Two connections of one server, since two servers differ by more than the target.
+/// New connections of one server in each round. Two servers differ by more than the target,
+/// and so can two connections, by where their memory happens to lie.
 fn planning() {
     const PLANS: usize = 200;
     let server = start(Server::worker(1).not_preloaded());
     server.db().run(
         "CREATE TABLE a (id bigint PRIMARY KEY, b bigint); CREATE TABLE b (LIKE a INCLUDING ALL)",
     );
-    let mut dbs = [server.db(), server.db(), server.db()];
-    dbs[1].id();
-    dbs[2].run("SELECT FROM a WHERE snowflake_timestamp(id) > now()");
+    let first = [
+        "SELECT 1",
+        "SELECT snowflake_nextval()",
+        "SELECT FROM a WHERE snowflake_timestamp(id) > now()",
+    ];
     let plan = format!(
         "DO $$ BEGIN FOR n IN 1..{PLANS} LOOP
              EXECUTE 'SELECT * FROM a JOIN b ON b.id = a.b WHERE a.id > 5 AND b.b < 9';
@@ -52,7 +55,7 @@ fn planning() {
     let names = ["Without the library", "After making an ID", "After a time filter"];
     let table =
         Table::measure("Planning and running a join of empty tables", ["µs"], &names, 401, |n| {
-            [seconds(&mut dbs[n], &plan) * 1e6 / PLANS as f64]
+            [seconds(server.db().run(first[n]).run(&plan), &plan) * 1e6 / PLANS as f64]
         });
     for n in [1, 2] {
         target(names[n], table.ratio(n, 0, 0), ..=1.01);

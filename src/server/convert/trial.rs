@@ -35,12 +35,12 @@ pub fn result_types(relation: Oid, statement: &CStr, columns: &[Retyped]) -> Res
             }
             let targets = if kind == Kind::Condition {
                 pg_sys::transformExpr(state, node, pg_sys::ParseExprKind::EXPR_KIND_WHERE);
-                Vec::new()
+                &[]
             } else {
                 items((*pg_sys::transformStmt(state, node)).targetList)
             };
             pg_sys::free_parsestate(state);
-            let targets = targets.into_iter().filter_map(|item| cast::<pg_sys::TargetEntry>(item));
+            let targets = targets.iter().filter_map(|&item| cast::<pg_sys::TargetEntry>(item));
             targets.map(|target| pg_sys::exprType(target.expr.cast())).collect::<Vec<_>>()
         };
         let parsed =
@@ -51,7 +51,7 @@ pub fn result_types(relation: Oid, statement: &CStr, columns: &[Retyped]) -> Res
         };
         if let Some(rule) = cast::<pg_sys::RuleStmt>(first.stmt) {
             analyze(rule.whereClause, Kind::Condition);
-            items(rule.actions).into_iter().for_each(|item| _ = analyze(item.cast(), Kind::Action));
+            items(rule.actions).iter().for_each(|&item| _ = analyze(item, Kind::Action));
             Vec::new()
         } else if let Some(trigger) = cast::<pg_sys::CreateTrigStmt>(first.stmt) {
             analyze(trigger.whenClause, Kind::Condition);

@@ -28,13 +28,7 @@ pub unsafe fn simplify(request: &pg_sys::SupportRequestSimplify) -> Option<*mut 
         if !request.root.is_null() || !is_copy() {
             return None;
         }
-        (
-            &*request.fcall,
-            items((*request.fcall).args)
-                .into_iter()
-                .map(<*mut _>::cast)
-                .collect::<Vec<*mut Node>>(),
-        )
+        (&*request.fcall, items((*request.fcall).args).to_vec())
     };
     let twin = match arguments[..] {
         [] => internal_function(c"nextval_for_copy", &[pg_sys::INTERNALOID])?,

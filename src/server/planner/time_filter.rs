@@ -8,7 +8,7 @@
 //!
 //! The hook runs for each table of a query, after views are pulled up and before conditions
 //! are assigned to tables. It is installed by the first query that uses the function, so a
-//! connection that never does pays nothing.
+//! connection that never does pays nothing, and it allocates nothing for other queries.
 
 use std::cell::{Cell, RefCell};
 
@@ -20,7 +20,7 @@ use super::{internal_function, may_execute};
 use crate::id::Id;
 use crate::id::layout::Layout;
 use crate::id::time::POSTGRES_EPOCH;
-use crate::server::nodes::{bigint_call, cast, constant, items, list};
+use crate::server::nodes::{bigint_call, cast, constant, items, list, splice};
 use crate::server::{database_layout, settings};
 
 /// The B-tree family of date, timestamp and timestamptz.
@@ -111,7 +111,7 @@ impl Table {
         // SAFETY: see above.
         unsafe {
             if let Some(from) = cast::<pg_sys::FromExpr>(node) {
-                items(from.fromlist).into_iter().for_each(|child| self.visit(child.cast()));
+                items(from.fromlist).iter().for_each(|&child| self.visit(child));
                 from.quals = self.rewrite_all(from.quals.cast()).cast();
             } else if let Some(join) = cast::<pg_sys::JoinExpr>(node) {
                 self.visit(join.larg);
@@ -124,29 +124,24 @@ impl Table {
     /// For conditions that must all hold. The planner wants no AND directly under another.
     unsafe fn rewrite_all(&self, conditions: *mut pg_sys::List) -> *mut pg_sys::List {
         // SAFETY: see above.
-        unsafe {
-            list(items(conditions).into_iter().flat_map(|condition| self.rewrite(condition.cast())))
-        }
+        unsafe { splice(conditions, |condition| self.rewrite(condition)) }
     }
 
-    unsafe fn rewrite(&self, condition: *mut Node) -> Vec<*mut Node> {
+    /// The conditions that replace this one, if any do. AND and OR are changed in place.
+    unsafe fn rewrite(&self, condition: *mut Node) -> Option<Vec<*mut Node>> {
         // SAFETY: see above.
         unsafe {
-            match cast::<pg_sys::BoolExpr>(condition) {
-                Some(all) if all.boolop == BoolExprType::AND_EXPR => {
-                    all.args = self.rewrite_all(all.args)
-                }
-                Some(any) if any.boolop == BoolExprType::OR_EXPR => {
-                    let arm = |arm: *mut _| {
-                        pg_sys::make_ands_explicit(list(self.rewrite(<*mut _>::cast(arm)))).cast()
-                    };
-                    any.args = list(items(any.args).into_iter().map(arm));
-                }
-                _ => {}
-            }
-            self.filter_in(condition)
-                .and_then(|filter| filter.on_id(condition))
-                .unwrap_or(vec![condition])
+            let Some(joint) = cast::<pg_sys::BoolExpr>(condition) else {
+                return self.filter_in(condition)?.on_id(condition);
+            };
+            joint.args = match joint.boolop {
+                BoolExprType::AND_EXPR => self.rewrite_all(joint.args),
+                BoolExprType::OR_EXPR => splice(joint.args, |arm| {
+                    Some(vec![pg_sys::make_ands_explicit(list(self.rewrite(arm)?)).cast()])
+                }),
+                _ => joint.args,
+            };
+            None
         }
     }
 
@@ -162,10 +157,9 @@ impl Table {
             let (call, time, is_reversed) = ours(left)
                 .map(|call| (call, right, false))
                 .or_else(|| Some((ours(right)?, left, true)))?;
-            let time = time.cast::<Node>();
 
             let arguments = items(call.args);
-            let id = arguments.first()?.cast::<Node>();
+            let id = *arguments.first()?;
             let column = cast::<pg_sys::Var>(
                 cast::<pg_sys::RelabelType>(id).map_or(id, |domain| domain.arg.cast()),
             )?;
@@ -183,8 +177,7 @@ impl Table {
                     strategy if is_reversed => pg_sys::BTMaxStrategyNumber + 1 - strategy,
                     strategy => strategy,
                 };
-            let (layout, time_type) =
-                (arguments.get(1).map(|layout| layout.cast()), pg_sys::exprType(time));
+            let (layout, time_type) = (arguments.get(1).copied(), pg_sys::exprType(time));
             Some(Filter { function: call.funcid, id, layout, strategy, time, time_type })
         }
     }
