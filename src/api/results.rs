@@ -9,7 +9,7 @@ use std::fmt;
 use pgrx::callconv::{BoxRet, FcInfo};
 use pgrx::datum::{Interval, TimestampWithTimeZone};
 use pgrx::pg_sys::{self, Datum, Oid};
-use pgrx::{IntoDatum, PgTupleDesc, impl_sql_translatable};
+use pgrx::{IntoDatum, impl_sql_translatable};
 
 use super::site::Site;
 use crate::id::time::{POSTGRES_EPOCH, UnixMillis};
@@ -98,19 +98,14 @@ impl Row {
     /// earlier release lacks the last ones.
     #[inline]
     pub fn new<const N: usize>(site: Site, columns: [Column; N]) -> Self {
-        // SAFETY: the call site keeps its descriptor.
-        let declared = unsafe { PgTupleDesc::from_pg_unchecked(site.row_type()) };
-        let fits = declared.len() <= N
-            && declared.iter().zip(&columns).all(|(wanted, given)| wanted.atttypid == given.0);
-        assert!(fits, "the SQL declaration has other columns than this library");
-
+        let declared = site.row_type(|| columns.map(|column| column.0).into());
         let mut nulls = columns.map(|column| column.1.is_none());
         let mut values = columns.map(|column| column.1.unwrap_or(Datum::null()));
         // SAFETY: each declared column has a value of its type. None is toasted,
         // so the tuple's header can serve as the row's datum.
         unsafe {
             let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
-            Self((*pg_sys::heap_form_tuple(declared.as_ptr(), values, nulls)).t_data)
+            Self((*pg_sys::heap_form_tuple(declared, values, nulls)).t_data)
         }
     }
 }

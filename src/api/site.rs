@@ -7,9 +7,9 @@ use std::any::Any;
 use std::cell::{OnceCell, RefCell};
 use std::ptr::null_mut;
 
-use pgrx::PgMemoryContexts;
 use pgrx::callconv::{Arg, ArgAbi};
 use pgrx::pg_sys::{self, FunctionCallInfo};
+use pgrx::{PgMemoryContexts, PgTupleDesc};
 
 use crate::server::error::Result;
 
@@ -69,9 +69,10 @@ impl Site<'_> {
         Ok(value)
     }
 
-    /// The blessed descriptor of the function's OUT parameters.
+    /// The blessed descriptor of the function's OUT parameters, which must have the first
+    /// of `types`.
     #[inline]
-    pub fn row_type(self) -> pg_sys::TupleDesc {
+    pub fn row_type(self, types: impl FnOnce() -> Vec<pg_sys::Oid>) -> pg_sys::TupleDesc {
         // SAFETY: the descriptor is made in the call site's memory context, and is
         // used only if the function returns a row.
         *self.kept.row_type.get_or_init(|| unsafe {
@@ -79,6 +80,9 @@ impl Site<'_> {
                 let mut descriptor = null_mut();
                 let class = pg_sys::get_call_result_type(self.fcinfo, null_mut(), &mut descriptor);
                 assert_eq!(class, pg_sys::TypeFuncClass::TYPEFUNC_COMPOSITE);
+                let columns = PgTupleDesc::from_pg_unchecked(descriptor);
+                let declared: Vec<_> = columns.iter().map(|column| column.atttypid).collect();
+                assert!(types().starts_with(&declared), "the SQL declaration has other columns");
                 pg_sys::BlessTupleDesc(descriptor)
             })
         })
