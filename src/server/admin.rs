@@ -18,7 +18,6 @@ pub fn advance(id: Id) -> Result<()> {
         if !rules.tolerates(now, time.plus(rules.layout.unit_millis())) {
             return Err(Error::AdvanceTooFar { id, time, now });
         }
-        latch::require_no_typo(&mark)?;
         if latch.complete(&rules, None, &mark, now)? {
             rules.reserve(&mut mark, shmem::cursor(), now, rules.layout.boundary(time.plus(1)))?;
             return Ok(());

@@ -105,7 +105,6 @@ fn new_permit() -> Result<Option<(Permit, UnixMillis)>> {
 
     let mut mark = OpenMark::open()?;
     let now = shmem::observe_clock();
-    latch::require_no_typo(&mark)?;
     if !latch.complete(&rules, Some(identity), &mark, now)? {
         return Ok(None);
     }

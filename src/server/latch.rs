@@ -60,8 +60,8 @@ impl Latch {
         now.plus((rules.max_lead_millis - age.as_millis() as i64).max(0))
     }
 
-    /// Latches what `self` lacks, unless the call is bound to fail. Returns false if
-    /// another connection was quicker, and the caller must begin again.
+    /// Comes before any write of the mark. Latches what `self` lacks, unless the call is bound
+    /// to fail. Returns false if another connection was quicker, and the caller must begin again.
     pub fn complete(
         &self,
         rules: &Rules,
@@ -70,7 +70,7 @@ impl Latch {
         now: UnixMillis,
     ) -> Result<bool> {
         if self.layout.is_some() && (self.identity.is_some() || identity.is_none()) {
-            return Ok(true);
+            return require_no_typo(mark).map(|()| true);
         }
         check(rules, mark, now)?;
         let start = rules.layout.position_at(self.seed(rules, now));
@@ -96,7 +96,7 @@ pub fn check(rules: &Rules, mark: &OpenMark, now: UnixMillis) -> Result<()> {
 
 /// A database's first mark fixes its layout for good, and a setting with an unknown name
 /// may have been meant to change that layout.
-pub fn require_no_typo(mark: &OpenMark) -> Result<()> {
+fn require_no_typo(mark: &OpenMark) -> Result<()> {
     if mark.written().is_none() && mark.read() == Mark::default() {
         lines::Lines::read().require_known_names()?;
     }
