@@ -46,23 +46,98 @@ fn behind_a_pooler_writes_are_durable_and_no_setting_leaks() {
     // As if the pooler had handed us another session.
     pooler.db().run("DISCARD ALL");
     assert_eq!(client.add(KEY, 10, &entry(0)), Ok(Some(10)));
+    pooler.db().expect(settings, &before);
+    pooler.db().expect("SELECT count(*) FROM pg_prepared_statements WHERE from_sql", "0");
 
     store.crash();
     store.start();
     store.db().expect("SELECT number FROM snowflake_coordinator.entries", "10");
 }
 
+/// Whether the store's only client last ran the prepared statement.
+const USED_PREPARED: &str =
+    "SELECT query ~ 'PREPARE' FROM pg_stat_activity WHERE usename = 'fleet'";
+
+#[test]
+fn a_prepared_add_is_durable_and_runs_no_operator_of_another_role() {
+    let mut store =
+        postgres_store().with("synchronous_commit", "off").with("wal_writer_delay", "10s");
+    store.restart();
+    let mut dba = store.connect("postgres", "fleet");
+    dba.run(
+        "SET synchronous_commit = on; ALTER DATABASE fleet SET search_path = public, pg_catalog",
+    );
+    let operators = [
+        ("+", "int8", "int8"),
+        (">=", "int8", "bool"),
+        ("<=", "int8", "bool"),
+        ("=", "text", "bool"),
+    ];
+    for (n, (name, operand, result)) in operators.into_iter().enumerate() {
+        dba.run(&format!(
+            "CREATE FUNCTION trap_{n}({operand}, {operand}) RETURNS {result} LANGUAGE plpgsql
+                 AS $$BEGIN RAISE 'trapped'; END$$;
+             CREATE OPERATOR {name} (FUNCTION = trap_{n}, LEFTARG = {operand}, RIGHTARG = {operand})"
+        ));
+    }
+
+    let mut client = connect(&url(&store));
+    assert_eq!(client.compare_and_set(KEY, None, &entry(0)), Ok(true));
+    // The plan becomes generic after five.
+    (1..=8).for_each(|sum| assert_eq!(client.add(KEY, 1, &entry(0)), Ok(Some(sum))));
+    dba.expect(USED_PREPARED, "t");
+    store.crash();
+    store.start();
+    assert_eq!(connect(&url(&store)).read(KEY).unwrap().unwrap().0, entry(8));
+}
+
+#[test]
+fn an_add_does_without_its_prepared_statement() {
+    let store = postgres_store();
+    let (mut client, mut dba) = (connect(&url(&store)), store.connect("postgres", "fleet"));
+    assert_eq!(client.compare_and_set(KEY, None, &entry(0)), Ok(true));
+    assert_eq!(client.add(KEY, 1, &entry(0)), Ok(Some(1)));
+    dba.expect(USED_PREPARED, "t");
+    dba.run(
+        "CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql
+             AS $$BEGIN EXECUTE 'DEALLOCATE ALL'; RETURN NULL; END$$;
+         CREATE TRIGGER forget AFTER DELETE ON snowflake_coordinator.entries EXECUTE FUNCTION forget()",
+    );
+    assert_eq!(client.remove(Key::Counter("absent")), Ok(false));
+    assert_eq!(client.add(KEY, 1, &entry(0)), Ok(Some(2)));
+    dba.expect(USED_PREPARED, "f");
+}
+
+#[test]
+fn an_add_waits_for_another_whatever_the_default_isolation() {
+    let store = postgres_store();
+    let (url, mut dba) = (url(&store), store.connect("postgres", "fleet"));
+    dba.run("ALTER ROLE fleet SET default_transaction_isolation = serializable");
+    assert_eq!(connect(&url).compare_and_set(KEY, None, &entry(0)), Ok(true));
+    dba.run("BEGIN; UPDATE snowflake_coordinator.entries SET number = 5");
+    std::thread::scope(|scope| {
+        let add = scope.spawn(|| connect(&url).add(KEY, 1, &entry(0)));
+        dba.wait_for("SELECT bool_or(NOT granted) FROM pg_locks");
+        dba.run("COMMIT");
+        assert_eq!(add.join().unwrap(), Ok(Some(6)));
+    });
+}
+
 #[test]
 fn a_commit_that_stops_waiting_for_its_standby_is_a_lost_reply() {
     let store = postgres_store().with("client_min_messages", "error");
-    assert_works(&url(&store));
+    assert_eq!(connect(&url(&store)).compare_and_set(KEY, None, &entry(0)), Ok(true));
     store.reload("synchronous_standby_names", "absent");
     let mut admin = store.db();
     let url = url(&store);
-    for (worker, end) in [(0, "pg_cancel_backend"), (1, "pg_terminate_backend")] {
-        let key = Key::Lease(WorkerId(worker));
+    let ends = ["pg_cancel_backend", "pg_terminate_backend"];
+    for (worker, end) in (0..4).zip(ends.into_iter().cycle()) {
+        let write = || match worker {
+            0 | 1 => connect(&url).compare_and_set(Key::Lease(WorkerId(worker)), None, &entry(0)),
+            _ => connect(&url).add(KEY, 1, &entry(0)).map(|sum| sum.is_some()),
+        };
         let failure = std::thread::scope(|scope| {
-            let write = scope.spawn(|| connect(&url).compare_and_set(key, None, &entry(0)));
+            let write = scope.spawn(write);
             admin.wait_for(&format!(
                 "SELECT {end}(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
             ));

@@ -56,7 +56,8 @@ impl Proxy {
     /// The next write gets through, and its reply closes the connection instead.
     pub fn lose_reply_to_next_write(&self, is_add: bool) {
         *self.trap.lock().unwrap() = Some(match (self.product, is_add) {
-            (Product::Postgres, _) => "RETURNING",
+            (Product::Postgres, true) => "snowflake_add_v1\0",
+            (Product::Postgres, false) => "RETURNING",
             (Product::Redis, true) => "'INCRBY'",
             (Product::Redis, false) => "'HSET'",
             (Product::ZooKeeper, _) => " v1 ",

@@ -56,13 +56,10 @@ impl Client {
     pub fn connect(keywords: &Keywords, driver: Rc<Driver>) -> Result<Self> {
         let names = c_strings(keywords.keys())?;
         let values = c_strings(keywords.values())?;
-        let array = |strings: &[CString]| -> Vec<*const c_char> {
-            strings.iter().map(|string| string.as_ptr()).chain([null()]).collect()
-        };
         // SAFETY: both arrays end with NULL. The flag outlives the connection.
         unsafe {
             let connection =
-                pq::PQconnectStartParams(array(&names).as_ptr(), array(&values).as_ptr(), 0);
+                pq::PQconnectStartParams(pointers(&names).as_ptr(), pointers(&values).as_ptr(), 0);
             let client = Self { connection, is_unreplicated: Rc::default(), driver };
             let flag = Rc::as_ptr(&client.is_unreplicated).cast_mut().cast();
             pq::PQsetNoticeReceiver(connection, Some(on_notice), flag);
@@ -97,7 +94,40 @@ impl Client {
     /// Runs the statements as one transaction, and returns the rows of the last.
     /// The outer error leaves it open whether the transaction will last.
     pub fn run(&self, statements: &str) -> Result<Result<Rows, Refusal>> {
-        self.send(&CString::new(statements).map_err(Failure::of_call)?)?;
+        let statements = CString::new(statements).map_err(Failure::of_call)?;
+        // SAFETY: the connection is open, and no command is in progress on it.
+        self.check(unsafe { pq::PQsendQuery(self.connection, statements.as_ptr()) } == 1)?;
+        self.finish()
+    }
+
+    /// As [`Self::run`], for a prepared statement.
+    pub fn execute(&self, name: &CStr, values: &[&str]) -> Result<Result<Rows, Refusal>> {
+        let values = c_strings(values)?;
+        let (count, values) = (values.len() as c_int, pointers(&values));
+        // SAFETY: as above. There are that many values, and as text they need no lengths.
+        let sent = unsafe {
+            let (name, values) = (name.as_ptr(), values.as_ptr());
+            pq::PQsendQueryPrepared(self.connection, name, count, values, null(), null(), 0)
+        };
+        self.check(sent == 1)?;
+        self.finish()
+    }
+
+    /// The process ID that the peer gave for cancelling. A pooler makes one up.
+    pub fn announced_pid(&self) -> c_int {
+        // SAFETY: this only reads a field.
+        unsafe { pq::PQbackendPID(self.connection) }
+    }
+
+    /// Sends the rest of a command, and waits until its transaction has ended.
+    fn finish(&self) -> Result<Result<Rows, Refusal>> {
+        // SAFETY: the connection is open.
+        while let unsent = unsafe { pq::PQflush(self.connection) }
+            && unsent != 0
+        {
+            self.check(unsent > 0)?;
+            self.await_socket(libc::POLLOUT)?;
+        }
         let mut outcome = Ok(Rows::new());
         while let Some(next) = self.receive()? {
             outcome = outcome.and(next);
@@ -106,20 +136,6 @@ impl Client {
             return Err(Failure::unreachable("its commit did not reach the synchronous standby"));
         }
         Ok(outcome)
-    }
-
-    fn send(&self, statements: &CStr) -> Result<()> {
-        // SAFETY: the connection is open, and no command is in progress on it.
-        unsafe {
-            self.check(pq::PQsendQuery(self.connection, statements.as_ptr()) == 1)?;
-            while let unsent = pq::PQflush(self.connection)
-                && unsent != 0
-            {
-                self.check(unsent > 0)?;
-                self.await_socket(libc::POLLOUT)?;
-            }
-        }
-        Ok(())
     }
 
     /// The outcome of the next statement, or `None` after the last.
@@ -187,8 +203,13 @@ unsafe extern "C" fn on_notice(flag: *mut c_void, notice: *const pq::PGresult) {
     }
 }
 
-fn c_strings<'a>(texts: impl Iterator<Item = &'a String>) -> Result<Vec<CString>> {
-    texts.map(|text| CString::new(text.as_str()).map_err(Failure::of_call)).collect()
+fn c_strings(texts: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<CString>> {
+    texts.into_iter().map(|text| CString::new(text.as_ref()).map_err(Failure::of_call)).collect()
+}
+
+/// Ends with NULL.
+fn pointers(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([null()]).collect()
 }
 
 /// # Safety

@@ -3,10 +3,14 @@
 //! Behind a pooler, each transaction may run in another session, which other clients
 //! share. So a call sets all that it needs for its own transaction, and nothing else.
 //! It is sent as one simple query with quoted values, which takes one round trip.
+//!
+//! Planning is a third of the cost of an add, so where the session is ours alone, that one
+//! statement is prepared. Nothing relies on it: without it, the simple query is sent.
 
 mod libpq;
 mod options;
 
+use std::ffi::CStr;
 use std::rc::Rc;
 
 use self::libpq::{Client, Refusal, Rows};
@@ -42,7 +46,26 @@ const SET_UP: &str = "
             version bigint NOT NULL,
             PRIMARY KEY (namespace, kind, name)
         );
-    END $$";
+    END $$;
+    SELECT pg_backend_pid()";
+
+const ADD: &CStr = c"snowflake_add_v1";
+
+/// It runs without the preamble, so it names the schema of everything, and no row passes
+/// its conditions until the settings are made.
+const PREPARE_ADD: &str = "
+    PREPARE snowflake_add_v1 AS
+    UPDATE snowflake_coordinator.entries SET number = number OPERATOR(pg_catalog.+) $1
+    WHERE namespace OPERATOR(pg_catalog.=) $2 AND kind OPERATOR(pg_catalog.=) $3
+        AND name OPERATOR(pg_catalog.=) $4 AND note OPERATOR(pg_catalog.=) $5
+        AND number OPERATOR(pg_catalog.>=) $6 AND number OPERATOR(pg_catalog.<=) $7
+        AND pg_catalog.set_config('synchronous_commit', 'on', true) OPERATOR(pg_catalog.=) 'on'
+        AND pg_catalog.set_config('client_min_messages', 'warning', true) IS NOT NULL
+        AND pg_catalog.set_config('lock_timeout', '1s', true) IS NOT NULL
+    RETURNING number";
+
+/// The session has lost the statement, or its default isolation does not allow for others' adds.
+const PREPARED_ONLY_ERRORS: [&str; 2] = ["26000", "40001"];
 
 const HAZARDS: &str = "
     SELECT 'fsync is off' WHERE current_setting('fsync') = 'off'
@@ -57,35 +80,61 @@ const OWN_ERRORS: [&str; 8] = ["22", "23", "40", "44", "54", "P0", "55P03", "425
 pub struct Postgres {
     client: Client,
     namespace: String,
+    /// Whether adds use [`ADD`]. `None` until the first, which tries to prepare it.
+    is_prepared: Option<bool>,
 }
 
 impl Postgres {
     pub fn connect(options: &Options, turn: usize, driver: Rc<Driver>) -> Result<Self> {
         let client = Client::connect(&options.for_turn(turn, &driver)?, driver)?;
         let set_up = client.run(&format!("{PREAMBLE}{SET_UP}"))?;
-        set_up.map_err(|refusal| Failure::unreachable(&refusal.message))?;
-        Ok(Self { namespace: client.quote(&options.namespace)?, client })
+        let pid = set_up.map_err(|refusal| Failure::unreachable(&refusal.message))?;
+        let is_pooled = pid.concat() != [client.announced_pid().to_string()];
+        Ok(Self {
+            client,
+            namespace: options.namespace.clone(),
+            is_prepared: is_pooled.then_some(false),
+        })
     }
 
     fn run(&self, statement: &str) -> Result<Rows> {
-        let outcome = self.client.run(&format!("{PREAMBLE}{statement}"))?;
-        outcome.map_err(|Refusal { sqlstate, message }| {
-            if OWN_ERRORS.iter().any(|own| sqlstate.starts_with(own)) {
-                Failure::rejected(&message)
-            } else {
-                Failure::unreachable(&message)
+        self.client.run(&format!("{PREAMBLE}{statement}"))?.map_err(failure)
+    }
+
+    /// `None` if nothing has changed, and the add must be sent as a simple query.
+    fn run_prepared_add(&mut self, values: [&str; 7]) -> Result<Option<Rows>> {
+        if self.is_prepared.is_none() {
+            self.is_prepared = Some(self.client.run(&format!("{PREAMBLE}{PREPARE_ADD}"))?.is_ok());
+        }
+        if self.is_prepared == Some(true) {
+            match self.client.execute(ADD, &values)? {
+                Err(refusal) if PREPARED_ONLY_ERRORS.contains(&&*refusal.sqlstate) => {
+                    self.is_prepared = Some(false);
+                }
+                outcome => return outcome.map(Some).map_err(failure),
             }
-        })
+        }
+        Ok(None)
     }
 
     /// The values of the primary key, as SQL.
     fn values(&self, key: Key) -> Result<String> {
-        Ok(format!("{}, '{}', {}", self.namespace, key.kind(), self.client.quote(&key.name())?))
+        let (namespace, name) =
+            (self.client.quote(&self.namespace)?, self.client.quote(&key.name())?);
+        Ok(format!("{namespace}, '{}', {name}", key.kind()))
     }
 
     /// The condition that finds the row of `key`.
     fn finds(&self, key: Key) -> Result<String> {
         Ok(format!("(namespace, kind, name) = ({})", self.values(key)?))
+    }
+}
+
+fn failure(Refusal { sqlstate, message }: Refusal) -> Failure {
+    if OWN_ERRORS.iter().any(|own| sqlstate.starts_with(own)) {
+        Failure::rejected(&message)
+    } else {
+        Failure::unreachable(&message)
     }
 }
 
@@ -123,13 +172,19 @@ impl Store for Postgres {
     }
 
     fn add(&mut self, key: Key, amount: i64, least: &Entry) -> Result<Option<i64>> {
-        let (found, note) = (self.finds(key)?, self.client.quote(&least.note)?);
-        let (lowest, highest) = (least.number, i64::MAX - amount);
-        let rows = self.run(&format!(
-            "UPDATE {TABLE} SET number = number + {amount} \
-             WHERE {found} AND note = {note} AND number BETWEEN {lowest} AND {highest} \
-             RETURNING number"
-        ))?;
+        let [amount, lowest, highest] =
+            [amount, least.number, i64::MAX - amount].map(|n| n.to_string());
+        let (namespace, name) = (self.namespace.clone(), key.name());
+        let values = [&*amount, &namespace, key.kind(), &name, &least.note, &lowest, &highest];
+        let rows = match self.run_prepared_add(values)? {
+            Some(rows) => rows,
+            None => self.run(&format!(
+                "UPDATE {TABLE} SET number = number + {amount} \
+                 WHERE {} AND note = {} AND number BETWEEN {lowest} AND {highest} RETURNING number",
+                self.finds(key)?,
+                self.client.quote(&least.note)?
+            ))?,
+        };
         rows.concat().first().map(|sum| sum.parse().map_err(|_| key.unreadable())).transpose()
     }
 
