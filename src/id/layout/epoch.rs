@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
 
 use super::text::{BadLayout, refuse};
@@ -34,7 +35,7 @@ pub(super) fn read_epoch(value: &str) -> Result<UnixMillis, BadLayout> {
         let Some(time) = read_time(without_utc(value)?) else {
             refuse!(
                 "The epoch \"{value}\" is not Unix milliseconds, a date with the year first \
-                 (2026-01-31) or an RFC 3339 time."
+                 (2026-01-31) or the month's name (31 Jan 2026), or an RFC 3339 time."
             );
         };
         if time.subsec_nanosecond() % 1_000_000 != 0 {
@@ -72,16 +73,26 @@ fn without_utc(value: &str) -> Result<&str, BadLayout> {
     }
 }
 
-/// A date with the year first, then perhaps a time, then perhaps a zone.
+/// The date that begins `value`, and the rest. Only forms that cannot be misread count.
+fn read_date(value: &str) -> Option<(Date, &str)> {
+    const WITH_NAMES: [&str; 7] =
+        ["%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%B %d %Y", "%b %d %Y", "%a %d %b %Y", "%a %b %d %Y"];
+    let (date, rest) = value.split_at(value.find(['t', ' ', '+', 'z']).unwrap_or(value.len()));
+    let date = date.replace(['/', '.'], "-");
+    if date.find('-') == Some(4) {
+        return Some((Date::strptime("%Y-%m-%d", date).ok()?, rest));
+    }
+    WITH_NAMES.into_iter().find_map(|format| {
+        let (date, length) = BrokenDownTime::parse_prefix(format, value).ok()?;
+        Some((date.to_date().ok()?, value.get(length..)?))
+    })
+}
+
+/// A date, then perhaps a time, then perhaps a zone.
 fn read_time(value: &str) -> Option<Timestamp> {
-    let (date, time) = value.split_at(value.find(['t', ' ', '+', 'z']).unwrap_or(value.len()));
+    let (date, time) = read_date(value)?;
     let time = time.strip_prefix('t').unwrap_or(time).replace(' ', "");
     let midnight = if time.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "00:00" };
-    let date = date.replace(['/', '.'], "-");
-    if date.find('-') != Some(4) {
-        return None;
-    }
-    let date = Date::strptime("%Y-%m-%d", date).ok()?;
     let text = format!("{date}T{midnight}{time}");
     let in_utc = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
     // A named zone would be dropped without a word by the zoneless reading.
