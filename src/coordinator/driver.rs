@@ -65,7 +65,10 @@ impl Driver {
 
     fn in_slices<T>(&self, mut slice: impl FnMut() -> Option<T>) -> Result<T> {
         let deadline = self.deadline.get().expect("a call to a store has a time limit");
-        while Instant::now() < deadline.at && (self.may_go_on)() {
+        while Instant::now() < deadline.at {
+            if !(self.may_go_on)() {
+                return Err(Kind::Unreachable.because("The call to the store was given up."));
+            }
             if let Some(result) = slice() {
                 return Ok(result);
             }

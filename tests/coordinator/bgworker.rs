@@ -56,13 +56,15 @@ fn the_bgworker_comes_back_after_termination_and_after_a_crash() {
 fn a_call_to_a_frozen_store_does_not_hold_up_a_shutdown() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("redis://{}", silent.local_addr().unwrap());
-    let mut server = Server::new().with("snowflake_id.coordinator", &url).started();
+    let mut server = Server::new()
+        .with("snowflake_id.coordinator", &url)
+        .with("log_min_messages", "debug1")
+        .started();
     // Its first byte shows that the bgworker is inside a call.
     let (mut call, _) = silent.accept().unwrap();
     call.read_exact(&mut [0]).unwrap();
     server.stop();
-    // Had the call run to its end, the bgworker would have logged that first.
-    assert!(!server.log().contains("did not answer"));
+    assert_contains(&server.log(), "was given up");
     assert_contains(&server.log(), "database system is shut down");
 }
 

@@ -58,7 +58,8 @@ extern "C-unwind" fn snowflake_worker_main(_argument: pg_sys::Datum) {
     while may_go_on() {
         match bgworker.step() {
             Ok(true) => _ = bgworker.store.close_if_old(),
-            _ if !may_go_on() => break,
+            Ok(false) if !may_go_on() => break,
+            Err(failure) if !may_go_on() => pgrx::debug1!("snowflake_id: {}", failure.detail),
             Ok(false) => wait::sleep(bgworker.idle_time(), Event::BgworkerIdle),
             Err(outage) => bgworker.declare_outage(&outage),
         }
