@@ -7,32 +7,29 @@ use crate::{KEYS, new_table, seconds, start};
 pub fn run() {
     let server = start(Server::worker(1));
     let (mut db, file) = (server.db(), server.path("rows").display().to_string());
-    for method in ["INSERT", "COPY"] {
-        // A random UUID takes a minute for the larger load.
-        let [small, large] =
-            [(1, 7, &KEYS[..]), (10, 3, &KEYS[..2])].map(|(millions, rounds, keys)| {
-                let names: Vec<&str> = keys.iter().map(|key| key.0).collect();
-                let rows = format!("SELECT generate_series(1, {millions}000000)");
-                let load = if method == "COPY" {
-                    db.run(&format!("COPY ({rows}) TO '{file}'"));
-                    format!("COPY orders (total) FROM '{file}'")
-                } else {
-                    format!("INSERT INTO orders (total) {rows}")
-                };
-                let title = format!("{method} of {millions}M rows");
-                let columns = ["Seconds", "Index, MB", "WAL, MB"];
-                let table = Table::measure(&title, columns, &names, rounds, |n| {
-                    measure(&mut db, KEYS[n].1, &load)
-                });
-                target(
-                    "Time against bigserial",
-                    table.ratio(1, 0, 0),
-                    ..=if method == "COPY" { 0.85 } else { 1.0 },
-                );
-                target("WAL against bigserial", table.ratio(1, 0, 2), ..=1.0);
-                table.median(1, 0) / f64::from(millions)
-            });
+    for (method, limit) in [("INSERT", 1.0), ("COPY", 0.85)] {
+        let mut compare = |millions: u32, rounds, keys: &[(&str, &str)]| {
+            let rows = format!("SELECT generate_series(1, {millions}000000)");
+            let load = if method == "COPY" {
+                db.run(&format!("COPY ({rows}) TO '{file}'"));
+                format!("COPY orders (total) FROM '{file}'")
+            } else {
+                format!("INSERT INTO orders (total) {rows}")
+            };
+            let names: Vec<&str> = keys.iter().map(|key| key.0).collect();
+            let (title, columns) =
+                (format!("{method} of {millions}M rows"), ["Seconds", "Index, MB", "WAL, MB"]);
+            Table::measure(&title, columns, &names, rounds, |n| measure(&mut db, keys[n].1, &load))
+        };
+        let [small, large] = [(1, 21), (10, 3)].map(|(millions, rounds)| {
+            let table = compare(millions, rounds, &KEYS[..2]);
+            target("Time against bigserial", table.ratio(1, 0, 0), ..=limit);
+            target("WAL against bigserial", table.ratio(1, 0, 2), ..=1.0);
+            table.median(1, 0) / f64::from(millions)
+        });
         target("Time per row against 1M rows", large / small, ..=1.1);
+        // Apart, since these slow loads would come between the two halves of a ratio.
+        compare(1, 3, &[KEYS[0], KEYS[2], KEYS[3]]);
     }
 }
 

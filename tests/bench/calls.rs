@@ -9,6 +9,9 @@ use crate::{chart, seconds, start};
 
 pub const ROUNDS: usize = 15;
 
+/// For a ratio that is within the noise of its target.
+pub const MANY_ROUNDS: usize = 61;
+
 const CLOCK: &str = "clock_timestamp()";
 const SNOWFLAKE: &str = "snowflake_nextval()";
 pub const NEXTVAL: &str = "nextval('s')";
@@ -39,7 +42,8 @@ pub fn per_id() {
     let server = start(Server::worker(1).not_preloaded());
     let (mut db, title) = (server.db(), "The same without preloading");
     let calls = [CLOCK, SNOWFLAKE, "snowflake_next_id()"];
-    let table = Table::measure(title, ["ns"], &calls, ROUNDS, |n| nanos_per_id(&mut db, calls[n]));
+    let table =
+        Table::measure(title, ["ns"], &calls, MANY_ROUNDS, |n| nanos_per_id(&mut db, calls[n]));
     target("Cost against clock_timestamp()", table.ratio(1, 0, 0), ..=1.25);
 }
 

@@ -1,5 +1,7 @@
 //! Time filters, and what the library costs a query that does not use it.
 
+use std::collections::VecDeque;
+
 use crate::support::Server;
 use crate::table::{Table, target};
 use crate::{seconds, start};
@@ -34,10 +36,11 @@ fn last_hour() {
     target("Against an indexed created_at", table.ratio(1, 0, 0), ..=1.1);
 }
 
-/// New connections of one server in each round. Two servers differ by more than the target,
-/// and so can two connections, by where their memory happens to lie.
+/// Many connections of one server. Two servers differ by more than the target, and so can
+/// two connections, by where their memory happens to lie.
 fn planning() {
-    const PLANS: usize = 200;
+    const PLANS: usize = 50;
+    const CONNECTIONS: usize = 30;
     let server = start(Server::worker(1).not_preloaded());
     server.db().run(
         "CREATE TABLE a (id bigint PRIMARY KEY, b bigint); CREATE TABLE b (LIKE a INCLUDING ALL)",
@@ -52,10 +55,16 @@ fn planning() {
              EXECUTE 'SELECT * FROM a JOIN b ON b.id = a.b WHERE a.id > 5 AND b.b < 9';
          END LOOP; END $$"
     );
+    let mut dbs = first.map(|first| {
+        let mut dbs: Vec<_> = (0..CONNECTIONS).map(|_| server.db()).collect();
+        dbs.iter_mut().for_each(|db| _ = db.run(first).run(&plan));
+        VecDeque::from(dbs)
+    });
     let names = ["Without the library", "After making an ID", "After a time filter"];
     let table =
-        Table::measure("Planning and running a join of empty tables", ["µs"], &names, 401, |n| {
-            [seconds(server.db().run(first[n]).run(&plan), &plan) * 1e6 / PLANS as f64]
+        Table::measure("Planning and running a join of empty tables", ["µs"], &names, 3001, |n| {
+            dbs[n].rotate_left(1);
+            [seconds(&mut dbs[n][0], &plan) * 1e6 / PLANS as f64]
         });
     for n in [1, 2] {
         target(names[n], table.ratio(n, 0, 0), ..=1.01);

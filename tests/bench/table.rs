@@ -59,7 +59,7 @@ pub fn target(what: &str, value: f64, wanted: impl RangeBounds<f64>) {
         _ => unreachable!("a target has a limit"),
     };
     let verdict = if wanted.contains(&value) { "met" } else { "**missed**" };
-    println!("- {what}: {} (target: {limit}), {verdict}", rounded(value));
+    println!("- {what}: {value:.3} (target: {limit}), {verdict}");
 }
 
 /// The median, and the lowest and highest if they differ from it.

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::calls::MANY_ROUNDS;
 use crate::support::process::output;
 use crate::support::{Server, pause};
 use crate::table::{Table, quantile, target};
@@ -15,22 +16,22 @@ const SECONDS: u32 = 2;
 
 pub fn pgbench() {
     compare(&[
-        ("1 client", &["-c1", "-Mprepared"]),
-        ("8 clients", &["-c8", "-Mprepared"]),
-        ("64 clients", &["-c64", "-Mprepared"]),
+        ("1 client", MANY_ROUNDS, &["-c1", "-Mprepared"]),
+        ("8 clients", 21, &["-c8", "-Mprepared"]),
+        ("64 clients", 21, &["-c64", "-Mprepared"]),
     ]);
 }
 
 pub fn new_connections() {
-    compare(&[("8 clients, a new connection each time", &["-c8", "--connect"])]);
+    compare(&[("8 clients, a new connection each time", MANY_ROUNDS, &["-c8", "--connect"])]);
 }
 
-fn compare(modes: &[(&str, &[&str])]) {
+fn compare(modes: &[(&str, usize, &[&str])]) {
     let server = start(Server::worker(1));
     let script = server.file("insert.sql", INSERT);
-    for (mode, options) in modes {
+    for &(mode, rounds, options) in modes {
         let (title, columns) = (format!("pgbench, {mode}"), ["Rows/s", "p99, ms", "p99.9, ms"]);
-        let table = Table::measure(&title, columns, &KEYS.map(|key| key.0)[..2], 21, |n| {
+        let table = Table::measure(&title, columns, &KEYS.map(|key| key.0)[..2], rounds, |n| {
             new_table(server.db().settle(), "orders", KEYS[n].1);
             let times = latencies(&server, &script, options);
             let rate = times.len() as f64 / f64::from(SECONDS);
