@@ -98,14 +98,18 @@ impl Row {
     /// earlier release lacks the last ones.
     #[inline]
     pub fn new<const N: usize>(site: Site, columns: [Column; N]) -> Self {
-        let declared = site.row_type(|| columns.map(|column| column.0).into());
+        let declared = site.row_type();
+        let fits = declared.types.len() <= N
+            && declared.types.iter().zip(&columns).all(|(wanted, given)| *wanted == given.0);
+        assert!(fits, "the SQL declaration has other columns than this library");
+
         let mut nulls = columns.map(|column| column.1.is_none());
         let mut values = columns.map(|column| column.1.unwrap_or(Datum::null()));
         // SAFETY: each declared column has a value of its type. None is toasted,
         // so the tuple's header can serve as the row's datum.
         unsafe {
             let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
-            Self((*pg_sys::heap_form_tuple(declared, values, nulls)).t_data)
+            Self((*pg_sys::heap_form_tuple(declared.descriptor, values, nulls)).t_data)
         }
     }
 }

@@ -17,7 +17,15 @@ use crate::server::error::Result;
 #[derive(Default)]
 struct Kept {
     value: RefCell<Option<Cached>>,
-    row_type: OnceCell<pg_sys::TupleDesc>,
+    row_type: OnceCell<RowType>,
+}
+
+/// The function's OUT parameters.
+pub struct RowType {
+    /// Blessed.
+    pub descriptor: pg_sys::TupleDesc,
+    /// A copy, since pgrx is slow to read them from the descriptor.
+    pub types: Vec<pg_sys::Oid>,
 }
 
 /// A value, and the argument that it was made from.
@@ -30,7 +38,7 @@ pub struct Site<'a> {
     kept: &'a Kept,
 }
 
-impl Site<'_> {
+impl<'a> Site<'a> {
     /// # Safety
     /// `fcinfo` must be that of the running call, and the result must not outlive it.
     #[inline]
@@ -69,21 +77,18 @@ impl Site<'_> {
         Ok(value)
     }
 
-    /// The blessed descriptor of the function's OUT parameters, which must have the first
-    /// of `types`.
     #[inline]
-    pub fn row_type(self, types: impl FnOnce() -> Vec<pg_sys::Oid>) -> pg_sys::TupleDesc {
+    pub fn row_type(self) -> &'a RowType {
         // SAFETY: the descriptor is made in the call site's memory context, and is
         // used only if the function returns a row.
-        *self.kept.row_type.get_or_init(|| unsafe {
+        self.kept.row_type.get_or_init(|| unsafe {
             PgMemoryContexts::For((*(*self.fcinfo).flinfo).fn_mcxt).switch_to(|_| {
                 let mut descriptor = null_mut();
                 let class = pg_sys::get_call_result_type(self.fcinfo, null_mut(), &mut descriptor);
                 assert_eq!(class, pg_sys::TypeFuncClass::TYPEFUNC_COMPOSITE);
                 let columns = PgTupleDesc::from_pg_unchecked(descriptor);
-                let declared: Vec<_> = columns.iter().map(|column| column.atttypid).collect();
-                assert!(types().starts_with(&declared), "the SQL declaration has other columns");
-                pg_sys::BlessTupleDesc(descriptor)
+                let types = columns.iter().map(|column| column.atttypid).collect();
+                RowType { descriptor: pg_sys::BlessTupleDesc(descriptor), types }
             })
         })
     }
