@@ -9,6 +9,7 @@ mod discard;
 pub mod error;
 pub mod feed;
 pub mod generate;
+mod held;
 mod identity;
 mod latch;
 mod lwlock;

@@ -188,7 +188,7 @@ fn a_wiped_or_rolled_back_store_is_an_error(product: Product) {
 
 /// The bgworker itself is frozen, so that it reports no outage and every caller waits.
 #[test]
-fn a_cancelled_waiter_blocks_nobody() {
+fn a_cancelled_or_terminated_waiter_blocks_nobody() {
     let store = StoreServer::new(Product::Redis);
     let server = with_counter(store.member(), 1, 1);
     let (mut db, mut admin) = (server.db(), server.db());
@@ -203,6 +203,13 @@ fn a_cancelled_waiter_blocks_nobody() {
             admin.run(&format!("SELECT pg_cancel_backend({pid})"));
         });
     }
+    std::thread::scope(|scope| {
+        let mut doomed = server.db();
+        let pid = doomed.pid();
+        scope.spawn(move || doomed.0.batch_execute(NEXT).unwrap_err());
+        admin.await_event(pid, "SnowflakeCoordinator");
+        admin.expect(&format!("SELECT pg_terminate_backend({pid}, 30000)"), "t");
+    });
     signal(bgworker, libc::SIGCONT);
     // A request that was left behind would have taken a number.
     db.expect(NEXT, "1");

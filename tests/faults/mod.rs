@@ -6,6 +6,7 @@ mod crashes;
 mod ddl;
 mod failover;
 mod feed;
+mod interrupts;
 mod replication;
 mod rewind;
 mod slow_flush;

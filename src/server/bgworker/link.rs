@@ -15,10 +15,7 @@ use crate::server::settings;
 use crate::server::shmem::Note;
 use crate::server::wait::{self, Event};
 
-pub const WAIT_LIMIT: Duration = Duration::from_secs(5);
-
-/// A place in the mailbox also comes free when a letter expires, which nobody announces.
-const LONGEST_NAP: Duration = Duration::from_secs(1);
+const WAIT_LIMIT: Duration = Duration::from_secs(5);
 
 // SAFETY: no other structure in shared memory has this name.
 static LINK: PgLwLock<Link> = unsafe { PgLwLock::new(c"snowflake_id link") };
@@ -144,7 +141,7 @@ pub fn await_bgworker<T>(mut answer: impl FnMut() -> Option<Result<T>>) -> Resul
             break Err(Kind::Unreachable.because(detail));
         };
         wake_bgworker();
-        wait::nap(left.min(LONGEST_NAP), Event::Coordinator);
+        wait::nap(left, Event::Coordinator);
     };
     // SAFETY: it may be called at any time.
     unsafe { pg_sys::ConditionVariableCancelSleep() };

@@ -1,19 +1,25 @@
 //! Backends' requests to the bgworker, answered oldest first.
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::sync::Once;
 
 use arrayvec::ArrayString;
 use pgrx::{PGRXSharedMemory, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
 
 use super::link::{self, Latch, SharedFailure};
 use crate::coordinator::failure::Result;
-use crate::server::clock;
+use crate::server::transaction;
 
 /// Further callers wait for a place.
 const PLACES: usize = 64;
 
 // SAFETY: no other structure in shared memory has this name.
 static MAILBOX: PgLwLock<Mailbox> = unsafe { PgLwLock::new(c"snowflake_id mailbox") };
+
+thread_local! {
+    /// Of the letter that this backend has in the mailbox.
+    static OWN_TICKET: Cell<Option<u64>> = const { Cell::new(None) };
+}
 
 /// A counter's name, in UTF-8.
 pub type Name = ArrayString<63>;
@@ -33,8 +39,6 @@ pub struct Letter {
     pub request: Request,
     ticket: u64,
     sender: Latch,
-    /// A backend that is terminated does not withdraw its letter.
-    expires_at: Duration,
     answer: Option<std::result::Result<u64, SharedFailure>>,
 }
 
@@ -55,22 +59,24 @@ pub fn request_memory() {
 pub fn ask(name: Name, request: Request) -> Result<u64> {
     // A caller that fails at once must not leave work that the bgworker might do.
     link::outage().map_or(Ok(()), Err)?;
-    let mut posted: Option<Posted> = None;
-    link::await_bgworker(|| match &posted {
-        Some(letter) => letter.answer(),
+    static WITHDRAWS_ON_ABORT: Once = Once::new();
+    WITHDRAWS_ON_ABORT.call_once(|| transaction::on_any_abort(withdraw));
+    let outcome = link::await_bgworker(|| match OWN_TICKET.get() {
+        Some(ticket) => answer_to(ticket),
         None => {
-            posted = post(name, request);
+            OWN_TICKET.set(post(name, request));
             None
         }
-    })
+    });
+    withdraw();
+    outcome
 }
 
 /// The oldest request without an answer and, if it asks for a counter's next number,
 /// all others that do. They stay, so that a restarted bgworker finds them again.
 pub fn next_batch() -> Vec<Letter> {
-    let now = clock::monotonic();
     let mailbox = MAILBOX.share();
-    let mut open = mailbox.letters.iter().filter(|l| l.answer.is_none() && l.expires_at > now);
+    let mut open = mailbox.letters.iter().filter(|letter| letter.answer.is_none());
     let Some(first) = open.next() else { return Vec::new() };
     let is_alike = |other: &&Letter| {
         (first.request, other.request, other.name) == (Request::Next, Request::Next, first.name)
@@ -87,35 +93,28 @@ pub fn answer(letter: &Letter, outcome: &Result<u64>) {
     letter.sender.set();
 }
 
-fn post(name: Name, request: Request) -> Option<Posted> {
-    let now = clock::monotonic();
+/// Returns the letter's ticket, or `None` if the mailbox is full.
+fn post(name: Name, request: Request) -> Option<u64> {
     let mut mailbox = MAILBOX.exclusive();
-    mailbox.letters.retain(|letter| letter.expires_at > now);
     mailbox.last_ticket += 1;
-    let (ticket, expires_at) = (mailbox.last_ticket, now + link::WAIT_LIMIT);
-    let letter = Letter { name, request, ticket, sender: Latch::mine(), expires_at, answer: None };
-    mailbox.letters.try_push(letter).ok()?;
-    Some(Posted(ticket))
+    let ticket = mailbox.last_ticket;
+    let letter = Letter { name, request, ticket, sender: Latch::mine(), answer: None };
+    mailbox.letters.try_push(letter).ok().map(|()| ticket)
 }
 
-/// Withdraws its letter when dropped, on a cancel too.
-struct Posted(u64);
-
-impl Posted {
-    fn answer(&self) -> Option<Result<u64>> {
-        let answer = MAILBOX.share().letters.iter().find(|letter| letter.ticket == self.0)?.answer;
-        answer.map(|outcome| outcome.map_err(SharedFailure::get))
-    }
+fn answer_to(ticket: u64) -> Option<Result<u64>> {
+    let answer = MAILBOX.share().letters.iter().find(|letter| letter.ticket == ticket)?.answer;
+    answer.map(|outcome| outcome.map_err(SharedFailure::get))
 }
 
-impl Drop for Posted {
-    fn drop(&mut self) {
-        let mut mailbox = MAILBOX.exclusive();
-        let was_full = mailbox.letters.is_full();
-        mailbox.letters.retain(|letter| letter.ticket != self.0);
-        drop(mailbox);
-        if was_full {
-            link::tell_waiters();
-        }
+/// A backend that is cancelled or terminated gets here too, by its abort.
+fn withdraw() {
+    let Some(ticket) = OWN_TICKET.take() else { return };
+    let mut mailbox = MAILBOX.exclusive();
+    let was_full = mailbox.letters.is_full();
+    mailbox.letters.retain(|letter| letter.ticket != ticket);
+    drop(mailbox);
+    if was_full {
+        link::tell_waiters();
     }
 }

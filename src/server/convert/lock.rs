@@ -1,7 +1,8 @@
 //! A lock against writers on one relation of any kind. LOCK TABLE refuses sequences and
 //! materialized views, and for a view it locks every table under it too.
 
-use pgrx::Spi;
+use std::ptr::null_mut;
+
 use pgrx::pg_sys::{self, Oid};
 
 use super::owner::{has_rights_of, owner_of};
@@ -9,19 +10,34 @@ use crate::server::error::{Error, Result};
 use crate::server::mutex::LockTimeout;
 
 /// The owner of either end of a foreign key locks the other by dropping its own table.
-const IS_LINKED_TO_OWN_TABLE: &str = "
-    SELECT EXISTS (
-        SELECT FROM pg_catalog.pg_constraint, pg_catalog.pg_class c
+fn is_linked_to_own_table(relation: Oid) -> bool {
+    let query = c"SELECT FROM pg_catalog.pg_constraint, pg_catalog.pg_class c
         WHERE $1 OPERATOR(pg_catalog.=) ANY (ARRAY[conrelid, confrelid])
             AND c.oid OPERATOR(pg_catalog.=) ANY (ARRAY[conrelid, confrelid])
-            AND pg_catalog.pg_has_role(relowner, 'USAGE'::pg_catalog.text))";
+            AND pg_catalog.pg_has_role(relowner, 'USAGE'::pg_catalog.text)";
+    let (mut kind, mut value) = (pg_sys::OIDOID, relation.into());
+    // SAFETY: the one argument is of its type. After an error, the abort disconnects.
+    unsafe {
+        pg_sys::SPI_connect();
+        pg_sys::SPI_execute_with_args(
+            query.as_ptr(),
+            1,
+            &mut kind,
+            &mut value,
+            null_mut(),
+            true,
+            1,
+        );
+        let is_linked = pg_sys::SPI_processed > 0;
+        pg_sys::SPI_finish();
+        is_linked
+    }
+}
 
 /// Waits for `millis` at most, or without a limit if that is negative.
 pub fn take(relation: Oid, millis: i32, admits_readers: bool) -> Result<()> {
     let Some(owner) = owner_of(relation) else { return Ok(()) };
-    if !has_rights_of(owner)
-        && Spi::get_one_with_args(IS_LINKED_TO_OWN_TABLE, &[relation.into()]) != Ok(Some(true))
-    {
+    if !has_rights_of(owner) && !is_linked_to_own_table(relation) {
         return Err(Error::NotOwner);
     }
     let mode =

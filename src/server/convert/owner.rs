@@ -7,6 +7,7 @@ use pgrx::pg_sys::{self, Oid};
 use pgrx::{FromDatum, PgRelation};
 
 use crate::server::error::{Error, Result};
+use crate::server::held::Held;
 
 /// `None` if there is no such relation. Takes no lock.
 pub(super) fn owner_of(relation: Oid) -> Option<Oid> {
@@ -33,7 +34,7 @@ pub(super) fn as_owner<T>(relation: Oid, work: impl FnOnce(&PgRelation) -> T) ->
     let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
     // SAFETY: if `work` raises an error, the abort restores the settings.
     unsafe {
-        let relation = PgRelation::with_lock(relation, pg_sys::AccessShareLock as _);
+        let relation = Held::new(PgRelation::with_lock(relation, pg_sys::AccessShareLock as _));
         Ok(as_role(owner, restricted, || {
             let level = pg_sys::NewGUCNestLevel();
             let result = work(&relation);

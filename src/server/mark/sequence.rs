@@ -12,6 +12,7 @@ use pgrx::{IntoDatum, PgRelation};
 
 use crate::id::mark::Mark;
 use crate::server::error::{Error, Result};
+use crate::server::held::Held;
 
 const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
 
@@ -24,7 +25,7 @@ pub fn is_affected_by(relation: Oid) -> bool {
 }
 
 pub struct Sequence {
-    relation: PgRelation,
+    relation: Held<PgRelation>,
     mode: pg_sys::LOCKMODE,
 }
 
@@ -42,7 +43,7 @@ impl Sequence {
                     return Err(Error::MarkLocked);
                 }
                 if look_up() == Some(oid) {
-                    break Self { relation: PgRelation::open(oid), mode };
+                    break Self { relation: Held::new(PgRelation::open(oid)), mode };
                 }
                 pg_sys::UnlockRelationOid(oid, mode);
             }

@@ -8,6 +8,8 @@ use pgrx::PgRelation;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Oid};
 
+use crate::server::held::Held;
+
 unsafe extern "C-unwind" {
     fn find_all_inheritors(
         parent: Oid,
@@ -34,7 +36,8 @@ fn relations_that_call(function: Oid) -> Vec<Oid> {
     let mut relations = Vec::new();
     // SAFETY: the keys are the index's first columns, and rows are read before the scan ends.
     unsafe {
-        let catalog = PgRelation::with_lock(Oid::from_u32(2608), pg_sys::AccessShareLock as _);
+        let catalog =
+            Held::new(PgRelation::with_lock(Oid::from_u32(2608), pg_sys::AccessShareLock as _));
         let mut keys = [(referenced_class, pg_sys::ProcedureRelationId), (referenced, function)]
             .map(|(column, oid)| {
                 let (mut key, equal) =
