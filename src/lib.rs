@@ -8,10 +8,16 @@
 #![cfg_attr(not(feature = "coordinator"), allow(dead_code))]
 
 mod api;
+#[cfg_attr(not(feature = "coordinator"), path = "bgworker/absent.rs")]
+mod bgworker;
 #[cfg_attr(not(feature = "coordinator"), path = "coordinator/absent.rs")]
 pub mod coordinator;
+mod error;
+mod generator;
 pub mod id;
-mod server;
+mod pg;
+mod planner;
+mod settings;
 
 pgrx::pg_module_magic!(name, version);
 
@@ -31,5 +37,5 @@ pgrx::extension_sql_file!("../sql/partitions.sql", finalize);
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    server::init();
+    generator::init();
 }

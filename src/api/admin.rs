@@ -3,10 +3,10 @@
 use pgrx::pg_extern;
 
 use super::results::{Millis, Printable, Result, Row, column};
-use super::site::Site;
+use crate::error::{Error, Report};
+use crate::generator::{admin, status};
 use crate::id::Id;
-use crate::server::error::{Error, Report};
-use crate::server::{admin, status};
+use crate::pg::call::site::Site;
 
 export!(snowflake_advance, snowflake_reset, snowflake_status);
 

@@ -8,12 +8,12 @@ use pgrx::callconv::{Arg, ArgAbi};
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use pgrx::{impl_sql_translatable, varlena};
 
-use super::site::Site;
-use crate::id::Id;
-use crate::id::layout::{self, BadLayout, Layout};
+use crate::error::{Error, Result};
+use crate::generator::database_layout;
+use crate::id::layout::{BadLayout, Layout};
 use crate::id::time::{POSTGRES_EPOCH, UnixMillis};
-use crate::server::database_layout;
-use crate::server::error::{Error, Result};
+use crate::id::{Id, layout};
+use crate::pg::call::site::Site;
 
 // SAFETY: it is read as the bigint that it is declared to be.
 unsafe impl<'a> ArgAbi<'a> for Id {

@@ -2,16 +2,18 @@
 
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pgrx::{pg_extern, pg_sys};
 
 use super::arguments::Optional;
 use super::results::Result;
+use crate::error;
+use crate::error::Error;
 use crate::id::Id;
 use crate::id::cipher::{Cipher, Direction, MAX_KEY_BYTES};
-use crate::server::error::{self, Error};
-use crate::server::secret_file;
+use crate::settings::secret_file;
 
 export!(snowflake_encrypt, snowflake_decrypt);
 

@@ -5,9 +5,10 @@ use std::ffi::CString;
 use pgrx::pg_extern;
 use pgrx::pg_sys::Oid;
 
+use super::convert_lock as lock;
 use super::results::Result;
-use crate::server::convert::trial::{self, Retyped};
-use crate::server::convert::{lock, owner};
+use crate::pg::trial::Retyped;
+use crate::pg::{role as owner, trial};
 
 export!(snowflake_as_owner, snowflake_types_if_widened, snowflake_try_lock);
 

@@ -7,11 +7,12 @@ use pgrx::{Range, name, pg_extern};
 
 use super::arguments::{Bytes, in_utf8};
 use super::results::Result;
-use super::site::Site;
+use crate::bgworker::counters::handle::Handle;
+use crate::bgworker::counters::{Name, table};
 use crate::coordinator::failure::Kind;
-use crate::server::bgworker::counters::handle::Handle;
-use crate::server::bgworker::counters::{Name, table};
-use crate::server::error::{self, Error, at_least, printable};
+use crate::error;
+use crate::error::{Error, at_least, printable};
+use crate::pg::call::site::Site;
 
 export!(
     snowflake_counter_create,

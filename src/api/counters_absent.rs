@@ -4,7 +4,7 @@
 use pgrx::iter::SetOfIterator;
 use pgrx::pg_extern;
 
-use crate::server::error::Error;
+use crate::error::Error;
 
 macro_rules! refuse {
     ($($name:ident),+) => {$(

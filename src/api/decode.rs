@@ -4,9 +4,9 @@ use pgrx::pg_extern;
 
 use super::arguments::Optional;
 use super::results::{Result, Row, column};
+use crate::error::Error;
 use crate::id::time::UnixMillis;
 use crate::id::{Id, WorkerId};
-use crate::server::error::Error;
 
 export!(
     snowflake_parse,

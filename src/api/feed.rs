@@ -5,9 +5,10 @@ use pgrx::pg_sys::Oid;
 use pgrx::{name, pg_extern};
 
 use super::results::Result;
-use super::site::Site;
+use crate::generator::feed::reader;
+use crate::generator::feed::reader::ActiveSnapshot;
 use crate::id::Id;
-use crate::server::feed::reader::{self, ActiveSnapshot};
+use crate::pg::call::site::Site;
 
 export!(snowflake_settled_id, snowflake_writers);
 

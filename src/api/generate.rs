@@ -4,9 +4,9 @@ use pgrx::iter::SetOfIterator;
 use pgrx::pg_extern;
 
 use super::results::Result;
+use crate::error::at_least;
+use crate::generator::generate::{last_id, next_id};
 use crate::id::Id;
-use crate::server::error::at_least;
-use crate::server::generate::{last_id, next_id};
 
 export!(snowflake_nextval, snowflake_next_id, snowflake_batch, snowflake_lastval);
 

@@ -36,6 +36,7 @@ mod admin;
 mod arguments;
 mod cipher;
 mod convert;
+mod convert_lock;
 #[cfg_attr(not(feature = "coordinator"), path = "counters_absent.rs")]
 mod counters;
 mod decode;
@@ -43,5 +44,4 @@ mod feed;
 mod generate;
 mod planner;
 mod results;
-mod site;
 mod text;

@@ -6,9 +6,9 @@ use pgrx::{Internal, pg_extern};
 use super::arguments::Optional;
 use super::results::Result;
 use crate::id::Id;
-use crate::server::nodes::cast;
-use crate::server::planner::copy;
-use crate::server::planner::time_filter::{self, Side};
+use crate::pg::node::cast;
+use crate::planner::time_filter::Side;
+use crate::planner::{copy, time_filter};
 
 export!(
     snowflake_generator_support,

@@ -11,10 +11,10 @@ use pgrx::datum::{Interval, TimestampWithTimeZone};
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{IntoDatum, impl_sql_translatable};
 
-use super::site::Site;
+use crate::error::{Error, printable};
 use crate::id::time::{POSTGRES_EPOCH, UnixMillis};
 use crate::id::{Id, WorkerId};
-use crate::server::error::{Error, printable};
+use crate::pg::call::site::Site;
 
 /// What an entry point returns. In one, `?` raises the error at once. pgrx would
 /// raise a returned error by `panic!`, whose hook adds a backtrace to the detail.

@@ -4,10 +4,11 @@ use pgrx::{Uuid, pg_extern};
 
 use super::arguments::{Bytes, Optional, in_utf8};
 use super::results::{Ascii, Result};
-use super::site::Site;
-use crate::id::encoding::{self, Format, MAX_TEXT_BYTES};
-use crate::id::{self, Id};
-use crate::server::error::{self, Error};
+use crate::error::Error;
+use crate::id::encoding::{Format, MAX_TEXT_BYTES};
+use crate::id::{Id, encoding};
+use crate::pg::call::site::Site;
+use crate::{error, id};
 
 export!(
     snowflake_format,

@@ -1,0 +1,167 @@
+//! The counters in use on this server.
+//!
+//! Only the bgworker adds a counter, and only one that the store has confirmed, so
+//! mistyped names use up no places. When the table is full, the counter that has been
+//! idle longest gives up its place, and its cached numbers become a gap.
+
+use std::ops::Range;
+
+use pgrx::{AssertPGRXSharedMemory as Plain, PgAtomic, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
+
+use crate::bgworker::link;
+use crate::bgworker::mailbox::Name;
+use crate::coordinator::buffer::{Buffer, Tenant, Window};
+use crate::coordinator::failure::Kind;
+
+const PLACES: usize = 1024;
+
+// SAFETY: no other structure in shared memory has this name.
+static TABLE: PgLwLock<Plain<Table>> = unsafe { PgLwLock::new(c"snowflake_id counters") };
+
+// SAFETY: as above.
+static WINDOWS: PgAtomic<Plain<[Window; PLACES]>> =
+    unsafe { PgAtomic::new(c"snowflake_id windows") };
+
+#[derive(Default)]
+struct Table {
+    /// A place whose counter was dropped has no name.
+    counters: arrayvec::ArrayVec<Counter, PLACES>,
+    /// Counts the times that a counter was seen to be in use.
+    uses: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Counter {
+    pub name: Name,
+    pub buffer: Buffer,
+    /// Why the store last refused a range. The spare is then fetched only on demand.
+    pub refusal: Option<Kind>,
+    /// [`Table::uses`] when it was last seen in use, and the low bits of its next number then.
+    last_use: u32,
+    seen_at: u32,
+}
+
+/// Where a counter is, or was, in the table. A backend may keep it.
+#[derive(Clone, Copy)]
+pub struct Place {
+    index: usize,
+    tenant: Tenant,
+}
+
+impl Place {
+    pub(super) fn find(name: &Name) -> Option<Self> {
+        let table = TABLE.share();
+        table.counters.iter().position(|counter| counter.name == *name).map(Self::at)
+    }
+
+    /// A place for a counter that has none.
+    pub(super) fn admit(name: Name) -> Self {
+        let mut table = TABLE.exclusive();
+        let index = table.free_place();
+        WINDOWS.get()[index].vacate();
+        table.counters[index] = Counter { name, ..Counter::default() };
+        Self::at(index)
+    }
+
+    /// Needs the table's lock.
+    fn at(index: usize) -> Self {
+        Self { index, tenant: WINDOWS.get()[index].tenant() }
+    }
+
+    /// A number from the range in use, without a lock. Whoever takes the one that makes
+    /// the spare due wakes the bgworker.
+    #[inline]
+    pub(super) fn take_quickly(self) -> Option<u64> {
+        WINDOWS.get()[self.index].take_for(self.tenant).inspect(|number| self.took(*number))
+    }
+
+    /// A cached number, switching to the spare if need be.
+    pub(super) fn take(self) -> Option<u64> {
+        let number = self.with(|counter, window| counter.buffer.take(window)).flatten();
+        number.inspect(|number| self.took(*number))
+    }
+
+    #[inline]
+    fn took(self, number: u64) {
+        if WINDOWS.get()[self.index].calls_for_spare(number) {
+            link::wake_bgworker();
+        }
+    }
+
+    /// Runs `work` under the table's lock, unless the counter has lost its place.
+    pub(super) fn with<T>(self, work: impl FnOnce(&mut Counter, &Window) -> T) -> Option<T> {
+        let (mut table, window) = (TABLE.exclusive(), &WINDOWS.get()[self.index]);
+        if window.tenant() != self.tenant {
+            return None;
+        }
+        let result = work(&mut table.counters[self.index], window);
+        table.note_use(self.index);
+        Some(result)
+    }
+
+    pub(super) fn give_up(self) {
+        self.with(|counter, window| {
+            window.vacate();
+            *counter = Counter::default();
+        });
+    }
+}
+
+impl Table {
+    fn note_use(&mut self, index: usize) {
+        self.uses = self.uses.wrapping_add(1);
+        let counter = &mut self.counters[index];
+        (counter.last_use, counter.seen_at) = (self.uses, WINDOWS.get()[index].left().start as u32);
+    }
+
+    fn free_place(&mut self) -> usize {
+        if let Some(index) = self.counters.iter().position(|counter| counter.name.is_empty()) {
+            return index;
+        }
+        if self.counters.try_push(Counter::default()).is_ok() {
+            return self.counters.len() - 1;
+        }
+        // A take from a window leaves no other trace.
+        for (index, window) in WINDOWS.get().iter().enumerate() {
+            if window.left().start as u32 != self.counters[index].seen_at {
+                self.note_use(index);
+            }
+        }
+        let idleness = |index: &usize| self.uses.wrapping_sub(self.counters[*index].last_use);
+        (0..PLACES).max_by_key(idleness).expect("there are places")
+    }
+}
+
+pub fn request_memory() {
+    pg_shmem_init!(TABLE = new_table());
+    pg_shmem_init!(WINDOWS = new_windows());
+}
+
+fn new_table() -> Plain<Table> {
+    // SAFETY: a counter holds no pointer.
+    unsafe { Plain::new(Table::default()) }
+}
+
+fn new_windows() -> Plain<[Window; PLACES]> {
+    // SAFETY: a window holds no pointer.
+    unsafe { Plain::new(std::array::from_fn(|_| Window::default())) }
+}
+
+/// A counter whose spare should be fetched now.
+pub(super) fn due_for_spare() -> Option<Name> {
+    let is_due = |(counter, window): &(&Counter, &Window)| {
+        counter.refusal.is_none() && counter.buffer.wants_spare(window)
+    };
+    let table = TABLE.share();
+    table.counters.iter().zip(WINDOWS.get().iter()).find(is_due).map(|(due, _)| due.name)
+}
+
+/// Every counter in use, with what is left of its range in use.
+pub fn snapshot() -> Vec<(Counter, Range<u64>)> {
+    if link::require_configured().is_err() {
+        return Vec::new();
+    }
+    let table = TABLE.share();
+    let places = table.counters.iter().cloned().zip(WINDOWS.get().iter().map(Window::left));
+    places.filter(|(counter, _)| !counter.name.is_empty()).collect()
+}

@@ -1,0 +1,121 @@
+//! Backends' requests to the bgworker, answered oldest first.
+
+use std::cell::Cell;
+use std::sync::Once;
+
+use arrayvec::ArrayString;
+use pgrx::{PGRXSharedMemory, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
+
+use super::link;
+use super::link::{Latch, SharedFailure};
+use crate::coordinator::failure::Result;
+use crate::pg::transaction;
+
+/// Further callers wait for a place.
+const PLACES: usize = 64;
+
+// SAFETY: no other structure in shared memory has this name.
+static MAILBOX: PgLwLock<Mailbox> = unsafe { PgLwLock::new(c"snowflake_id mailbox") };
+
+thread_local! {
+    /// Of the letter that this backend has in the mailbox.
+    static OWN_TICKET: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// A counter's name, in UTF-8.
+pub type Name = ArrayString<63>;
+
+/// The answer to each is a number: the first that the caller now owns, if any.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Request {
+    Create { start: i64, step: u32 },
+    Drop,
+    Next,
+    Reserve { count: u64 },
+}
+
+#[derive(Clone, Copy)]
+pub struct Letter {
+    pub name: Name,
+    pub request: Request,
+    ticket: u64,
+    sender: Latch,
+    answer: Option<std::result::Result<u64, SharedFailure>>,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    letters: arrayvec::ArrayVec<Letter, PLACES>,
+    last_ticket: u64,
+}
+
+// SAFETY: the only pointers lead into shared memory.
+unsafe impl PGRXSharedMemory for Mailbox {}
+
+pub fn request_memory() {
+    pg_shmem_init!(MAILBOX);
+}
+
+/// Sends `request` and waits for the answer.
+pub fn ask(name: Name, request: Request) -> Result<u64> {
+    // A caller that fails at once must not leave work that the bgworker might do.
+    link::outage().map_or(Ok(()), Err)?;
+    static WITHDRAWS_ON_ABORT: Once = Once::new();
+    WITHDRAWS_ON_ABORT.call_once(|| transaction::on_any_abort(withdraw));
+    let outcome = link::await_bgworker(|| match OWN_TICKET.get() {
+        Some(ticket) => answer_to(ticket),
+        None => {
+            OWN_TICKET.set(post(name, request));
+            None
+        }
+    });
+    withdraw();
+    outcome
+}
+
+/// The oldest request without an answer and, if it asks for a counter's next number,
+/// all others that do. They stay, so that a restarted bgworker finds them again.
+pub fn next_batch() -> Vec<Letter> {
+    let mailbox = MAILBOX.share();
+    let mut open = mailbox.letters.iter().filter(|letter| letter.answer.is_none());
+    let Some(first) = open.next() else { return Vec::new() };
+    let is_alike = |other: &&Letter| {
+        (first.request, other.request, other.name) == (Request::Next, Request::Next, first.name)
+    };
+    [first].into_iter().chain(open.filter(is_alike)).copied().collect()
+}
+
+/// If the sender has gone, its numbers become a gap.
+pub fn answer(letter: &Letter, outcome: &Result<u64>) {
+    let outcome = outcome.as_ref().copied().map_err(SharedFailure::new);
+    if let Some(kept) = MAILBOX.exclusive().letters.iter_mut().find(|l| l.ticket == letter.ticket) {
+        kept.answer = Some(outcome);
+    }
+    letter.sender.set();
+}
+
+/// Returns the letter's ticket, or `None` if the mailbox is full.
+fn post(name: Name, request: Request) -> Option<u64> {
+    let mut mailbox = MAILBOX.exclusive();
+    mailbox.last_ticket += 1;
+    let ticket = mailbox.last_ticket;
+    let letter = Letter { name, request, ticket, sender: Latch::mine(), answer: None };
+    mailbox.letters.try_push(letter).ok().map(|()| ticket)
+}
+
+fn answer_to(ticket: u64) -> Option<Result<u64>> {
+    let answer = MAILBOX.share().letters.iter().find(|letter| letter.ticket == ticket)?.answer;
+    answer.map(|outcome| outcome.map_err(SharedFailure::get))
+}
+
+/// A backend that is cancelled or terminated gets here too, by its abort.
+fn withdraw() {
+    let Some(ticket) = OWN_TICKET.take() else { return };
+    let mut mailbox = MAILBOX.exclusive();
+    let was_full = mailbox.letters.is_full();
+    mailbox.letters.retain(|letter| letter.ticket != ticket);
+    drop(mailbox);
+    if was_full {
+        link::tell_waiters();
+    }
+}

@@ -1,0 +1,3 @@
+//! The function manager's side of an SQL function.
+
+pub mod site;

@@ -1,0 +1,108 @@
+//! Parses a statement as if some columns had other types, and changes nothing.
+//!
+//! Trying the real DDL would take exclusive locks. Instead, a parser hook changes the type
+//! of each reference to such a column, before operators and functions are chosen for it.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Node, Oid, ParseState};
+use pgrx::{PgRelation, pg_guard};
+
+use super::node::{cast, items};
+use super::role::as_owner;
+use crate::error::Result;
+
+/// A column, and the type that it is taken to have.
+pub struct Retyped {
+    pub relation: Oid,
+    pub number: i16,
+    pub new_type: Oid,
+}
+
+/// The result types of a query. For CREATE TRIGGER or CREATE RULE on `relation` there are
+/// none. Raises the error that the statement would.
+pub fn result_types(relation: Oid, statement: &CStr, columns: &[Retyped]) -> Result<Vec<Oid>> {
+    // SAFETY: the parser's nodes are ours alone, and `columns` outlives the parse states.
+    as_owner(relation, |relation| unsafe {
+        let analyze = |node: *mut Node, kind: Kind| {
+            let state = pg_sys::make_parsestate(null_mut());
+            (*state).p_sourcetext = statement.as_ptr();
+            (*state).p_post_columnref_hook = Some(retype);
+            (*state).p_ref_hook_state = (&raw const columns).cast_mut().cast();
+            if kind != Kind::Query {
+                add_old_and_new(state, relation);
+            }
+            let targets = if kind == Kind::Condition {
+                pg_sys::transformExpr(state, node, pg_sys::ParseExprKind::EXPR_KIND_WHERE);
+                &[]
+            } else {
+                items((*pg_sys::transformStmt(state, node)).targetList)
+            };
+            pg_sys::free_parsestate(state);
+            let targets = targets.iter().filter_map(|&item| cast::<pg_sys::TargetEntry>(item));
+            targets.map(|target| pg_sys::exprType(target.expr.cast())).collect::<Vec<_>>()
+        };
+        let parsed =
+            pg_sys::raw_parser(statement.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
+        let Some(first) = items(parsed).first().and_then(|raw| cast::<pg_sys::RawStmt>(*raw))
+        else {
+            return Vec::new();
+        };
+        if let Some(rule) = cast::<pg_sys::RuleStmt>(first.stmt) {
+            analyze(rule.whereClause, Kind::Condition);
+            items(rule.actions).iter().for_each(|&item| _ = analyze(item, Kind::Action));
+            Vec::new()
+        } else if let Some(trigger) = cast::<pg_sys::CreateTrigStmt>(first.stmt) {
+            analyze(trigger.whenClause, Kind::Condition);
+            Vec::new()
+        } else {
+            analyze(first.stmt, Kind::Query)
+        }
+    })
+}
+
+#[derive(PartialEq)]
+enum Kind {
+    Query,
+    /// Of a rule or a trigger, where `old` and `new` stand for rows of the relation.
+    Condition,
+    Action,
+}
+
+/// # Safety
+/// `state` must be a new parse state.
+unsafe fn add_old_and_new(state: *mut ParseState, relation: &PgRelation) {
+    let (relation, lock) = (relation.as_ptr(), pg_sys::AccessShareLock as _);
+    for name in [c"old", c"new"] {
+        // SAFETY: the relation is open under this lock.
+        unsafe {
+            let alias = pg_sys::makeAlias(name.as_ptr(), null_mut());
+            let item =
+                pg_sys::addRangeTableEntryForRelation(state, relation, lock, alias, false, false);
+            pg_sys::addNSItemToQuery(state, item, false, true, false);
+        }
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn retype(
+    state: *mut ParseState,
+    _reference: *mut pg_sys::ColumnRef,
+    found: *mut Node,
+) -> *mut Node {
+    // SAFETY: the parser has just made `found`, and `result_types` set the hook's state.
+    unsafe {
+        if let Some(var) = cast::<pg_sys::Var>(found) {
+            let columns = *(*state).p_ref_hook_state.cast::<&[Retyped]>();
+            let table = pg_sys::GetRTEByRangeTablePosn(state, var.varno as _, var.varlevelsup as _);
+            let is_it = |column: &&Retyped| {
+                (column.relation, column.number) == ((*table).relid, var.varattno)
+            };
+            if let Some(column) = columns.iter().find(is_it) {
+                (var.vartype, var.vartypmod) = (column.new_type, -1);
+            }
+        }
+    }
+    null_mut()
+}

@@ -1,0 +1,155 @@
+//! The server's own `snowflake_id.*` lines: its configuration files as they are now,
+//! and its command line. They show what the settings cannot: a name that is unknown,
+//! a value that was rejected, and the server's value under one that a role has set.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::{null, null_mut};
+
+use once_cell::sync::OnceCell;
+use pgrx::pg_sys::{self, GucSource};
+
+use super::{LAYOUT, PREFIX, Text, define};
+use crate::error::{Error, Result};
+
+/// Below any level that is logged.
+const SILENT: i32 = pg_sys::DEBUG5 as i32;
+
+/// A name that was unknown when the postmaster preloaded the library.
+static TYPO_AT_START: OnceCell<String> = OnceCell::new();
+
+pub(super) fn note_names_at_start<'a>(mut names: impl Iterator<Item = &'a str>) {
+    if let Some(name) = names.find(|name| !define::is_known(name)) {
+        TYPO_AT_START.get_or_init(|| name.into());
+    }
+}
+
+#[derive(Clone)]
+pub struct Line {
+    pub value: CString,
+    pub source: GucSource::Type,
+}
+
+impl Line {
+    /// Gives the setting this value as a reload would or, unless `is_for_real`, only
+    /// tries whether it can. The action is the one that a parallel operation allows.
+    /// It saves nothing for a value from these sources, so no transaction undoes it.
+    pub fn apply(&self, name: &str, is_for_real: bool) -> bool {
+        let Ok(name) = CString::new(name) else { return false };
+        let (context, action) =
+            (pg_sys::GucContext::PGC_SIGHUP, pg_sys::GucAction::GUC_ACTION_SAVE);
+        let (name, value) = (name.as_ptr(), self.value.as_ptr());
+        // SAFETY: both are C strings, which it copies.
+        unsafe {
+            pg_sys::set_config_option(
+                name,
+                value,
+                context,
+                self.source,
+                action,
+                is_for_real,
+                SILENT,
+                false,
+            ) != 0
+        }
+    }
+}
+
+pub struct Lines {
+    /// The line that counts for each name, which is in lower case.
+    lines: BTreeMap<String, Line>,
+    has_bad_file: bool,
+    pub is_complete: bool,
+}
+
+impl Lines {
+    pub fn read() -> Self {
+        let mut lines = Self { lines: BTreeMap::new(), has_bad_file: false, is_complete: false };
+        // SAFETY: the name of the main file is a C string from start-up on.
+        lines.add_file(unsafe { CStr::from_ptr(pg_sys::ConfigFileName) }, true);
+        lines.add_file(c"postgresql.auto.conf", false);
+        lines.is_complete = lines.add_command_line().is_ok() && !lines.has_bad_file;
+        lines
+    }
+
+    fn add_file(&mut self, file: &CStr, must_exist: bool) {
+        let (mut first, mut last) = (null_mut(), null_mut());
+        // SAFETY: it makes a list, in which only an entry for an error lacks a name.
+        unsafe {
+            let (file, head, tail) = (file.as_ptr(), &raw mut first, &raw mut last);
+            self.has_bad_file |=
+                !pg_sys::ParseConfigFile(file, must_exist, null(), 0, 0, SILENT, head, tail);
+            let entries = std::iter::successors(first.as_ref(), |entry| entry.next.as_ref());
+            for entry in entries.filter(|entry| !entry.name.is_null() && !entry.value.is_null()) {
+                let bytes = |text: *mut c_char| CStr::from_ptr(text).to_bytes();
+                self.add(bytes(entry.name), bytes(entry.value), GucSource::PGC_S_FILE);
+            }
+            pg_sys::FreeConfigVariables(first);
+        }
+    }
+
+    /// Takes `-c name=value`, `-cname=value` and `--name=value`. `postmaster.opts` has
+    /// them too, but does not escape quotes.
+    fn add_command_line(&mut self) -> std::io::Result<()> {
+        // SAFETY: set once, at start-up.
+        let postmaster = unsafe { pg_sys::PostmasterPid };
+        let arguments = std::fs::read(format!("/proc/{postmaster}/cmdline"))?;
+        for argument in arguments.split(|byte| *byte == 0) {
+            let option = argument.strip_prefix(b"--").or(argument.strip_prefix(b"-c"));
+            let mut parts = option.unwrap_or(argument).splitn(2, |byte| *byte == b'=');
+            if let (Some(name), Some(value)) = (parts.next(), parts.next()) {
+                let name = String::from_utf8_lossy(name).replace('-', "_");
+                self.add(name.as_bytes(), value, GucSource::PGC_S_ARGV);
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, name: &[u8], value: &[u8], source: GucSource::Type) {
+        let name = String::from_utf8_lossy(name).to_lowercase();
+        if let (true, Ok(value)) = (name.starts_with(PREFIX), CString::new(value)) {
+            self.lines.insert(name, Line { value, source });
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Line> {
+        self.lines.get(name)
+    }
+
+    /// What `setting` would be after a restart.
+    pub fn value_of(&self, setting: &Text) -> &str {
+        let value = self.get(&setting.to_string()).map_or(setting.default, |line| &line.value);
+        value.to_str().unwrap_or_default().trim()
+    }
+
+    /// A typo also counts if it is gone but the layout that it meant is not yet in force.
+    pub fn require_known_names(&self) -> Result<()> {
+        let layout = define::of(&LAYOUT);
+        let in_force = layout.digest(&LAYOUT.get().unwrap_or_default());
+        let corrected =
+            TYPO_AT_START.get().filter(|_| layout.digest(self.value_of(&LAYOUT)) != in_force);
+        match self.lines.keys().find(|name| !define::is_known(name)).or(corrected) {
+            Some(name) => Err(Error::UnknownSetting(name.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// A sentence for each line that has no effect.
+    pub fn mistakes(&self) -> Vec<String> {
+        let mistake = |(name, line): (&String, &Line)| {
+            let (value, text) = (line.value.to_string_lossy(), define::TEXTS.iter());
+            let reason = match text.into_iter().find(|text| text.setting.to_string() == *name) {
+                Some(definition) => definition.canonical(&value).err()?,
+                None if !define::is_known(name) => {
+                    return Some(format!("{name} is not a setting."));
+                }
+                None if line.apply(name, false) => return None,
+                None => format!("\"{value}\" is out of range, or has an unknown unit."),
+            };
+            Some(format!("{name} is invalid: {reason}"))
+        };
+        let sentence = "The configuration files have an error, so a reload changes nothing.";
+        let bad_file = self.has_bad_file.then(|| sentence.to_owned());
+        self.lines.iter().filter_map(mistake).chain(bad_file).collect()
+    }
+}

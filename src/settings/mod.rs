@@ -1,0 +1,134 @@
+//! The values of the `snowflake_id.*` settings. [`define`] defines them.
+
+pub(super) mod define;
+pub(super) mod late;
+pub mod lines;
+pub mod secret_file;
+
+use std::ffi::{CStr, CString};
+use std::fmt;
+
+use once_cell::sync::OnceCell;
+use pgrx::GucSetting;
+
+use crate::error::{Error, Result};
+use crate::id::layout::{BadLayout, Layout};
+use crate::id::mark::{Fingerprint, Rules};
+
+const PREFIX: &str = "snowflake_id.";
+
+/// A setting of type string.
+pub struct Text {
+    pub name: &'static CStr,
+    default: &'static CStr,
+    value: GucSetting<Option<CString>>,
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.name.to_string_lossy())
+    }
+}
+
+impl Text {
+    const fn new(name: &'static CStr, default: &'static CStr) -> Self {
+        Self { name, default, value: GucSetting::<Option<CString>>::new(Some(default)) }
+    }
+
+    /// Without outer spaces. `None` if nothing is left.
+    pub fn get(&self) -> Option<String> {
+        let value = self.value.get()?.to_string_lossy().trim().to_owned();
+        (!value.is_empty()).then_some(value)
+    }
+
+    /// The parsed value, or `None` if unset.
+    pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
+        self.get().map(|text| parse(&text).map_err(|reason| self.invalid(reason))).transpose()
+    }
+
+    pub fn invalid(&self, reason: impl Into<String>) -> Error {
+        Error::BadSetting { name: self.name, reason: reason.into() }
+    }
+}
+
+// The identity settings are strings so that a bad value is kept and makes
+// generation fail. PostgreSQL would put the default in place of a bad integer.
+pub static WORKER_ID: Text = Text::new(c"snowflake_id.worker_id", c"");
+pub static DATACENTER_ID: Text = Text::new(c"snowflake_id.datacenter_id", c"");
+pub static MACHINE_ID: Text = Text::new(c"snowflake_id.machine_id", c"");
+pub static STRATEGY: Text = Text::new(c"snowflake_id.worker_id_strategy", c"static");
+pub static COMMAND: Text = Text::new(c"snowflake_id.worker_id_command", c"");
+pub static MAP: Text = Text::new(c"snowflake_id.worker_id_map", c"");
+pub static LAYOUT: Text = Text::new(c"snowflake_id.layout", c"twitter");
+pub static COORDINATOR: Text = Text::new(c"snowflake_id.coordinator", c"");
+pub static PASSWORD_FILE: Text = Text::new(c"snowflake_id.coordinator_password_file", c"");
+pub static LEASE_RANGE: Text = Text::new(c"snowflake_id.lease_range", c"");
+pub static KEY_FILE: Text = Text::new(c"snowflake_id.key_file", c"");
+
+pub static MAX_LEAD_MILLIS: GucSetting<i32> = GucSetting::<i32>::new(1000);
+pub static MAX_CLOCK_LAG_SECONDS: GucSetting<i32> = GucSetting::<i32>::new(86_400);
+pub static LEASE_DURATION_SECONDS: GucSetting<i32> = GucSetting::<i32>::new(300);
+
+/// The one setting that a role may change.
+pub static ENABLE_TIME_FILTERS: GucSetting<bool> = GucSetting::<bool>::new(true);
+const TIME_FILTERS_NAME: &CStr = c"snowflake_id.enable_time_filters";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Loaded {
+    ByPostmaster,
+    Late,
+}
+
+/// Unset if another copy of the library in this process has defined the settings.
+static LOADED: OnceCell<Loaded> = OnceCell::new();
+
+pub fn is_preloaded() -> bool {
+    LOADED.get() == Some(&Loaded::ByPostmaster)
+}
+
+/// Must succeed before a setting is trusted.
+pub fn require_defined() -> Result<()> {
+    LOADED.get().map(drop).ok_or(Error::OtherBuild)
+}
+
+pub fn require_preloaded() -> Result<()> {
+    require_defined()?;
+    if is_preloaded() { Ok(()) } else { Err(Error::NotPreloaded) }
+}
+
+/// The layout in the settings, which need not be the [latched](super::latch) one.
+pub fn layout() -> Result<(Layout, Fingerprint)> {
+    late::require_sure()?;
+    let layout = parse_layout(&LAYOUT.get().unwrap_or_default());
+    layout.map(|layout| (layout, Fingerprint::of(&layout))).map_err(|why| LAYOUT.invalid(why))
+}
+
+pub fn rules((layout, fingerprint): (Layout, Fingerprint)) -> Rules {
+    let max_lead_millis = MAX_LEAD_MILLIS.get().into();
+    Rules { layout, fingerprint, max_lead_millis, max_lag_millis: max_lag_millis() }
+}
+
+pub fn max_lag_millis() -> Option<i64> {
+    let seconds = i64::from(MAX_CLOCK_LAG_SECONDS.get());
+    (seconds >= 0).then_some(seconds * 1000)
+}
+
+fn parse_layout(text: &str) -> Result<Layout, String> {
+    text.parse().map_err(|BadLayout(reason)| reason)
+}
+
+pub(super) fn parse_number(text: &str) -> Result<i64, String> {
+    match text.trim().parse::<u32>() {
+        Ok(number) => Ok(number.into()),
+        Err(_) => Err(format!("\"{text}\" is not a whole number from 0 to the layout's limit.")),
+    }
+}
+
+/// `first-last`, or one number.
+pub(super) fn parse_range(text: &str) -> Result<(i64, i64), String> {
+    let (first, last) = text.split_once(['-', '\u{2013}']).unwrap_or((text, text));
+    match (parse_number(first), parse_number(last)) {
+        (Ok(first), Ok(last)) if first <= last => Ok((first, last)),
+        _ => Err(format!("\"{text}\" is not a range of worker IDs such as 512-1023.")),
+    }
+}
