@@ -41,7 +41,7 @@ ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy feed late_loading p
 
 all: $(LIBRARY) $(SCRIPT) $(CONTROL)
 
-$(LIBRARY): Cargo.toml Cargo.lock $(shell find src -name '*.rs') | $(OUT) target/include/xlocale.h
+$(LIBRARY): Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs') | $(OUT) target/include/xlocale.h
 	$(CARGO) rustc --locked --release $(FEATURES) --lib --crate-type cdylib -- $(RPATH)
 	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
 

@@ -3,8 +3,6 @@
 use std::ffi::CStr;
 
 use pgrx::PgSqlErrorCode::{self, *};
-use pgrx::pg_sys::panic::ErrorReport;
-use pgrx::pg_sys::{self};
 
 use crate::coordinator::failure::{Failure, Kind};
 use crate::id::Id;
@@ -12,6 +10,8 @@ use crate::id::encoding::{Format, Undecodable};
 use crate::id::layout::{BadLayout, OutOfRange, OutOfYears};
 use crate::id::mark::Refusal;
 use crate::id::time::UnixMillis;
+use crate::pg::message::{Report, report};
+use crate::pg::{process, transaction};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -94,51 +94,27 @@ pub fn at_least(min: i64, what: &'static str, value: i64) -> Result<i64> {
     if value >= min { Ok(value) } else { Err(Error::TooSmall { what, value, min }) }
 }
 
+/// The checks of `nextval()`.
+#[inline(always)]
+pub fn require_writable(function: &'static str) -> Result<()> {
+    if transaction::is_read_only() {
+        return Err(Error::ReadOnly { function });
+    }
+    if transaction::is_parallel() {
+        return Err(Error::ParallelMode { function });
+    }
+    Ok(())
+}
+
 const NOT_READY: PgSqlErrorCode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
 const BAD_ARGUMENT: PgSqlErrorCode = ERRCODE_INVALID_PARAMETER_VALUE;
 const BAD_TEXT: PgSqlErrorCode = ERRCODE_INVALID_TEXT_REPRESENTATION;
 const USED_UP: PgSqlErrorCode = ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED;
 
-pub struct Report {
-    code: PgSqlErrorCode,
-    message: String,
-    detail: Option<String>,
-    pub hint: String,
-}
-
-fn report(code: PgSqlErrorCode, message: impl Into<String>) -> Report {
-    Report { code, message: message.into(), detail: None, hint: String::new() }
-}
-
-impl Report {
-    fn detail(self, detail: impl ToString) -> Self {
-        Self { detail: Some(detail.to_string()), ..self }
-    }
-
-    fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: hint.into(), ..self }
-    }
-
-    /// The message and the detail on one line.
-    pub fn summary(&self) -> String {
-        match &self.detail {
-            Some(detail) => format!("{}: {detail}", self.message),
-            None => self.message.clone(),
-        }
-    }
-}
-
 impl Error {
-    /// Unwinds to pgrx's guard, which calls `ereport`. Not by `panic!`, whose
-    /// hook would add a backtrace to the detail.
     #[cold]
     pub fn raise(self) -> ! {
-        let Report { code, message, detail, hint } = self.report();
-        let mut report = ErrorReport::new(code, printable(&message), "snowflake_id").set_hint(hint);
-        if let Some(detail) = detail {
-            report = report.set_detail(printable(&detail));
-        }
-        std::panic::resume_unwind(Box::new(report))
+        self.report().raise()
     }
 
     pub fn report(self) -> Report {
@@ -296,7 +272,7 @@ impl Error {
 
 /// How a change of the layout or the identity takes effect before the first ID.
 fn take_effect() -> &'static str {
-    if crate::settings::is_preloaded() { "restart the server" } else { "reload the configuration" }
+    if process::is_preloaded() { "restart the server" } else { "reload the configuration" }
 }
 
 fn refused(refusal: Refusal) -> Report {
@@ -363,17 +339,4 @@ fn counter_failed(name: &str, failure: Failure) -> Report {
         ),
     };
     report(code, format!("counter \"{name}\" {what}")).detail(failure.detail).hint(hint)
-}
-
-/// `text` in a form that is valid in the database's encoding. Where that is not
-/// UTF-8, what is not ASCII is escaped, since converting it could fail.
-pub fn printable(text: &str) -> String {
-    // SAFETY: returns a global that is valid in every process.
-    let is_utf8 = unsafe { pg_sys::GetDatabaseEncoding() } == pg_sys::pg_enc::PG_UTF8 as i32;
-    let show = |c: char| match c {
-        '\0' => c.escape_unicode().to_string(),
-        _ if is_utf8 || c.is_ascii() => c.to_string(),
-        _ => c.escape_unicode().to_string(),
-    };
-    text.chars().map(show).collect()
 }

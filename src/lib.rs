@@ -1,11 +1,13 @@
 //! Time-ordered 64-bit IDs for PostgreSQL. See `docs/architecture.md`.
 //!
-//! Each module depends only on those after it: `api`, `server`, `coordinator`,
-//! `id`. The last two are free of PostgreSQL and public for the tests.
+//! Each module depends only on those after it: `api`, `planner`, `generator`, `bgworker`,
+//! `settings`, `error`, `pg`, `coordinator`, `id`. The last two are free of PostgreSQL, and
+//! public for the tests.
 
 // The lean build leaves out the callers of some shared code. The full build is
 // the one that finds dead code.
 #![cfg_attr(not(feature = "coordinator"), allow(dead_code))]
+#![deny(unsafe_code)]
 
 mod api;
 #[cfg_attr(not(feature = "coordinator"), path = "bgworker/absent.rs")]
@@ -15,6 +17,7 @@ pub mod coordinator;
 mod error;
 mod generator;
 pub mod id;
+#[allow(unsafe_code, reason = "its wrappers are what the others use instead")]
 mod pg;
 mod planner;
 mod settings;
@@ -35,7 +38,13 @@ pgrx::extension_sql_file!("../sql/convert/check.sql", requires = ["breaks"]);
 pgrx::extension_sql_file!("../sql/convert/run.sql", requires = ["check"]);
 pgrx::extension_sql_file!("../sql/partitions.sql", finalize);
 
+/// Runs in the postmaster if the library is preloaded, and otherwise in each backend
+/// that uses it. It must not raise an error: pg_upgrade loads the library to try it.
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    generator::init();
+    pg::process::note_loading();
+    if settings::load::all() && pg::process::is_preloaded() {
+        generator::shared::request();
+        bgworker::init();
+    }
 }

@@ -2,11 +2,14 @@
 
 use pgrx::pg_extern;
 
-use super::results::{Millis, Printable, Result, Row, column};
-use crate::error::{Error, Report};
+use super::results::{Millis, Printable, Result};
+use crate::error::Error;
 use crate::generator::{admin, status};
 use crate::id::Id;
+use crate::pg::call::export;
+use crate::pg::call::results::{Row, column};
 use crate::pg::call::site::Site;
+use crate::pg::message::Report;
 
 export!(snowflake_advance, snowflake_reset, snowflake_status);
 
@@ -21,7 +24,7 @@ fn snowflake_reset() -> Result<()> {
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_status(site: Site<'_>) -> Row {
+fn snowflake_status<'a>(site: Site<'a>) -> Row<'a> {
     let status = status::status();
     let problem = status.problem.map(Error::report);
     let text = |text: Option<String>| column(text.map(Printable));

@@ -1,18 +1,17 @@
 //! Encrypting IDs, with the key in the second argument or else in `key_file`.
 
-use std::ptr::{null, null_mut};
 use std::rc::Rc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use pgrx::{pg_extern, pg_sys};
+use pgrx::pg_extern;
 
-use super::arguments::Optional;
 use super::results::Result;
-use crate::error;
-use crate::error::Error;
+use crate::error::{self, Error};
 use crate::id::Id;
 use crate::id::cipher::{Cipher, Direction, MAX_KEY_BYTES};
+use crate::pg::call::arguments::Optional;
+use crate::pg::call::export;
+use crate::pg::message::warn_without_source;
 use crate::settings::secret_file;
 
 export!(snowflake_encrypt, snowflake_decrypt);
@@ -32,11 +31,10 @@ fn snowflake_decrypt(id: i64, key: Optional<'_, 1>) -> Result<Id> {
 
 fn apply(direction: Direction, id: i64, key: Optional<1>) -> Result<Id> {
     let id = Id::new(id).ok_or(Error::NegativeId(id));
-    let outcome = id.and_then(|id| Ok(cipher(key)?.apply(direction, id)));
-    if outcome.is_err() && key.bytes.is_some() {
-        hide_source();
+    match id.and_then(|id| Ok(cipher(key)?.apply(direction, id))) {
+        Err(error) if key.bytes.is_some() => error.report().raise_without_source(),
+        outcome => Ok(outcome?),
     }
-    Ok(outcome?)
 }
 
 fn cipher(key: Optional<1>) -> error::Result<Rc<Cipher>> {
@@ -57,26 +55,9 @@ fn warn_if_hex(key: &[u8]) {
         && key.iter().all(u8::is_ascii_hexdigit)
         && !HAS_WARNED.swap(true, Relaxed)
     {
-        let source = hide_source();
-        pgrx::warning!(
+        warn_without_source(
             "the key is 32 hex digits, which are taken as 32 bytes of text; if they stand for 16 \
-             bytes, put \\x before them, which gives other results"
+             bytes, put \\x before them, which gives other results",
         );
-        // SAFETY: the statement and its callers are still running.
-        unsafe { (pg_sys::debug_query_string, pg_sys::error_context_stack) = source };
-    }
-}
-
-/// PostgreSQL adds the statement to a message in the log, and as context the statement of
-/// each function that is running. Any of them may spell out the key, and pgrx offers no
-/// `errhidestmt` or `errhidecontext`. Returns what it hid. After an error, whoever catches
-/// it puts the context back.
-fn hide_source() -> (*const std::ffi::c_char, *mut pg_sys::ErrorContextCallback) {
-    // SAFETY: NULL is their value between statements, so every reader allows for it.
-    unsafe {
-        (
-            (&raw mut pg_sys::debug_query_string).replace(null()),
-            (&raw mut pg_sys::error_context_stack).replace(null_mut()),
-        )
     }
 }

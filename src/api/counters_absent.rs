@@ -5,6 +5,7 @@ use pgrx::iter::SetOfIterator;
 use pgrx::pg_extern;
 
 use crate::error::Error;
+use crate::pg::call::export;
 
 macro_rules! refuse {
     ($($name:ident),+) => {$(

@@ -2,11 +2,14 @@
 
 use pgrx::pg_extern;
 
-use super::arguments::Optional;
-use super::results::{Result, Row, column};
+use super::arguments::layout;
+use super::results::Result;
 use crate::error::Error;
 use crate::id::time::UnixMillis;
 use crate::id::{Id, WorkerId};
+use crate::pg::call::arguments::Optional;
+use crate::pg::call::export;
+use crate::pg::call::results::{Row, column};
 
 export!(
     snowflake_parse,
@@ -18,8 +21,8 @@ export!(
 );
 
 #[pg_extern(sql = false)]
-fn snowflake_parse(id: Id, given: Optional<'_, 1>) -> Result<Row> {
-    let parts = given.layout()?.split(id)?;
+fn snowflake_parse<'a>(id: Id, given: Optional<'a, 1>) -> Result<Row<'a>> {
+    let parts = layout(given)?.split(id)?;
     let columns = [
         column(parts.created_at),
         column(parts.worker),
@@ -32,22 +35,22 @@ fn snowflake_parse(id: Id, given: Optional<'_, 1>) -> Result<Row> {
 
 #[pg_extern(sql = false)]
 fn snowflake_timestamp(id: Id, given: Optional<'_, 1>) -> Result<UnixMillis> {
-    Ok(given.layout()?.split(id)?.created_at)
+    Ok(layout(given)?.split(id)?.created_at)
 }
 
 #[pg_extern(sql = false)]
 fn snowflake_worker_id(id: Id, given: Optional<'_, 1>) -> Result<WorkerId> {
-    Ok(given.layout()?.split(id)?.worker)
+    Ok(layout(given)?.split(id)?.worker)
 }
 
 #[pg_extern(sql = false)]
 fn snowflake_min_id(at: UnixMillis, given: Optional<'_, 1>) -> Result<Id> {
-    Ok(given.layout()?.min_id(at))
+    Ok(layout(given)?.min_id(at))
 }
 
 #[pg_extern(sql = false)]
 fn snowflake_max_id(at: UnixMillis, given: Optional<'_, 1>) -> Result<Id> {
-    Ok(given.layout()?.max_id(at))
+    Ok(layout(given)?.max_id(at))
 }
 
 #[pg_extern(sql = false)]
@@ -57,7 +60,7 @@ fn snowflake_make(
     sequence: i32,
     given: Optional<'_, 3>,
 ) -> Result<Id> {
-    let layout = given.layout()?;
+    let layout = layout(given)?;
     let tick = layout.position_at(at).map_err(Error::OutOfYears)?;
     Ok(layout.make(tick, layout.worker(worker.into())?, sequence.into())?)
 }

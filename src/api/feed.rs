@@ -1,27 +1,31 @@
 //! Feeds.
 
 use pgrx::iter::TableIterator;
-use pgrx::pg_sys::Oid;
 use pgrx::{name, pg_extern};
 
 use super::results::Result;
 use crate::generator::feed::reader;
-use crate::generator::feed::reader::ActiveSnapshot;
 use crate::id::Id;
+use crate::pg::Oid;
+use crate::pg::call::export;
 use crate::pg::call::site::Site;
+use crate::pg::snapshot::ActiveSnapshot;
 
 export!(snowflake_settled_id, snowflake_writers);
 
 #[pg_extern(sql = false)]
 fn snowflake_settled_id(site: Site<'_>) -> Result<Id> {
-    let snapshot = ActiveSnapshot::get();
-    if let Some(snapshot) = &snapshot
-        && let Some(statement) = snapshot.statement()
-    {
-        let key = statement.map(usize::to_ne_bytes);
-        return Ok(*site.cached(key.as_flattened(), || reader::shared_answer(statement, snapshot))?);
-    }
-    Ok(reader::settled_id(snapshot.as_ref())?)
+    ActiveSnapshot::with(|snapshot| {
+        if let Some(snapshot) = snapshot
+            && let Some(statement) = snapshot.statement()
+        {
+            let key = statement.map(usize::to_ne_bytes);
+            return Ok(
+                *site.cached(key.as_flattened(), || reader::shared_answer(statement, snapshot))?
+            );
+        }
+        Ok(reader::settled_id(snapshot)?)
+    })
 }
 
 #[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]

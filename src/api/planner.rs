@@ -1,14 +1,16 @@
 //! The planner's support functions, and the function that time filters call.
 
-use pgrx::pg_sys::{self, Datum};
-use pgrx::{Internal, pg_extern};
+use pgrx::pg_extern;
 
-use super::arguments::Optional;
+use super::arguments::layout;
 use super::results::Result;
 use crate::id::Id;
-use crate::pg::node::cast;
-use crate::planner::time_filter::Side;
-use crate::planner::{copy, time_filter};
+use crate::pg::call::arguments::Optional;
+use crate::pg::call::export;
+use crate::pg::datetime::{instant_of_date, instant_of_timestamp};
+use crate::pg::planner::{Simplified, Support};
+use crate::planner::copy;
+use crate::planner::time_filter::{self, Side};
 
 export!(
     snowflake_generator_support,
@@ -18,29 +20,17 @@ export!(
     snowflake_id_bound_of_date,
 );
 
-/// The answer is a pointer, and a null one declines. SQL's NULL would be an error.
-fn answer(node: Option<*mut pg_sys::Node>) -> Internal {
-    Some(node.map_or(Datum::null(), Datum::from)).into()
-}
-
-fn to_simplify<'a>(request: Internal) -> Option<&'a mut pg_sys::SupportRequestSimplify> {
-    // SAFETY: only the planner can pass an `internal` here, and it passes a node.
-    unsafe { cast(request.unwrap()?.cast_mut_ptr::<pg_sys::Node>()) }
+#[pg_extern(sql = false)]
+fn snowflake_generator_support<'a>(request: Support<'a>) -> Simplified<'a> {
+    Simplified(request.0.and_then(copy::simplify))
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_generator_support(request: Internal) -> Internal {
-    // SAFETY: only our generators have this support function.
-    answer(to_simplify(request).and_then(|request| unsafe { copy::simplify(request) }))
-}
-
-#[pg_extern(sql = false)]
-fn snowflake_timestamp_support(request: Internal) -> Internal {
-    if let Some(request) = to_simplify(request) {
-        // SAFETY: the request holds the call.
-        time_filter::note_use(unsafe { (*request.fcall).funcid });
+fn snowflake_timestamp_support<'a>(request: Support<'a>) -> Simplified<'a> {
+    if let Some(call) = request.0 {
+        time_filter::note_use(call.function);
     }
-    answer(None)
+    Simplified(None)
 }
 
 // A time comes as its bare count of microseconds or days. One that no timestamptz can
@@ -53,7 +43,7 @@ fn snowflake_id_bound_of_timestamptz(
     or_equal: bool,
     given: Optional<'_, 3>,
 ) -> Result<Option<Id>> {
-    Ok(Side { is_lower, or_equal }.bound(&given.layout()?, at))
+    Ok(Side { is_lower, or_equal }.bound(&layout(given)?, at))
 }
 
 #[pg_extern(sql = false)]
@@ -63,9 +53,7 @@ fn snowflake_id_bound_of_timestamp(
     or_equal: bool,
     given: Optional<'_, 3>,
 ) -> Result<Option<Id>> {
-    // SAFETY: it takes any timestamp.
-    let at = unsafe { pg_sys::timestamp2timestamptz_opt_overflow(at, &mut 0) };
-    Ok(Side { is_lower, or_equal }.bound(&given.layout()?, at))
+    Ok(Side { is_lower, or_equal }.bound(&layout(given)?, instant_of_timestamp(at)))
 }
 
 #[pg_extern(sql = false)]
@@ -75,7 +63,5 @@ fn snowflake_id_bound_of_date(
     or_equal: bool,
     given: Optional<'_, 3>,
 ) -> Result<Option<Id>> {
-    // SAFETY: it takes any date.
-    let at = unsafe { pg_sys::date2timestamptz_opt_overflow(at, &mut 0) };
-    Ok(Side { is_lower, or_equal }.bound(&given.layout()?, at))
+    Ok(Side { is_lower, or_equal }.bound(&layout(given)?, instant_of_date(at)))
 }

@@ -2,13 +2,15 @@
 
 use pgrx::{Uuid, pg_extern};
 
-use super::arguments::{Bytes, Optional, in_utf8};
+use super::arguments::layout;
 use super::results::{Ascii, Result};
-use crate::error::Error;
-use crate::id::encoding::{Format, MAX_TEXT_BYTES};
-use crate::id::{Id, encoding};
+use crate::error::{self, Error};
+use crate::id::encoding::{self, Format, MAX_TEXT_BYTES};
+use crate::id::{self, Id};
+use crate::pg::call::arguments::{Bytes, Optional};
+use crate::pg::call::export;
 use crate::pg::call::site::Site;
-use crate::{error, id};
+use crate::pg::text::in_utf8;
 
 export!(
     snowflake_format,
@@ -20,7 +22,7 @@ export!(
 
 #[pg_extern(sql = false)]
 fn snowflake_format(id: Id, given: Optional<'_, 1>) -> Result<Ascii> {
-    let text = encoding::readable(&given.layout()?.split(id)?);
+    let text = encoding::readable(&layout(given)?.split(id)?);
     Ok(Ascii(text.ok_or(Error::TooLate { form: "a four-digit year" })?))
 }
 
@@ -41,7 +43,7 @@ fn snowflake_decode(encoded: Bytes<'_>, format: Bytes<'_>, site: Site<'_>) -> Re
 
 #[pg_extern(sql = false)]
 fn snowflake_to_uuid(id: Id, given: Optional<'_, 1>) -> Result<Uuid> {
-    let layout = given.layout()?;
+    let layout = layout(given)?;
     layout.split(id)?;
     let uuid = id::uuid::to_uuid(&layout, id).ok_or(Error::TooLate { form: "a UUID" })?;
     Ok(Uuid::from_bytes(uuid.into_bytes()))
@@ -50,7 +52,7 @@ fn snowflake_to_uuid(id: Id, given: Optional<'_, 1>) -> Result<Uuid> {
 #[pg_extern(sql = false)]
 fn snowflake_from_uuid(uuid: Uuid, given: Optional<'_, 1>) -> Result<Id> {
     let uuid = uuid::Uuid::from_bytes(*uuid.as_bytes());
-    Ok(id::uuid::from_uuid(&given.layout()?, uuid).ok_or(Error::ForeignUuid)?)
+    Ok(id::uuid::from_uuid(&layout(given)?, uuid).ok_or(Error::ForeignUuid)?)
 }
 
 #[inline]

@@ -1,11 +1,11 @@
 //! Stands in for the bgworker in a build without the `coordinator` feature.
 
-pub(super) fn init() {}
+pub fn init() {}
 
-pub(super) fn problem() -> Option<String> {
+pub fn problem() -> Option<String> {
     None
 }
 
-pub(super) fn lease_horizon() -> Option<crate::id::time::UnixMillis> {
+pub fn lease_horizon() -> Option<crate::id::time::UnixMillis> {
     None
 }

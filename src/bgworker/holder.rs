@@ -3,7 +3,6 @@
 //! The crash of a backend remakes PostgreSQL's shared memory, but what the postmaster
 //! made at its start stays. So the next bgworker can go on with the same lease.
 
-use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -12,6 +11,7 @@ use uuid::Uuid;
 
 use crate::coordinator::lease::Token;
 use crate::id::WorkerId;
+use crate::pg::shared::lasting_word;
 
 struct Holder {
     token: Token,
@@ -23,14 +23,8 @@ static HOLDER: OnceCell<Holder> = OnceCell::new();
 
 /// Runs in the postmaster, whose children inherit the result.
 pub fn create() {
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANON);
-    // SAFETY: a new mapping is zeroed and aligned, and this one is never unmapped.
-    let worker = unsafe {
-        let memory = libc::mmap(null_mut(), size_of::<AtomicU32>(), access, kind, -1, 0);
-        assert_ne!(memory, libc::MAP_FAILED, "out of memory");
-        AtomicU32::from_ptr(memory.cast())
-    };
-    HOLDER.get_or_init(|| Holder { token: Token(Uuid::new_v4().as_u128()), worker });
+    HOLDER
+        .get_or_init(|| Holder { token: Token(Uuid::new_v4().as_u128()), worker: lasting_word() });
 }
 
 fn holder() -> &'static Holder {

@@ -4,18 +4,18 @@ use std::cell::Cell;
 use std::sync::Once;
 
 use arrayvec::ArrayString;
-use pgrx::{PGRXSharedMemory, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
 
-use super::link;
-use super::link::{Latch, SharedFailure};
+use super::link::{self, SharedFailure};
 use crate::coordinator::failure::Result;
+use crate::pg::lwlock::LwLock;
+use crate::pg::shared::{Reserved, shareable};
 use crate::pg::transaction;
+use crate::pg::wait::Latch;
 
 /// Further callers wait for a place.
 const PLACES: usize = 64;
 
-// SAFETY: no other structure in shared memory has this name.
-static MAILBOX: PgLwLock<Mailbox> = unsafe { PgLwLock::new(c"snowflake_id mailbox") };
+static MAILBOX: Reserved<LwLock<Mailbox>> = Reserved::locked(c"snowflake_id mailbox");
 
 thread_local! {
     /// Of the letter that this backend has in the mailbox.
@@ -49,11 +49,17 @@ struct Mailbox {
     last_ticket: u64,
 }
 
-// SAFETY: the only pointers lead into shared memory.
-unsafe impl PGRXSharedMemory for Mailbox {}
+// SAFETY: the only pointers lead into the main shared memory.
+shareable!(unsafe Mailbox);
+
+impl Mailbox {
+    fn find(&mut self, ticket: u64) -> Option<&mut Letter> {
+        self.letters.iter_mut().find(|letter| letter.ticket == ticket)
+    }
+}
 
 pub fn request_memory() {
-    pg_shmem_init!(MAILBOX);
+    MAILBOX.request();
 }
 
 /// Sends `request` and waits for the answer.
@@ -61,7 +67,10 @@ pub fn ask(name: Name, request: Request) -> Result<u64> {
     // A caller that fails at once must not leave work that the bgworker might do.
     link::outage().map_or(Ok(()), Err)?;
     static WITHDRAWS_ON_ABORT: Once = Once::new();
-    WITHDRAWS_ON_ABORT.call_once(|| transaction::on_any_abort(withdraw));
+    WITHDRAWS_ON_ABORT.call_once(|| {
+        transaction::on_end(|_| withdraw());
+        transaction::on_inner_abort(withdraw);
+    });
     let outcome = link::await_bgworker(|| match OWN_TICKET.get() {
         Some(ticket) => answer_to(ticket),
         None => {
@@ -76,45 +85,50 @@ pub fn ask(name: Name, request: Request) -> Result<u64> {
 /// The oldest request without an answer and, if it asks for a counter's next number,
 /// all others that do. They stay, so that a restarted bgworker finds them again.
 pub fn next_batch() -> Vec<Letter> {
-    let mailbox = MAILBOX.share();
-    let mut open = mailbox.letters.iter().filter(|letter| letter.answer.is_none());
-    let Some(first) = open.next() else { return Vec::new() };
-    let is_alike = |other: &&Letter| {
-        (first.request, other.request, other.name) == (Request::Next, Request::Next, first.name)
-    };
-    [first].into_iter().chain(open.filter(is_alike)).copied().collect()
+    MAILBOX.read(|mailbox| {
+        let mut open = mailbox.letters.iter().filter(|letter| letter.answer.is_none());
+        let Some(first) = open.next() else { return Vec::new() };
+        let is_alike = |other: &&Letter| {
+            (first.request, other.request, other.name) == (Request::Next, Request::Next, first.name)
+        };
+        [first].into_iter().chain(open.filter(is_alike)).copied().collect()
+    })
 }
 
 /// If the sender has gone, its numbers become a gap.
 pub fn answer(letter: &Letter, outcome: &Result<u64>) {
     let outcome = outcome.as_ref().copied().map_err(SharedFailure::new);
-    if let Some(kept) = MAILBOX.exclusive().letters.iter_mut().find(|l| l.ticket == letter.ticket) {
-        kept.answer = Some(outcome);
-    }
+    MAILBOX.write(|mailbox| {
+        if let Some(kept) = mailbox.find(letter.ticket) {
+            kept.answer = Some(outcome);
+        }
+    });
     letter.sender.set();
 }
 
 /// Returns the letter's ticket, or `None` if the mailbox is full.
 fn post(name: Name, request: Request) -> Option<u64> {
-    let mut mailbox = MAILBOX.exclusive();
-    mailbox.last_ticket += 1;
-    let ticket = mailbox.last_ticket;
-    let letter = Letter { name, request, ticket, sender: Latch::mine(), answer: None };
-    mailbox.letters.try_push(letter).ok().map(|()| ticket)
+    MAILBOX.write(|mailbox| {
+        mailbox.last_ticket += 1;
+        let ticket = mailbox.last_ticket;
+        let letter = Letter { name, request, ticket, sender: Latch::mine(), answer: None };
+        mailbox.letters.try_push(letter).ok().map(|()| ticket)
+    })
 }
 
 fn answer_to(ticket: u64) -> Option<Result<u64>> {
-    let answer = MAILBOX.share().letters.iter().find(|letter| letter.ticket == ticket)?.answer;
+    let answer = MAILBOX.write(|mailbox| mailbox.find(ticket)?.answer);
     answer.map(|outcome| outcome.map_err(SharedFailure::get))
 }
 
 /// A backend that is cancelled or terminated gets here too, by its abort.
 fn withdraw() {
     let Some(ticket) = OWN_TICKET.take() else { return };
-    let mut mailbox = MAILBOX.exclusive();
-    let was_full = mailbox.letters.is_full();
-    mailbox.letters.retain(|letter| letter.ticket != ticket);
-    drop(mailbox);
+    let was_full = MAILBOX.write(|mailbox| {
+        let was_full = mailbox.letters.is_full();
+        mailbox.letters.retain(|letter| letter.ticket != ticket);
+        was_full
+    });
     if was_full {
         link::tell_waiters();
     }

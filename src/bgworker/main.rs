@@ -1,22 +1,21 @@
 //! The bgworker. It does all the network I/O.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use pgrx::bgworkers::{BackgroundWorker, BackgroundWorkerBuilder, SignalWakeFlags};
-use pgrx::{pg_guard, pg_sys};
 
-use super::counters::refill;
 use super::lease_keeper::Keeper;
-use super::{link, mailbox};
+use super::{counters::refill, link, mailbox};
 use crate::coordinator::connection::{Connection, Owner};
 use crate::coordinator::failure::{Failure, Kind, Result};
 use crate::coordinator::store::Store;
-use crate::pg::wait;
-use crate::pg::wait::Event;
-use crate::settings;
-use crate::settings::secret_file;
+use crate::id::generator::Cursor;
+use crate::pg::wait::{self, Event};
+use crate::pg::{guc, process};
+use crate::settings::{self, secret_file};
+
+const IDLE: Event = Event(c"SnowflakeWorkerMain");
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -44,9 +43,8 @@ pub fn register() {
         .load();
 }
 
-#[pg_guard]
-#[unsafe(no_mangle)]
-extern "C-unwind" fn snowflake_worker_main(_argument: pg_sys::Datum) {
+/// `cursor` is the generator's, which a lease must cover.
+pub fn run(cursor: &'static Cursor) -> ! {
     BackgroundWorker::attach_signal_handlers(SignalWakeFlags::SIGHUP | SignalWakeFlags::SIGTERM);
     BackgroundWorker::connect_worker_to_spi(None, None);
     link::announce_bgworker();
@@ -54,7 +52,7 @@ extern "C-unwind" fn snowflake_worker_main(_argument: pg_sys::Datum) {
     let url = settings::COORDINATOR.get().unwrap_or_default();
     let mut bgworker = Bgworker {
         store: Connection::new(&url, Owner { may_go_on, password }),
-        keeper: Keeper::new(),
+        keeper: Keeper::new(cursor),
         is_reachable: false,
         retry_at: Instant::now(),
         logged: None,
@@ -64,14 +62,13 @@ extern "C-unwind" fn snowflake_worker_main(_argument: pg_sys::Datum) {
             Ok(true) => _ = bgworker.store.close_if_old(),
             Ok(false) if !may_go_on() => break,
             Err(failure) if !may_go_on() => pgrx::debug1!("snowflake_id: {}", failure.detail),
-            Ok(false) => wait::sleep(bgworker.idle_time(), Event::BgworkerIdle),
+            Ok(false) => wait::sleep(bgworker.idle_time(), IDLE),
             Err(outage) => bgworker.declare_outage(&outage),
         }
     }
     IS_LEAVING.store(true, Relaxed);
     bgworker.leave();
-    // SAFETY: no lock is held. After code 0 the postmaster would not start it again.
-    unsafe { pg_sys::proc_exit(1) };
+    process::exit_for_restart()
 }
 
 struct Bgworker {
@@ -190,10 +187,9 @@ impl Bgworker {
 
 /// Handles signals, also in the middle of a call to the store.
 fn may_go_on() -> bool {
-    pgrx::check_for_interrupts!();
+    wait::check_for_interrupts();
     if BackgroundWorker::sighup_received() {
-        // SAFETY: it is meant for a bgworker's main loop, and no lock is held.
-        unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) };
+        guc::reload();
     }
     if BackgroundWorker::sigterm_received() {
         IS_TOLD_TO_STOP.store(true, Relaxed);

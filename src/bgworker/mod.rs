@@ -7,12 +7,12 @@ pub mod counters;
 mod holder;
 pub mod lease_keeper;
 mod link;
-mod mailbox;
-mod main;
+pub mod mailbox;
+pub mod main;
 
-pub(super) use self::lease_keeper::horizon as lease_horizon;
+pub use self::lease_keeper::horizon as lease_horizon;
 
-pub(super) fn init() {
+pub fn init() {
     if link::is_configured() {
         link::request_memory();
         lease_keeper::request_memory();
@@ -25,7 +25,7 @@ pub(super) fn init() {
 
 /// What keeps the bgworker from its store or from renewing its lease. This shows
 /// well before the lease runs out.
-pub(super) fn problem() -> Option<String> {
+pub fn problem() -> Option<String> {
     link::require_configured().ok()?;
     link::outage().or_else(lease_keeper::last_failure).map(|failure| failure.detail)
 }

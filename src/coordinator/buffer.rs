@@ -92,7 +92,7 @@ impl<W: Word> Window<W> {
 pub struct Buffer {
     pub spare: Range<u64>,
     /// Where this server's last segment ended.
-    floor: u64,
+    last_end: u64,
     /// The step that the counter was created with.
     pub step: u32,
     /// The size of the last range, and the second of the monotonic clock when it came.
@@ -127,12 +127,13 @@ impl Buffer {
 
     /// The end and the step of the last segment. `None` before the first.
     pub fn last(&self) -> Option<Segment> {
-        (self.step > 0).then_some(Segment { numbers: self.floor..self.floor, step: self.step })
+        (self.step > 0)
+            .then_some(Segment { numbers: self.last_end..self.last_end, step: self.step })
     }
 
     /// Notes a segment that went elsewhere.
     pub fn saw(&mut self, segment: &Segment) {
-        self.floor = segment.numbers.end;
+        self.last_end = segment.numbers.end;
         self.step = segment.step;
     }
 

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use super::driver::{Driver, TIME_LIMIT};
 use super::failure::{Failure, Result};
-use super::store::{Addresses, Entry, Key, Store, Version};
+use super::store::addresses::Addresses;
+use super::store::{Entry, Key, Store, Version};
 
 /// A smart shutdown waits for every client, and so does DROP DATABASE. If the
 /// store is this very server, a lasting connection would block both for ever.

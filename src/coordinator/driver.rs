@@ -2,7 +2,6 @@
 //! limit that covers name lookup, TLS and a peer that has frozen.
 
 use std::cell::Cell;
-use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -11,6 +10,7 @@ use once_cell::unsync::OnceCell;
 use tokio::runtime::{Builder, Runtime};
 
 use super::failure::{Failure, Kind, Result};
+use super::system::{is_ready, without_signals};
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(3);
 
@@ -57,10 +57,7 @@ impl Driver {
 
     /// Waits until `socket` has one of the `events` of `poll(2)`, or has failed.
     pub fn await_socket(&self, socket: RawFd, events: libc::c_short) -> Result<()> {
-        let mut wanted = libc::pollfd { fd: socket, events, revents: 0 };
-        // SAFETY: the array is the one entry.
-        let mut poll = || unsafe { libc::poll(&mut wanted, 1, SLICE.as_millis() as _) };
-        self.in_slices(|| (poll() > 0).then_some(()))
+        self.in_slices(|| is_ready(socket, events, SLICE).then_some(()))
     }
 
     fn in_slices<T>(&self, mut slice: impl FnMut() -> Option<T>) -> Result<T> {
@@ -75,19 +72,5 @@ impl Driver {
         }
         let limit = deadline.limit;
         Err(Kind::Unreachable.because(format!("The store did not answer within {limit:?}.")))
-    }
-}
-
-/// Threads inherit the signal mask, and clients start them at any time. The
-/// owning process's signal handlers must only ever run on its own thread.
-fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written by one call before another reads it.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-        let result = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        result
     }
 }

@@ -33,13 +33,13 @@ pub struct Token(pub u128);
 /// Stands in an entry that was given back.
 const NOBODY: Token = Token(0);
 
-/// The right to issue IDs as `worker` with times from `floor` up to `horizon`.
+/// The right to issue IDs as `worker` with times from `start` up to `horizon`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lease {
     pub worker: WorkerId,
-    pub floor: UnixMillis,
+    pub start: UnixMillis,
     pub horizon: UnixMillis,
-    /// IDs that the holder knows nothing of may reach this far. It is the floor, or a
+    /// IDs that the holder knows nothing of may reach this far. It is the start, or a
     /// horizon that the holder wrote before it lost its memory in a crash.
     inherited: UnixMillis,
 }
@@ -48,6 +48,39 @@ impl Lease {
     /// When a third of it is used, which leaves two thirds for retries.
     pub fn due_at(&self, duration_millis: i64) -> UnixMillis {
         self.horizon.plus(-duration_millis * 2 / 3)
+    }
+}
+
+/// A holder's lease, and how much of it its permits have used.
+#[derive(Default)]
+pub struct Tenure {
+    pub lease: Option<Lease>,
+    /// No permit under this or an earlier lease reaches further.
+    granted_until: UnixMillis,
+}
+
+impl Tenure {
+    /// Cuts a permit down to the lease: to nothing, if `worker` has been replaced.
+    pub fn grant(&mut self, worker: WorkerId, until: UnixMillis) -> UnixMillis {
+        let lease = self.lease.filter(|lease| lease.worker == worker);
+        let until = lease.map(|lease| lease.horizon.min(until)).unwrap_or_default();
+        self.granted_until = self.granted_until.max(until);
+        until
+    }
+
+    /// Unless `lease` only extends the last one, returns the time where IDs must go on. That is
+    /// above the last holder's IDs, for uniqueness. It is above our own permits too, which ends
+    /// them: two worker IDs in one tick would break the order.
+    pub fn adopt(&mut self, lease: Lease) -> Option<UnixMillis> {
+        let held = self.lease.replace(lease);
+        let is_new =
+            held.is_none_or(|held| (held.worker, held.start) != (lease.worker, lease.start));
+        is_new.then(|| lease.start.max(self.granted_until))
+    }
+
+    /// Grants nothing more. Returns the lease, and the end of all permits.
+    pub fn end(&mut self) -> Option<(Lease, UnixMillis)> {
+        Some((self.lease.take()?, self.granted_until))
     }
 }
 
@@ -74,9 +107,9 @@ impl Claimant {
         // Each claimant searches from a place of its own, so that a fleet that
         // starts at once does not fight over the lowest IDs.
         let (first, last) = (*self.range.start(), *self.range.end());
-        let start = first + (self.token.0 % (u128::from(last - first) + 1)) as u32;
+        let origin = first + (self.token.0 % (u128::from(last - first) + 1)) as u32;
         let own = held.map(|lease| lease.worker).or(self.former);
-        let others = (start..=last).chain(first..start).map(WorkerId);
+        let others = (origin..=last).chain(first..origin).map(WorkerId);
 
         let mut detail = format!("All worker IDs from {first} to {last} are leased.");
         let mut rejections = 0;
@@ -112,14 +145,14 @@ impl Claimant {
         horizon: UnixMillis,
     ) -> Result<Option<Lease>> {
         let key = Key::Lease(worker);
-        let (floor, inherited) = held.map(|held| (held.floor, held.inherited)).unwrap_or_default();
+        let (start, inherited) = held.map(|held| (held.start, held.inherited)).unwrap_or_default();
         for _ in 0..TRIES_PER_WORKER_ID {
             let stored = store.read(key)?;
-            let mut lease = Lease { worker, floor, horizon, inherited };
+            let mut lease = Lease { worker, start, horizon, inherited };
             if let Some((entry, _)) = &stored {
                 let (holder, old_horizon) = (Token(entry.field(key, 0)?), UnixMillis(entry.number));
                 let head_start = if holder == NOBODY { HANDOVER_MILLIS } else { 0 };
-                lease.floor = if holder == self.token {
+                lease.start = if holder == self.token {
                     // From the store, since the reply to our claim may have been lost.
                     UnixMillis(entry.field(key, 1)?)
                 } else if old_horizon < now.plus(head_start).min(horizon) {
@@ -129,9 +162,9 @@ impl Claimant {
                 };
                 lease.horizon = horizon.max(old_horizon);
                 lease.inherited =
-                    if held.is_some() { inherited.max(lease.floor) } else { old_horizon };
+                    if held.is_some() { inherited.max(lease.start) } else { old_horizon };
             }
-            let entry = entry(self.token, lease.floor, lease.horizon);
+            let entry = entry(self.token, lease.start, lease.horizon);
             if store.compare_and_set(key, stored.map(|(_, version)| version), &entry)? {
                 return Ok(Some(lease));
             }
@@ -153,10 +186,10 @@ impl Claimant {
             if Token(stored.field(key, 0)?) != self.token {
                 break;
             }
-            // The stored floor is higher than ours if a reply to a new claim was lost.
-            let floor = UnixMillis(stored.field(key, 1)?);
-            let horizon = granted_until.min(lease.horizon).max(lease.inherited).max(floor);
-            if store.compare_and_set(key, Some(version), &entry(NOBODY, floor, horizon))? {
+            // The stored start is higher than ours if a reply to a new claim was lost.
+            let start = UnixMillis(stored.field(key, 1)?);
+            let horizon = granted_until.min(lease.horizon).max(lease.inherited).max(start);
+            if store.compare_and_set(key, Some(version), &entry(NOBODY, start, horizon))? {
                 break;
             }
         }
@@ -164,6 +197,6 @@ impl Claimant {
     }
 }
 
-fn entry(holder: Token, floor: UnixMillis, horizon: UnixMillis) -> Entry {
-    Entry::new(horizon.0, format_args!("{} {}", holder.0, floor.0))
+fn entry(holder: Token, start: UnixMillis, horizon: UnixMillis) -> Entry {
+    Entry::new(horizon.0, format_args!("{} {}", holder.0, start.0))
 }

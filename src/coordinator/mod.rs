@@ -9,3 +9,5 @@ pub mod failure;
 pub mod lease;
 pub mod segment;
 pub mod store;
+#[allow(unsafe_code, reason = "it wraps system calls")]
+mod system;

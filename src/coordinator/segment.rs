@@ -43,9 +43,9 @@ pub fn take(
     last: Option<&Segment>,
     size: impl Fn(u32, u64) -> u64,
 ) -> Result<Segment> {
-    let (key, floor) = (Key::Counter(name), last.map_or(0, |last| last.numbers.end));
+    let (key, last_end) = (Key::Counter(name), last.map_or(0, |last| last.numbers.end));
     let add = |store: &mut dyn Store, least: Entry, step| -> Result<Option<Segment>> {
-        let left = (1 << 63) - next_after(least.number, floor)?;
+        let left = (1 << 63) - next_after(least.number, last_end)?;
         let size = size(step, left);
         if size == 0 || size > left {
             return Ok(None);
@@ -56,7 +56,7 @@ pub fn take(
 
     // If the entry is as expected, one round trip will do.
     if let Some(&Segment { step, .. }) = last
-        && let least = Entry::new((floor - 1).cast_signed(), format_args!("{step}"))
+        && let least = Entry::new((last_end - 1).cast_signed(), format_args!("{step}"))
         && let Some(segment) = add(store, least, step)?
     {
         return Ok(segment);
@@ -72,10 +72,10 @@ pub fn take(
     Err(Failure::exhausted())
 }
 
-fn next_after(last: i64, floor: u64) -> Result<u64> {
-    let next = u64::try_from(i128::from(last) + 1).ok().filter(|next| *next >= floor);
+fn next_after(last: i64, last_end: u64) -> Result<u64> {
+    let next = u64::try_from(i128::from(last) + 1).ok().filter(|next| *next >= last_end);
     next.ok_or_else(|| {
-        let seen = i128::from(floor) - 1;
+        let seen = i128::from(last_end) - 1;
         Kind::Inconsistent.because(format!(
             "The store has gone back to {last}; this server has had up to {seen}."
         ))

@@ -1,32 +1,35 @@
 //! A DBA's ways to move the mark.
 
-use super::mark::OpenMark;
-use super::{binding as latch, shared as shmem};
-use crate::error::{Error, Result};
+use super::{binding, mark, shared};
+use crate::error::{Error, Result, require_writable};
 use crate::id::Id;
-use crate::pg::transaction;
 
 /// Makes every later ID exceed `id`, whatever its worker, by skipping its tick.
 pub fn advance(id: Id) -> Result<()> {
-    transaction::require_writable("snowflake_advance()")?;
-    loop {
-        let latch = latch::get_or_catch_up()?;
-        let rules = latch.rules()?;
-        let time = rules.layout.split(id)?.created_at;
+    require_writable("snowflake_advance()")?;
+    while !try_advance(id)? {}
+    Ok(())
+}
 
-        let mut mark = OpenMark::open()?;
-        let now = shmem::observe_clock();
+/// False if the server was bound meanwhile.
+fn try_advance(id: Id) -> Result<bool> {
+    let binding = binding::get_or_catch_up()?;
+    let rules = binding::rules(&binding)?;
+    let time = rules.layout.split(id)?.created_at;
+    mark::with_open(|mark| {
+        let now = shared::observe_clock();
         if !rules.tolerates(now, time.plus(rules.layout.unit_millis())) {
             return Err(Error::AdvanceTooFar { id, time, now });
         }
-        if latch.complete(&rules, None, &mark, now)? {
-            rules.reserve(&mut mark, shmem::cursor(), now, rules.layout.boundary(time.plus(1)))?;
-            return Ok(());
+        let is_current = binding::complete(&binding, &rules, None, mark, now)?;
+        if is_current {
+            rules.reserve(mark, shared::cursor(), now, rules.layout.boundary(time.plus(1)))?;
         }
-    }
+        Ok(is_current)
+    })
 }
 
 pub fn reset() -> Result<()> {
-    transaction::require_writable("snowflake_reset()")?;
-    OpenMark::open()?.clear()
+    require_writable("snowflake_reset()")?;
+    mark::with_open(|mark| mark.clear())
 }

@@ -1,121 +1,131 @@
 //! Makes IDs: the hot path, and the slow path that issues its permits.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Once;
 use std::time::Duration;
 
 use fastrand::Rng;
-use pgrx::pg_sys;
 
-use super::feed::writer;
-use super::mark::OpenMark;
-use super::{binding as latch, mark, shared as shmem};
-use crate::error::{Error, Result};
+use super::feed::{self, writer};
+use super::{binding, identity, mark, shared};
+use crate::error::{Error, Result, require_writable};
 use crate::id::Id;
 use crate::id::feed::Reach;
 use crate::id::generator::{Permit, random_start};
 use crate::id::mark::{Refusal, Rules};
 use crate::id::time::UnixMillis;
-use crate::pg::wait::Event;
-use crate::pg::{clock, discard, transaction, wait};
+use crate::pg::wait::{self, Event};
+use crate::pg::{clock, discard, invalidation};
 
-/// This connection's state. A thread-local would cost a call for each ID.
+const THROTTLE: Event = Event(c"SnowflakeThrottle");
+
+/// This connection's state.
 struct Session {
     permit: RefCell<Option<Permit>>,
+    /// Whether DDL has touched the mark's sequence since the permit was asked for.
+    is_revoked: Cell<bool>,
     last_id: Cell<Option<Id>>,
 }
 
-// SAFETY: a backend runs SQL functions and invalidation callbacks on one thread.
-unsafe impl Sync for Session {}
-
-static SESSION: Session = Session { permit: RefCell::new(None), last_id: Cell::new(None) };
+thread_local! {
+    static SESSION: Session = const {
+        Session { permit: RefCell::new(None), is_revoked: Cell::new(false), last_id: Cell::new(None) }
+    };
+}
 
 /// Takes no lock and allocates nothing while the permit holds.
 #[inline(always)]
 pub fn next_id(function: &'static str) -> Result<Id> {
-    transaction::require_writable(function)?;
-    let drawn = match SESSION.permit.borrow_mut().as_mut() {
-        Some(permit) if writer::has_floor() => permit.draw(shmem::cursor(), clock::now()),
-        _ => None,
-    };
-    let id = match drawn {
-        Some(id) => id,
-        None => draw_first_or_renew()?,
-    };
-    SESSION.last_id.set(Some(id));
-    Ok(id)
+    require_writable(function)?;
+    SESSION.with(
+        #[inline(always)]
+        |session| {
+            let drawn = match session.permit.borrow_mut().as_mut() {
+                Some(permit) if writer::has_floor() && !session.is_revoked.get() => {
+                    permit.draw(shared::cursor(), clock::now())
+                }
+                _ => None,
+            };
+            let id = match drawn {
+                Some(id) => id,
+                None => draw_first_or_renew(session)?,
+            };
+            session.last_id.set(Some(id));
+            Ok(id)
+        },
+    )
 }
 
 pub fn last_id() -> Result<Id> {
-    SESSION.last_id.get().ok_or(Error::NoLastValue)
-}
-
-pub fn forget_last_id() {
-    SESSION.last_id.set(None);
-}
-
-/// Drops the permit when DDL touches the sequence that backs it.
-pub fn watch_relations() {
-    unsafe extern "C-unwind" fn on_invalidation(_: pg_sys::Datum, relation: pg_sys::Oid) {
-        // Nothing that holds this borrow calls PostgreSQL, so it cannot panic.
-        if mark::is_affected_by(relation) {
-            SESSION.permit.take();
-        }
-    }
-    // SAFETY: the callback is static and needs no argument.
-    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(on_invalidation), 0.into()) };
+    SESSION.with(|session| session.last_id.get()).ok_or(Error::NoLastValue)
 }
 
 #[inline(never)]
-fn draw_first_or_renew() -> Result<Id> {
-    // Out of its cell meanwhile, where an invalidation callback may look.
-    if let Some(mut permit) = SESSION.permit.take()
+fn draw_first_or_renew(session: &Session) -> Result<Id> {
+    if let Some(permit) = session.permit.borrow_mut().as_mut()
         && !writer::has_floor()
-        && let Some(id) = writer::draw(&mut permit, clock::now())?
+        && !session.is_revoked.get()
+        && let Some(id) = writer::draw(permit, clock::now())?
     {
-        SESSION.permit.replace(Some(permit));
         return Ok(id);
     }
-    draw_with_new_permit()
+    draw_with_new_permit(session)
 }
 
 #[cold]
-fn draw_with_new_permit() -> Result<Id> {
-    discard::watch();
+fn draw_with_new_permit(session: &Session) -> Result<Id> {
+    watch_session();
+    session.permit.take();
     loop {
-        pgrx::check_for_interrupts!();
+        wait::check_for_interrupts();
+        session.is_revoked.set(false);
         let Some((mut permit, now)) = new_permit()? else { continue };
         // With the permit's own reading of the clock: after a flush slower than
         // the mark's margin, a new reading would be past the mark every time.
         if let Some(id) = writer::draw(&mut permit, now)? {
-            SESSION.permit.replace(Some(permit));
+            session.permit.replace(Some(permit));
             return Ok(id);
         }
     }
 }
 
+/// DDL on the mark's sequence revokes the permit, and DISCARD forgets the last ID.
+fn watch_session() {
+    static IS_WATCHED: Once = Once::new();
+    IS_WATCHED.call_once(|| {
+        discard::on_discard(|| SESSION.with(|session| session.last_id.set(None)));
+        invalidation::on_relation(|relation| {
+            if mark::is_affected_by(relation) {
+                SESSION.with(|session| session.is_revoked.set(true));
+            }
+        });
+    });
+}
+
 /// Reaches up to the mark, the throttle's limit or the end of the worker ID's
-/// tenure, whichever is first. `None` if the settings were latched meanwhile.
+/// tenure, whichever is first. `None` if the server was bound meanwhile.
 fn new_permit() -> Result<Option<(Permit, UnixMillis)>> {
-    let latch = latch::get_or_catch_up()?;
+    let binding = binding::get_or_catch_up()?;
     // Before a write of the mark gives this transaction an ID that would count as too old.
-    shmem::shared().feed.first_xid();
-    let rules = latch.rules()?;
-    let identity = latch.identity(&rules.layout)?;
+    feed::first_xid();
+    let rules = binding::rules(&binding)?;
+    let identity = identity::current(binding.identity, &rules.layout)?;
     // Seeded here, since a seed from the postmaster would be every backend's.
     let mut rng = Rng::with_seed(clock::both().wall_micros.cast_unsigned());
 
-    let mut mark = OpenMark::open()?;
-    let now = shmem::observe_clock();
-    if !latch.complete(&rules, Some(identity), &mark, now)? {
-        return Ok(None);
-    }
-    let start = random_start(&rules.layout, now, &mut rng).map_err(Refusal::ClockOutOfYears)?;
-    let reserved = rules.reserve(&mut mark, shmem::cursor(), now, start)?;
-    drop(mark);
+    let reservation = mark::with_open(|mark| {
+        let now = shared::observe_clock();
+        if !binding::complete(&binding, &rules, Some(identity), mark, now)? {
+            return Ok(None);
+        }
+        let start = random_start(&rules.layout, now, &mut rng).map_err(Refusal::ClockOutOfYears)?;
+        Ok(Some((rules.reserve(mark, shared::cursor(), now, start)?, now)))
+    })?;
+    let Some((reserved, now)) = reservation else { return Ok(None) };
 
-    let until = identity.confine(reserved.min(await_throttle(&rules)));
+    let until = identity::confine(&identity, reserved.min(await_throttle(&rules)));
     let reach = Reach { worker: identity.worker, ceiling: rules.layout.boundary(until) };
-    shmem::with_state(|state| {
+    shared::with_state(|state| {
         state.reach = state.reach.filter(|known| known.ceiling >= reach.ceiling).or(Some(reach));
     });
     Ok(Some((Permit::new(rules.layout, identity.worker, now, until, rng), now)))
@@ -125,8 +135,8 @@ fn new_permit() -> Result<Option<(Permit, UnixMillis)>> {
 fn await_throttle(rules: &Rules) -> UnixMillis {
     let mut has_waited = false;
     loop {
-        let (cursor, limit) = shmem::with_state(|state| {
-            let cursor = rules.layout.time_of(shmem::cursor().position());
+        let (cursor, limit) = shared::with_state(|state| {
+            let cursor = rules.layout.time_of(shared::cursor().position());
             let limit = state.throttle.limit(rules, clock::both(), cursor);
             state.throttle_waits += i64::from(cursor >= limit && !has_waited);
             (cursor, limit)
@@ -135,6 +145,6 @@ fn await_throttle(rules: &Rules) -> UnixMillis {
             return limit;
         }
         has_waited = true;
-        wait::nap(Duration::from_millis(cursor.since(limit).cast_unsigned() + 1), Event::Throttle);
+        wait::nap(Duration::from_millis(cursor.since(limit).cast_unsigned() + 1), THROTTLE);
     }
 }

@@ -1,13 +1,12 @@
 //! What `snowflake_status` shows: the slow path's checks, without its effects.
 
-use super::mark::OpenMark;
-use super::{binding as latch, shared as shmem, warning};
+use super::{binding, identity, mark, shared, warning};
 use crate::error::{Error, Result};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::id::mark::MarkStore;
 use crate::id::time::UnixMillis;
-use crate::pg::transaction;
+use crate::pg::{clock, transaction};
 use crate::{bgworker, settings};
 
 /// `None` stands for what cannot be known.
@@ -36,42 +35,42 @@ pub fn status() -> Status {
 
 impl Status {
     fn fill(&mut self) -> Result<()> {
-        let stored = OpenMark::open_at_once().map(|mark| mark.read().time());
+        let stored = mark::with_open_at_once(|mark| Ok(mark.read().time()));
         self.reserved_until = stored.ok().filter(|time| time.0 != 0);
 
-        let latch = latch::get_or_catch_up()?;
-        let strategy = latch.identity.map(|identity| identity.strategy_name().to_owned());
+        let binding = binding::get_or_catch_up()?;
+        let strategy = binding.identity.map(|identity| identity.strategy.name().to_owned());
         self.strategy = strategy.or_else(|| Some(settings::STRATEGY.get()?.to_lowercase()));
-        shmem::observe_clock();
-        shmem::read_state(|state| {
+        shared::observe_clock();
+        shared::read_state(|state| {
             self.clock_steps_back = Some(state.clock_watch.steps_back);
             self.clock_steps_ahead = Some(state.clock_watch.steps_ahead);
             self.throttle_waits = Some(state.throttle_waits);
         });
-        self.warning = warning::all(&latch);
+        self.warning = warning::all(&binding);
 
-        let rules = latch.rules()?;
+        let rules = binding::rules(&binding)?;
         self.layout = Some(rules.layout);
-        let identity = latch.identity(&rules.layout);
+        let identity = identity::current(binding.identity, &rules.layout);
         self.worker = identity.as_ref().ok().map(|identity| identity.worker);
         self.lease_expires_at = bgworker::lease_horizon();
         self.coordinator_problem = bgworker::problem();
 
-        let (mark, now) = (OpenMark::open_at_once(), crate::pg::clock::now());
-        let mut next =
-            rules.layout.time_of(shmem::cursor().position()).max(latch.seed(&rules, now));
-        if let Ok(mark) = &mark
-            && let stored = mark.read()
-            && !mark.is_ours(stored)
-        {
-            next = next.max(rules.layout.time_of(rules.layout.boundary(stored.time())));
-        }
+        let now = clock::now();
+        let seed = binding::seed(&binding, &rules, now);
+        let mut next = rules.layout.time_of(shared::cursor().position()).max(seed);
+        let verdict = mark::with_open_at_once(|mark| {
+            let stored = mark.read();
+            if !mark.is_ours(stored) {
+                next = next.max(rules.layout.time_of(rules.layout.boundary(stored.time())));
+            }
+            binding::check(&rules, mark, now)
+        });
         self.lead_millis = Some(next.since(now));
 
         if transaction::in_recovery() {
             return Err(Error::Standby);
         }
-        identity?;
-        latch::check(&rules, &mark?, now)
+        identity.and(verdict)
     }
 }

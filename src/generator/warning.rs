@@ -1,32 +1,32 @@
 //! What a DBA should see to although IDs can be made. No warning quotes a secret.
 
-use super::binding::Latch;
-use super::{identity, shared as shmem};
-use crate::settings;
-use crate::settings::define::Definition;
+use super::identity;
+use super::shared::{self, Binding};
+use crate::pg::process;
+use crate::settings::define::{self, Definition};
 use crate::settings::lines::Lines;
-use crate::settings::{COORDINATOR, LAYOUT, define};
+use crate::settings::{self, COORDINATOR, LAYOUT};
 
 /// One sentence for each.
-pub fn all(latch: &Latch) -> Option<String> {
+pub fn all(binding: &Binding) -> Option<String> {
     let lines = Lines::read();
     let mut warnings = lines.mistakes();
     if lines.is_complete {
         let has_changed = |definition: &&Definition| {
             let configured = definition.digest(lines.value_of(definition.setting));
-            fixed_digest(definition, latch).is_some_and(|fixed| fixed != configured)
+            fixed_digest(definition, binding).is_some_and(|fixed| fixed != configured)
         };
         warnings.extend(define::TEXTS.iter().filter(has_changed).map(|definition| {
             format!("{} has changed, which takes effect at the next restart.", definition.setting)
         }));
     }
-    if let (Some(identity), Some((layout, _))) = (latch.identity, latch.layout) {
-        warnings.extend(identity.warning(&layout));
+    if let (Some(identity), Some((layout, _))) = (binding.identity, binding.layout) {
+        warnings.extend(identity::warning(&identity, &layout));
     }
-    if COORDINATOR.get().is_some() && !settings::is_preloaded() {
+    if COORDINATOR.get().is_some() && !process::is_preloaded() {
         warnings.push(format!("{COORDINATOR} needs snowflake_id in shared_preload_libraries."));
     }
-    let gain = shmem::read_state(|state| state.clock_watch.gain_millis());
+    let gain = shared::read_state(|state| state.clock_watch.gain_millis());
     // Steps under a second are within what is always tolerated.
     if settings::max_lag_millis().is_some_and(|lag| gain > lag.max(1000)) {
         warnings.push(format!(
@@ -39,14 +39,14 @@ pub fn all(latch: &Latch) -> Option<String> {
 }
 
 /// Of the value that the server keeps to, if a reload can no longer change that.
-fn fixed_digest(definition: &Definition, latch: &Latch) -> Option<u32> {
+fn fixed_digest(definition: &Definition, binding: &Binding) -> Option<u32> {
     let setting = definition.setting;
     if !definition.is_reloadable() {
         Some(definition.digest(&setting.get().unwrap_or_default()))
     } else if setting.name == LAYOUT.name {
-        latch.layout.map(|(layout, _)| definition.digest(&layout.to_string()))
+        binding.layout.map(|(layout, _)| definition.digest(&layout.to_string()))
     } else {
-        let place = identity::SETTINGS.iter().position(|other| other.name == setting.name)?;
-        latch.identity.map(|identity| identity.digests[place])
+        let place = settings::IDENTITY.iter().position(|other| other.name == setting.name)?;
+        binding.identity.map(|identity| identity.digests[place])
     }
 }

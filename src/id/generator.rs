@@ -27,10 +27,10 @@ impl<W: Word> Cursor<W> {
         Position(self.0.load())
     }
 
-    /// Skips every position below `floor`.
+    /// Skips every position below `least`.
     #[inline]
-    pub fn raise(&self, floor: Position) {
-        self.0.fetch_max(floor.0);
+    pub fn raise(&self, least: Position) {
+        self.0.fetch_max(least.0);
     }
 }
 

@@ -118,7 +118,7 @@ impl Rules {
     }
 
     /// Where the cursor must be for the next ID to be safe. Changes nothing.
-    pub fn floor(
+    pub fn least_position(
         &self,
         mark: Mark,
         is_ours: bool,
@@ -153,12 +153,12 @@ impl Rules {
             // In this order, a mark that is being written is already known to be ours.
             let (mark, written) = (store.read(), store.written());
             let ours = written.filter(|written| written.owns(mark));
-            let floor = self.floor(mark, ours.is_some(), cursor.position(), now)?;
-            let floor = self.check_room(floor.max(start))?;
+            let least = self.least_position(mark, ours.is_some(), cursor.position(), now)?;
+            let least = self.check_room(least.max(start))?;
             // Without the lock, a mark of ours looks foreign if the next is written between
             // the two readings. Raising the cursor to it would date IDs ahead for nothing.
             if ours.is_some() || is_locked {
-                cursor.raise(floor);
+                cursor.raise(least);
             }
 
             let needed = self.layout.time_of(cursor.position());

@@ -1,5 +1,5 @@
-//! Forgets the last ID on DISCARD ALL and DISCARD SEQUENCES, as `lastval()` does. A pooler
-//! runs DISCARD ALL before it gives a session to the next client.
+//! DISCARD ALL and DISCARD SEQUENCES, after which `lastval()` has no value. A pooler runs
+//! DISCARD ALL before it gives a session to the next client.
 
 use std::cell::Cell;
 use std::ffi::c_char;
@@ -7,10 +7,10 @@ use std::ffi::c_char;
 use pgrx::pg_sys::{self, DiscardMode};
 
 use super::node::cast;
-use crate::generator::generate;
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::ProcessUtility_hook_type> = const { Cell::new(None) };
+    static CALLBACK: Cell<fn()> = const { Cell::new(|| ()) };
 }
 
 // Declared here to go without pgrx's guard, which would catch and raise again the error of
@@ -28,8 +28,10 @@ unsafe extern "C-unwind" {
     );
 }
 
-/// For a connection that makes IDs. Others never pass through the hook.
-pub fn watch() {
+/// Has `callback` run after each from now on. A connection that never asks for that does not
+/// pass through the hook.
+pub fn on_discard(callback: fn()) {
+    CALLBACK.set(callback);
     if NEXT_HOOK.get().is_none() {
         // SAFETY: only this thread uses the hook.
         let next = unsafe { (&raw mut pg_sys::ProcessUtility_hook).replace(Some(on_utility)) };
@@ -66,7 +68,7 @@ unsafe extern "C-unwind" fn on_utility(
             );
         }
         if matches!(target, Some(DiscardMode::DISCARD_ALL | DiscardMode::DISCARD_SEQUENCES)) {
-            generate::forget_last_id();
+            pg_sys::panic::pgrx_extern_c_guard(CALLBACK.get());
         }
     }
 }

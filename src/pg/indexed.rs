@@ -1,14 +1,12 @@
-//! Finds tables that have an index or a partition key on a function. Those serve only a
-//! condition as it was written.
+//! Finds tables that have an index or a partition key on a function.
 
-use std::num::NonZeroUsize;
 use std::ptr::null_mut;
 
-use pgrx::PgRelation;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Oid};
 
-use super::held::Held;
+use super::lock::Mode;
+use super::relation::Relation;
 
 unsafe extern "C-unwind" {
     fn find_all_inheritors(
@@ -31,48 +29,20 @@ pub fn is_indexed_by(table: Oid, with_children: bool, function: Oid) -> bool {
 
 /// The indexes and partitioned tables, from `pg_depend`.
 fn relations_that_call(function: Oid) -> Vec<Oid> {
+    const PG_DEPEND: Oid = Oid::from_u32(2608);
     const BY_REFERENCE: Oid = Oid::from_u32(2674);
-    let [class, object, part, referenced_class, referenced] = [1, 2, 3, 4, 5];
+    let [class, object, part] = [1, 2, 3];
+    let keys = [(4, pg_sys::ProcedureRelationId), (5, function)];
     let mut relations = Vec::new();
-    // SAFETY: the keys are the index's first columns, and rows are read before the scan ends.
-    unsafe {
-        let catalog =
-            Held::new(PgRelation::with_lock(Oid::from_u32(2608), pg_sys::AccessShareLock as _));
-        let mut keys = [(referenced_class, pg_sys::ProcedureRelationId), (referenced, function)]
-            .map(|(column, oid)| {
-                let (mut key, equal) =
-                    (pg_sys::ScanKeyData::default(), pg_sys::BTEqualStrategyNumber as _);
-                pg_sys::ScanKeyInit(
-                    &mut key,
-                    column as _,
-                    equal,
-                    Oid::from_u32(pg_sys::F_OIDEQ),
-                    oid.into(),
-                );
-                key
-            });
-        let scan = pg_sys::systable_beginscan(
-            catalog.as_ptr(),
-            BY_REFERENCE,
-            true,
-            null_mut(),
-            2,
-            keys.as_mut_ptr(),
-        );
-        while let Some(row) = pg_sys::systable_getnext(scan).as_mut() {
-            let mut get = |column| {
-                let value = pgrx::heap_getattr_raw(
-                    row,
-                    NonZeroUsize::new(column).expect("not zero"),
-                    catalog.rd_att,
-                );
-                Oid::from_u32(value.expect("pg_depend has no NULL").value() as u32)
-            };
-            if get(class) == pg_sys::RelationRelationId && get(part) == pg_sys::InvalidOid {
+    // SAFETY: the keys are the index's first columns.
+    Relation::with(PG_DEPEND, Mode::AccessShare, |catalog| unsafe {
+        catalog.scan(Some(BY_REFERENCE), &keys, |row| {
+            let get =
+                |column| Oid::from_u32(row.get(column).expect("it is not null").value() as u32);
+            if get(class) == pg_sys::RelationRelationId && get(part) == Oid::INVALID {
                 relations.push(get(object));
             }
-        }
-        pg_sys::systable_endscan(scan);
-    }
+        });
+    });
     relations
 }

@@ -1,60 +1,68 @@
-//! Short heavyweight locks. Unlike lightweight ones, they may be held across
-//! I/O: a waiter can be cancelled, and the deadlock detector sees it.
+//! Heavyweight locks. Unlike lightweight ones, they may be held across I/O: a waiter
+//! can be cancelled, and the deadlock detector sees it.
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, Oid};
 
-const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as _;
+use super::Override;
 
-/// The last field of an advisory lock's tag. SQL's advisory locks use 1 and 2,
-/// so no user can take these.
-const MARK_CLASS: u16 = 0x5f10;
-const STRATEGY_CLASS: u16 = 0x5f11;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(i32)]
+pub enum Mode {
+    AccessShare = 1,
+    RowExclusive = 3,
+    ShareRowExclusive = 6,
+    AccessExclusive = 8,
+}
 
-/// Held until dropped.
+/// Locks a relation of any kind until the transaction ends. It checks no rights.
+pub fn relation(oid: Oid, mode: Mode) {
+    // SAFETY: any OID may be locked.
+    unsafe { pg_sys::LockRelationOid(oid, mode as _) };
+}
+
+/// As [`relation`], but gives up where that would wait.
+pub fn relation_at_once(oid: Oid, mode: Mode) -> bool {
+    // SAFETY: as above.
+    unsafe { pg_sys::ConditionalLockRelationOid(oid, mode as _) }
+}
+
+pub fn unlock_relation(oid: Oid, mode: Mode) {
+    // SAFETY: for a lock that is not held, it only gives a warning.
+    unsafe { pg_sys::UnlockRelationOid(oid, mode as _) };
+}
+
+/// Runs `work` under another `lock_timeout`. Zero means no limit.
+pub fn with_timeout<T>(millis: u32, work: impl FnOnce() -> T) -> T {
+    // SAFETY: a setting's variable, and a value in its range.
+    let _timeout =
+        unsafe { Override::new(&raw mut pg_sys::LockTimeout, millis.min(i32::MAX as u32) as i32) };
+    work()
+}
+
+/// An exclusive advisory lock, held until it is dropped.
 pub struct Mutex(pg_sys::LOCKTAG);
 
 impl Mutex {
-    pub fn for_mark(database: pg_sys::Oid, may_wait: bool) -> Option<Self> {
-        Self::acquire(database, MARK_CLASS, may_wait)
-    }
+    const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as _;
 
-    pub fn for_strategy() -> Option<Self> {
-        Self::acquire(pg_sys::InvalidOid, STRATEGY_CLASS, true)
-    }
-
-    fn acquire(database: pg_sys::Oid, class: u16, may_wait: bool) -> Option<Self> {
+    /// `class` is the last field of the lock's tag. SQL's advisory locks use 1 and 2, so
+    /// no user can take a mutex of another class.
+    ///
+    /// The wait ignores `lock_timeout`, which is meant for waits on other transactions. This
+    /// is a wait for I/O, which that setting does not cut short for a sequence either.
+    pub fn acquire(database: Option<Oid>, class: u16, may_wait: bool) -> Option<Self> {
         let tag = pg_sys::LOCKTAG {
-            locktag_field1: database.to_u32(),
+            locktag_field1: database.unwrap_or_default().to_u32(),
             locktag_field2: 0,
             locktag_field3: 0,
             locktag_field4: class,
             locktag_type: pg_sys::LockTagType::LOCKTAG_ADVISORY as u8,
             locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
         };
-        // `lock_timeout` is meant for waits on other transactions. This is a wait for I/O,
-        // which it does not cut short for a sequence either.
-        let _unlimited = LockTimeout::set(0);
         // SAFETY: the tag is complete, and SQL functions run in a transaction.
-        let outcome = unsafe { pg_sys::LockAcquire(&tag, MODE, false, !may_wait) };
+        let acquire = || unsafe { pg_sys::LockAcquire(&tag, Self::MODE, false, !may_wait) };
+        let outcome = with_timeout(0, acquire);
         (outcome != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(|| Self(tag))
-    }
-}
-
-/// Overrides `lock_timeout` until it is dropped.
-pub struct LockTimeout(i32);
-
-impl LockTimeout {
-    /// Zero means no limit.
-    pub fn set(millis: i32) -> Self {
-        // SAFETY: a setting's variable, which only this thread uses.
-        Self(unsafe { (&raw mut pg_sys::LockTimeout).replace(millis) })
-    }
-}
-
-impl Drop for LockTimeout {
-    fn drop(&mut self) {
-        // SAFETY: as above. An error unwinds through here before the abort resets settings.
-        unsafe { pg_sys::LockTimeout = self.0 };
     }
 }
 
@@ -62,8 +70,8 @@ impl Drop for Mutex {
     fn drop(&mut self) {
         // After an error, the abort releases it.
         if !std::thread::panicking() {
-            // SAFETY: this backend holds the lock.
-            unsafe { pg_sys::LockRelease(&self.0, MODE, false) };
+            // SAFETY: for a lock that is no longer held, it only gives a warning.
+            unsafe { pg_sys::LockRelease(&self.0, Self::MODE, false) };
         }
     }
 }

@@ -1,12 +1,10 @@
-//! What the present transaction allows.
+//! The present transaction, and the IDs of others. Those have their epoch, so they never wrap.
 
 use std::ffi::c_void;
 use std::mem::transmute;
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
-
-use crate::error::{Error, Result};
+use pgrx::pg_sys::{self, SubTransactionId, SubXactEvent, XactEvent};
 
 unsafe extern "C" {
     /// Declared here to avoid pgrx's error guard, which costs more than an ID.
@@ -14,17 +12,16 @@ unsafe extern "C" {
     safe fn IsInParallelMode() -> bool;
 }
 
-/// The checks of `nextval()`. On a standby every transaction is read-only.
+/// On a standby every transaction is.
 #[inline(always)]
-pub fn require_writable(function: &'static str) -> Result<()> {
+pub fn is_read_only() -> bool {
     // SAFETY: a flag that only this process's main thread writes.
-    if unsafe { pg_sys::XactReadOnly } {
-        return Err(Error::ReadOnly { function });
-    }
-    if IsInParallelMode() {
-        return Err(Error::ParallelMode { function });
-    }
-    Ok(())
+    unsafe { pg_sys::XactReadOnly }
+}
+
+#[inline(always)]
+pub fn is_parallel() -> bool {
+    IsInParallelMode()
 }
 
 pub fn in_recovery() -> bool {
@@ -32,32 +29,60 @@ pub fn in_recovery() -> bool {
     unsafe { pg_sys::RecoveryInProgress() }
 }
 
-/// Has `callback` run after each abort of a transaction or a subtransaction from now on.
-pub fn on_any_abort(callback: fn()) {
-    use pg_sys::SubTransactionId as Id;
+/// The ID that the next transaction to write will get.
+pub fn next_xid() -> u64 {
+    // SAFETY: as above.
+    unsafe { pg_sys::ReadNextFullTransactionId() }.value
+}
 
+/// Whether a transaction is open or prepared. The number of a very old one is in use again.
+pub fn is_in_progress(xid: u64) -> bool {
+    next_xid().wrapping_sub(xid) < 1 << 31
+        // SAFETY: as above.
+        && unsafe { pg_sys::TransactionIdIsInProgress((xid as u32).into()) }
+}
+
+/// How a transaction has ended, with its ID if it has written.
+pub enum End {
+    /// The commit is visible by now.
+    Commit(Option<u64>),
+    Prepare(u64),
+    Abort,
+}
+
+/// Has `callback` run at the end of each transaction from now on.
+pub fn on_end(callback: fn(End)) {
     #[pg_guard]
-    unsafe extern "C-unwind" fn on_event(event: XactEvent::Type, callback: *mut c_void) {
-        if event == XactEvent::XACT_EVENT_ABORT {
+    unsafe extern "C-unwind" fn run(event: XactEvent::Type, callback: *mut c_void) {
+        // SAFETY: it only reads a field, which is cleared after the callbacks.
+        let xid = || unsafe { pg_sys::GetTopFullTransactionIdIfAny() }.value;
+        let end = match event {
+            XactEvent::XACT_EVENT_COMMIT => End::Commit(Some(xid()).filter(|xid| *xid != 0)),
+            XactEvent::XACT_EVENT_PREPARE => End::Prepare(xid()),
+            XactEvent::XACT_EVENT_ABORT => End::Abort,
+            _ => return,
+        };
+        // SAFETY: it is the function that was registered below.
+        unsafe { transmute::<*mut c_void, fn(End)>(callback)(end) }
+    }
+    // SAFETY: both functions are static.
+    unsafe { pg_sys::RegisterXactCallback(Some(run), callback as _) };
+}
+
+/// Has `callback` run after each abort of a subtransaction from now on.
+pub fn on_inner_abort(callback: fn()) {
+    #[pg_guard]
+    unsafe extern "C-unwind" fn run(
+        event: SubXactEvent::Type,
+        _own: SubTransactionId,
+        _parent: SubTransactionId,
+        callback: *mut c_void,
+    ) {
+        if event == SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
             // SAFETY: it is the function that was registered below.
             unsafe { transmute::<*mut c_void, fn()>(callback)() }
         }
     }
-    #[pg_guard]
-    unsafe extern "C-unwind" fn on_inner_event(
-        event: SubXactEvent::Type,
-        _own: Id,
-        _parent: Id,
-        callback: *mut c_void,
-    ) {
-        if event == SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
-            // SAFETY: as above.
-            unsafe { transmute::<*mut c_void, fn()>(callback)() }
-        }
-    }
-    // SAFETY: all three functions are static.
-    unsafe {
-        pg_sys::RegisterXactCallback(Some(on_event), callback as _);
-        pg_sys::RegisterSubXactCallback(Some(on_inner_event), callback as _);
-    }
+    // SAFETY: both functions are static.
+    unsafe { pg_sys::RegisterSubXactCallback(Some(run), callback as _) };
 }

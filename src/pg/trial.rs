@@ -6,12 +6,11 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
+use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Node, Oid, ParseState};
-use pgrx::{PgRelation, pg_guard};
 
 use super::node::{cast, items};
-use super::role::as_owner;
-use crate::error::Result;
+use super::relation::Relation;
 
 /// A column, and the type that it is taken to have.
 pub struct Retyped {
@@ -22,9 +21,9 @@ pub struct Retyped {
 
 /// The result types of a query. For CREATE TRIGGER or CREATE RULE on `relation` there are
 /// none. Raises the error that the statement would.
-pub fn result_types(relation: Oid, statement: &CStr, columns: &[Retyped]) -> Result<Vec<Oid>> {
+pub fn result_types(relation: &Relation, statement: &CStr, columns: &[Retyped]) -> Vec<Oid> {
     // SAFETY: the parser's nodes are ours alone, and `columns` outlives the parse states.
-    as_owner(relation, |relation| unsafe {
+    unsafe {
         let analyze = |node: *mut Node, kind: Kind| {
             let state = pg_sys::make_parsestate(null_mut());
             (*state).p_sourcetext = statement.as_ptr();
@@ -33,7 +32,7 @@ pub fn result_types(relation: Oid, statement: &CStr, columns: &[Retyped]) -> Res
             if kind != Kind::Query {
                 add_old_and_new(state, relation);
             }
-            let targets = if kind == Kind::Condition {
+            let targets: &[*mut Node] = if kind == Kind::Condition {
                 pg_sys::transformExpr(state, node, pg_sys::ParseExprKind::EXPR_KIND_WHERE);
                 &[]
             } else {
@@ -45,7 +44,8 @@ pub fn result_types(relation: Oid, statement: &CStr, columns: &[Retyped]) -> Res
         };
         let parsed =
             pg_sys::raw_parser(statement.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
-        let Some(first) = items(parsed).first().and_then(|raw| cast::<pg_sys::RawStmt>(*raw))
+        let Some(first) =
+            items::<*mut Node>(parsed).first().and_then(|raw| cast::<pg_sys::RawStmt>(*raw))
         else {
             return Vec::new();
         };
@@ -59,7 +59,7 @@ pub fn result_types(relation: Oid, statement: &CStr, columns: &[Retyped]) -> Res
         } else {
             analyze(first.stmt, Kind::Query)
         }
-    })
+    }
 }
 
 #[derive(PartialEq)]
@@ -72,7 +72,7 @@ enum Kind {
 
 /// # Safety
 /// `state` must be a new parse state.
-unsafe fn add_old_and_new(state: *mut ParseState, relation: &PgRelation) {
+unsafe fn add_old_and_new(state: *mut ParseState, relation: &Relation) {
     let (relation, lock) = (relation.as_ptr(), pg_sys::AccessShareLock as _);
     for name in [c"old", c"new"] {
         // SAFETY: the relation is open under this lock.

@@ -1,44 +1,42 @@
-//! Sleeps that end on a cancel, a timeout or the postmaster's death.
+//! Sleeps that end on a cancel, a timeout or the postmaster's death, and ways to end another's.
 
+use std::cell::UnsafeCell;
+use std::ffi::CStr;
 use std::time::Duration;
 
 use pgrx::pg_sys;
 
-/// What `pg_stat_activity` shows meanwhile.
+use super::shared::Shareable;
+
+/// What `pg_stat_activity` shows during a sleep.
 #[derive(Clone, Copy)]
-pub enum Event {
-    Throttle,
-    Command,
-    Reload,
-    Coordinator,
-    BgworkerIdle,
-}
+pub struct Event(pub &'static CStr);
 
 impl Event {
     #[cfg(any(feature = "pg17", feature = "pg18"))]
     fn code(self) -> u32 {
-        let name = match self {
-            Self::Throttle => c"SnowflakeThrottle",
-            Self::Command => c"SnowflakeWorkerIdCommand",
-            Self::Reload => c"SnowflakeReload",
-            Self::Coordinator => c"SnowflakeCoordinator",
-            Self::BgworkerIdle => c"SnowflakeWorkerMain",
-        };
-        // SAFETY: the name is a static C string. A known name gives its old code.
-        unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }
+        // SAFETY: the name is a C string. A known name gives its old code.
+        unsafe { pg_sys::WaitEventExtensionNew(self.0.as_ptr()) }
     }
 
     /// Extensions can name their events from PostgreSQL 17 on.
     #[cfg(not(any(feature = "pg17", feature = "pg18")))]
     fn code(self) -> u32 {
+        let Self(_name) = self;
         pg_sys::PG_WAIT_EXTENSION
     }
+}
+
+/// Raises the error of a pending cancel or timeout, or ends a backend that was terminated.
+#[inline]
+pub fn check_for_interrupts() {
+    pgrx::check_for_interrupts!();
 }
 
 /// Sleeps for `time` on the monotonic clock, or until this process's latch is set.
 pub fn nap(time: Duration, event: Event) {
     sleep(time, event);
-    pgrx::check_for_interrupts!();
+    check_for_interrupts();
 }
 
 /// As [`nap`], but leaves interrupts to the caller.
@@ -58,5 +56,70 @@ pub fn stop_requested() -> bool {
     unsafe {
         (&raw const pg_sys::QueryCancelPending).read_volatile() != 0
             || (&raw const pg_sys::ProcDiePending).read_volatile() != 0
+    }
+}
+
+/// The latch in a process's `PGPROC`, which has the same address in every process.
+#[derive(Clone, Copy)]
+pub struct Latch(*mut pg_sys::Latch);
+
+// SAFETY: it is only ever set, which any process may do at any time.
+unsafe impl Send for Latch {}
+
+// SAFETY: as above.
+unsafe impl Sync for Latch {}
+
+impl Latch {
+    pub fn mine() -> Self {
+        // SAFETY: it is NULL in the postmaster, and set once in any other process.
+        let process = unsafe { pg_sys::MyProc };
+        assert!(!process.is_null(), "the postmaster has no shared latch");
+        // SAFETY: it points to a PGPROC.
+        Self(unsafe { &raw mut (*process).procLatch })
+    }
+
+    pub fn set(self) {
+        // SAFETY: a PGPROC is never freed. If it has a new owner, that one wakes for nothing.
+        unsafe { pg_sys::SetLatch(self.0) }
+    }
+}
+
+/// Sets the latches of all who listen.
+pub struct ConditionVariable(UnsafeCell<pg_sys::ConditionVariable>);
+
+// SAFETY: it has a lock of its own.
+unsafe impl Sync for ConditionVariable {}
+
+// SAFETY: it names its waiters by number.
+unsafe impl Shareable for ConditionVariable {}
+
+impl Default for ConditionVariable {
+    fn default() -> Self {
+        let variable = Self(UnsafeCell::default());
+        // SAFETY: a condition variable without waiters may be moved.
+        unsafe { pg_sys::ConditionVariableInit(variable.0.get()) };
+        variable
+    }
+}
+
+impl ConditionVariable {
+    /// Calls `look` until it has a result. A broadcast from the start of a call on ends any
+    /// sleep in that call.
+    pub fn listen<T>(&'static self, mut look: impl FnMut() -> Option<T>) -> T {
+        // SAFETY: it is initialized. After an error, the abort takes us off the list of waiters.
+        unsafe {
+            loop {
+                pg_sys::ConditionVariablePrepareToSleep(self.0.get());
+                if let Some(result) = look() {
+                    pg_sys::ConditionVariableCancelSleep();
+                    return result;
+                }
+            }
+        }
+    }
+
+    pub fn broadcast(&self) {
+        // SAFETY: it is initialized.
+        unsafe { pg_sys::ConditionVariableBroadcast(self.0.get()) };
     }
 }

@@ -1,14 +1,12 @@
 //! Defines the settings, and checks new values for them.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::CStr;
 
-use pgrx::pg_sys::{self, AsPgCStr};
-use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_guard};
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
+use super::map::Map;
 use super::*;
-use crate::error;
-use crate::generator::identity;
-use crate::generator::identity::map::Map;
+use crate::pg::guc::{self, Check, Checker, Origin};
 
 /// A setting of type string.
 pub struct Definition {
@@ -18,23 +16,20 @@ pub struct Definition {
     /// Gives a value its one spelling, or says what is wrong with it.
     canonical: fn(&str) -> Result<String, String>,
     /// A secret has none: PostgreSQL would log a rejected value.
-    check: pg_sys::GucStringCheckHook,
+    check: Option<Checker>,
     about: &'static CStr,
 }
 
-/// A setting that any role may read. PostgreSQL does not tell a hook which setting it checks.
+/// A setting that any role may read.
 macro_rules! public {
     ($setting:ident, $is_fixed:expr, $canonical:expr, $about:literal) => {{
-        #[pg_guard]
-        unsafe extern "C-unwind" fn hook(
-            value: *mut *mut c_char,
-            _extra: *mut *mut c_void,
-            _source: pg_sys::GucSource::Type,
-        ) -> bool {
-            // SAFETY: PostgreSQL passes the new value, and no default here is NULL.
-            of(&$setting).admits(&unsafe { CStr::from_ptr(*value) }.to_string_lossy())
+        struct This;
+        impl Check for This {
+            fn check(value: &str) -> Result<(), String> {
+                of(&$setting).admit(value)
+            }
         }
-        let (setting, check): (_, pg_sys::GucStringCheckHook) = (&$setting, Some(hook));
+        let (setting, check) = (&$setting, Some(Checker::of::<This>()));
         Definition { setting, is_fixed: $is_fixed, canonical: $canonical, check, about: $about }
     }};
 }
@@ -90,7 +85,7 @@ fn number(text: &str) -> Result<String, String> {
 }
 
 fn strategy(text: &str) -> Result<String, String> {
-    identity::find_strategy(text).map(|_| text.to_lowercase())
+    Strategy::named(text).map(|strategy| strategy.name().into())
 }
 
 fn map(text: &str) -> Result<String, String> {
@@ -118,34 +113,12 @@ pub(super) fn belongs_to_server(name: &str) -> bool {
     names.any(|known| known.to_bytes() == name.as_bytes())
 }
 
-/// Returns false, and defines nothing, if another copy of the library has done so.
-pub fn all() -> bool {
-    let placeholders = late::placeholders();
-    let Some(placeholders) = placeholders else { return false };
-    // SAFETY: a flag that only this process's main thread writes.
-    if unsafe { pg_sys::process_shared_preload_libraries_in_progress } {
-        LOADED.get_or_init(|| Loaded::ByPostmaster);
-        lines::note_names_at_start(placeholders.iter().map(|placeholder| &*placeholder.name));
-        define();
-    } else {
-        LOADED.get_or_init(|| Loaded::Late);
-        late::replace(placeholders, define);
-    }
-    true
-}
-
-fn define() {
+pub(super) fn all() {
     for definition @ &Definition { setting, check, about, .. } in &TEXTS {
         let context =
             if definition.is_reloadable() { GucContext::Sighup } else { GucContext::Postmaster };
         let flags = if check.is_none() { GucFlags::SUPERUSER_ONLY } else { GucFlags::empty() };
-        let Text { name, value, .. } = setting;
-        // SAFETY: the hooks are guarded, and raise nothing.
-        unsafe {
-            GucRegistry::define_string_guc_with_hooks(
-                name, about, c"", value, context, flags, check, None, None,
-            );
-        }
+        guc::define_text(setting.name, about, &setting.value, context, flags, check);
     }
     for &(name, value, min, unit, about) in &DURATIONS {
         let context = GucContext::Sighup;
@@ -159,19 +132,13 @@ fn define() {
         GucContext::Userset,
         GucFlags::EXPLAIN,
     );
-
-    #[cfg(feature = "pg14")]
-    let reserve_prefix = pg_sys::EmitWarningsOnPlaceholders;
-    #[cfg(not(feature = "pg14"))]
-    let reserve_prefix = pg_sys::MarkGUCPrefixReserved;
-    // SAFETY: the argument is a static C string.
-    unsafe { reserve_prefix(c"snowflake_id".as_ptr()) };
+    guc::reserve_prefix(c"snowflake_id");
 }
 
 impl Definition {
     /// PostgreSQL takes no setting that needs a restart from a library that is loaded late.
     pub fn is_reloadable(&self) -> bool {
-        !(self.is_fixed && is_preloaded())
+        !(self.is_fixed && process::is_preloaded())
     }
 
     /// Empty text means unset, unless the setting has a default.
@@ -190,27 +157,16 @@ impl Definition {
     /// A statement such as ALTER SYSTEM is refused a bad value. One that is already in
     /// the configuration is kept, and makes generation fail. If it were rejected, the
     /// default or an older value would take its place.
-    fn admits(&self, text: &str) -> bool {
-        // SAFETY: globals that only this process's main thread writes.
-        let (portal, is_child) =
-            unsafe { (pg_sys::ActivePortal.as_ref(), pg_sys::IsUnderPostmaster) };
-        let command = portal.filter(|_| !late::is_applying()).map(|portal| portal.commandTag);
-        match (self.canonical(text), command) {
-            (Ok(value), Some(pg_sys::CommandTag::CMDTAG_ALTER_SYSTEM)) => {
-                self.warn_if_too_high(&value)
-            }
-            (Err(reason), Some(_)) => {
-                let detail = error::printable(&reason).as_pg_cstr();
-                // SAFETY: this is how a check hook passes its detail, in palloc'd memory.
-                unsafe { pg_sys::GUC_check_errdetail_string = detail };
-                return false;
-            }
-            (Err(reason), None) if !is_child => {
+    fn admit(&self, text: &str) -> Result<(), String> {
+        match (self.canonical(text), guc::origin()) {
+            (Ok(value), Origin::AlterSystem) => self.warn_if_too_high(&value),
+            (Err(reason), Origin::AlterSystem | Origin::OtherStatement) => return Err(reason),
+            (Err(reason), Origin::Configuration) if process::is_postmaster() => {
                 pgrx::warning!("{} is invalid: {reason}", self.setting);
             }
             _ => {}
         }
-        true
+        Ok(())
     }
 
     /// Only a warning, since the layout may be about to change too.

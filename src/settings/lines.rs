@@ -3,17 +3,14 @@
 //! a value that was rejected, and the server's value under one that a role has set.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, c_char};
-use std::ptr::{null, null_mut};
+use std::ffi::CString;
 
 use once_cell::sync::OnceCell;
-use pgrx::pg_sys::{self, GucSource};
 
 use super::{LAYOUT, PREFIX, Text, define};
 use crate::error::{Error, Result};
-
-/// Below any level that is logged.
-const SILENT: i32 = pg_sys::DEBUG5 as i32;
+use crate::pg::guc::{self, Line};
+use crate::pg::process;
 
 /// A name that was unknown when the postmaster preloaded the library.
 static TYPO_AT_START: OnceCell<String> = OnceCell::new();
@@ -21,37 +18,6 @@ static TYPO_AT_START: OnceCell<String> = OnceCell::new();
 pub(super) fn note_names_at_start<'a>(mut names: impl Iterator<Item = &'a str>) {
     if let Some(name) = names.find(|name| !define::is_known(name)) {
         TYPO_AT_START.get_or_init(|| name.into());
-    }
-}
-
-#[derive(Clone)]
-pub struct Line {
-    pub value: CString,
-    pub source: GucSource::Type,
-}
-
-impl Line {
-    /// Gives the setting this value as a reload would or, unless `is_for_real`, only
-    /// tries whether it can. The action is the one that a parallel operation allows.
-    /// It saves nothing for a value from these sources, so no transaction undoes it.
-    pub fn apply(&self, name: &str, is_for_real: bool) -> bool {
-        let Ok(name) = CString::new(name) else { return false };
-        let (context, action) =
-            (pg_sys::GucContext::PGC_SIGHUP, pg_sys::GucAction::GUC_ACTION_SAVE);
-        let (name, value) = (name.as_ptr(), self.value.as_ptr());
-        // SAFETY: both are C strings, which it copies.
-        unsafe {
-            pg_sys::set_config_option(
-                name,
-                value,
-                context,
-                self.source,
-                action,
-                is_for_real,
-                SILENT,
-                false,
-            ) != 0
-        }
     }
 }
 
@@ -65,50 +31,30 @@ pub struct Lines {
 impl Lines {
     pub fn read() -> Self {
         let mut lines = Self { lines: BTreeMap::new(), has_bad_file: false, is_complete: false };
-        // SAFETY: the name of the main file is a C string from start-up on.
-        lines.add_file(unsafe { CStr::from_ptr(pg_sys::ConfigFileName) }, true);
-        lines.add_file(c"postgresql.auto.conf", false);
+        lines.has_bad_file = !guc::read_files(|name, line| lines.add(name, line));
         lines.is_complete = lines.add_command_line().is_ok() && !lines.has_bad_file;
         lines
-    }
-
-    fn add_file(&mut self, file: &CStr, must_exist: bool) {
-        let (mut first, mut last) = (null_mut(), null_mut());
-        // SAFETY: it makes a list, in which only an entry for an error lacks a name.
-        unsafe {
-            let (file, head, tail) = (file.as_ptr(), &raw mut first, &raw mut last);
-            self.has_bad_file |=
-                !pg_sys::ParseConfigFile(file, must_exist, null(), 0, 0, SILENT, head, tail);
-            let entries = std::iter::successors(first.as_ref(), |entry| entry.next.as_ref());
-            for entry in entries.filter(|entry| !entry.name.is_null() && !entry.value.is_null()) {
-                let bytes = |text: *mut c_char| CStr::from_ptr(text).to_bytes();
-                self.add(bytes(entry.name), bytes(entry.value), GucSource::PGC_S_FILE);
-            }
-            pg_sys::FreeConfigVariables(first);
-        }
     }
 
     /// Takes `-c name=value`, `-cname=value` and `--name=value`. `postmaster.opts` has
     /// them too, but does not escape quotes.
     fn add_command_line(&mut self) -> std::io::Result<()> {
-        // SAFETY: set once, at start-up.
-        let postmaster = unsafe { pg_sys::PostmasterPid };
-        let arguments = std::fs::read(format!("/proc/{postmaster}/cmdline"))?;
+        let arguments = std::fs::read(format!("/proc/{}/cmdline", process::postmaster_id()))?;
         for argument in arguments.split(|byte| *byte == 0) {
             let option = argument.strip_prefix(b"--").or(argument.strip_prefix(b"-c"));
             let mut parts = option.unwrap_or(argument).splitn(2, |byte| *byte == b'=');
             if let (Some(name), Some(value)) = (parts.next(), parts.next()) {
                 let name = String::from_utf8_lossy(name).replace('-', "_");
-                self.add(name.as_bytes(), value, GucSource::PGC_S_ARGV);
+                self.add(name.as_bytes(), Line::on_command_line(CString::new(value)?));
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, name: &[u8], value: &[u8], source: GucSource::Type) {
+    fn add(&mut self, name: &[u8], line: Line) {
         let name = String::from_utf8_lossy(name).to_lowercase();
-        if let (true, Ok(value)) = (name.starts_with(PREFIX), CString::new(value)) {
-            self.lines.insert(name, Line { value, source });
+        if name.starts_with(PREFIX) {
+            self.lines.insert(name, line);
         }
     }
 

@@ -1,19 +1,22 @@
 //! The values of the `snowflake_id.*` settings. [`define`] defines them.
 
-pub(super) mod define;
-pub(super) mod late;
+pub mod define;
+pub mod late;
 pub mod lines;
+pub mod load;
+pub mod map;
 pub mod secret_file;
 
 use std::ffi::{CStr, CString};
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use once_cell::sync::OnceCell;
 use pgrx::GucSetting;
 
 use crate::error::{Error, Result};
 use crate::id::layout::{BadLayout, Layout};
 use crate::id::mark::{Fingerprint, Rules};
+use crate::pg::process;
 
 const PREFIX: &str = "snowflake_id.";
 
@@ -73,32 +76,72 @@ pub static LEASE_DURATION_SECONDS: GucSetting<i32> = GucSetting::<i32>::new(300)
 pub static ENABLE_TIME_FILTERS: GucSetting<bool> = GucSetting::<bool>::new(true);
 const TIME_FILTERS_NAME: &CStr = c"snowflake_id.enable_time_filters";
 
-#[derive(Clone, Copy, PartialEq)]
-enum Loaded {
-    ByPostmaster,
-    Late,
-}
+/// False if another copy of the library in this process has defined the settings.
+static IS_DEFINED: AtomicBool = AtomicBool::new(false);
 
-/// Unset if another copy of the library in this process has defined the settings.
-static LOADED: OnceCell<Loaded> = OnceCell::new();
-
-pub fn is_preloaded() -> bool {
-    LOADED.get() == Some(&Loaded::ByPostmaster)
-}
+/// Whether a role's value hid the server's own, which could not be found out. See [`late`].
+static IS_IN_DOUBT: AtomicBool = AtomicBool::new(false);
 
 /// Must succeed before a setting is trusted.
 pub fn require_defined() -> Result<()> {
-    LOADED.get().map(drop).ok_or(Error::OtherBuild)
+    if IS_DEFINED.load(Relaxed) { Ok(()) } else { Err(Error::OtherBuild) }
 }
 
 pub fn require_preloaded() -> Result<()> {
     require_defined()?;
-    if is_preloaded() { Ok(()) } else { Err(Error::NotPreloaded) }
+    if process::is_preloaded() { Ok(()) } else { Err(Error::NotPreloaded) }
 }
 
-/// The layout in the settings, which need not be the [latched](super::latch) one.
+/// Must succeed before the layout or the identity is taken from the settings.
+pub fn require_sure() -> Result<()> {
+    if IS_IN_DOUBT.load(Relaxed) { Err(Error::SettingsInDoubt) } else { Ok(()) }
+}
+
+/// Where the worker ID comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Strategy {
+    Static,
+    Map,
+    Hostname,
+    Command,
+    #[cfg(feature = "coordinator")]
+    Lease,
+}
+
+const STRATEGIES: &[(&str, Strategy)] = &[
+    ("static", Strategy::Static),
+    ("map", Strategy::Map),
+    ("hostname", Strategy::Hostname),
+    ("command", Strategy::Command),
+    #[cfg(feature = "coordinator")]
+    ("lease", Strategy::Lease),
+];
+
+impl Strategy {
+    pub fn name(self) -> &'static str {
+        STRATEGIES.iter().find(|(_, known)| *known == self).expect("each is in the table").0
+    }
+
+    fn named(name: &str) -> Result<Self, String> {
+        let found = STRATEGIES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|(_, strategy)| *strategy).ok_or_else(|| {
+            let known: Vec<&str> = STRATEGIES.iter().map(|(name, _)| *name).collect();
+            format!("\"{name}\" is not a strategy. This build has {}.", known.join(", "))
+        })
+    }
+}
+
+pub fn strategy() -> Result<Strategy> {
+    require_sure()?;
+    Strategy::named(&STRATEGY.get().unwrap_or_default()).map_err(|why| STRATEGY.invalid(why))
+}
+
+/// The settings that stop having an effect once the server has a worker ID.
+pub static IDENTITY: [&Text; 5] = [&STRATEGY, &WORKER_ID, &DATACENTER_ID, &MACHINE_ID, &COMMAND];
+
+/// The layout in the settings, which need not be the one that the server makes IDs with.
 pub fn layout() -> Result<(Layout, Fingerprint)> {
-    late::require_sure()?;
+    require_sure()?;
     let layout = parse_layout(&LAYOUT.get().unwrap_or_default());
     layout.map(|layout| (layout, Fingerprint::of(&layout))).map_err(|why| LAYOUT.invalid(why))
 }
@@ -117,7 +160,7 @@ fn parse_layout(text: &str) -> Result<Layout, String> {
     text.parse().map_err(|BadLayout(reason)| reason)
 }
 
-pub(super) fn parse_number(text: &str) -> Result<i64, String> {
+pub fn parse_number(text: &str) -> Result<i64, String> {
     match text.trim().parse::<u32>() {
         Ok(number) => Ok(number.into()),
         Err(_) => Err(format!("\"{text}\" is not a whole number from 0 to the layout's limit.")),
@@ -125,7 +168,7 @@ pub(super) fn parse_number(text: &str) -> Result<i64, String> {
 }
 
 /// `first-last`, or one number.
-pub(super) fn parse_range(text: &str) -> Result<(i64, i64), String> {
+pub fn parse_range(text: &str) -> Result<(i64, i64), String> {
     let (first, last) = text.split_once(['-', '\u{2013}']).unwrap_or((text, text));
     match (parse_number(first), parse_number(last)) {
         (Ok(first), Ok(last)) if first <= last => Ok((first, last)),

@@ -3,16 +3,16 @@
 use std::fs::File;
 use std::io::{self, Read};
 
+use super::{KEY_FILE, require_defined};
 use crate::error::{Error, Result};
 use crate::id::cipher::Cipher;
-use crate::settings;
 
 const MAX_FILE_BYTES: u64 = 1024;
 
 /// The cipher for the key in `snowflake_id.key_file`.
 pub fn cipher() -> Result<Cipher> {
-    settings::require_defined()?;
-    let path = settings::KEY_FILE.get().ok_or(Error::KeyFile("The setting is empty.".into()))?;
+    require_defined()?;
+    let path = KEY_FILE.get().ok_or(Error::KeyFile("The setting is empty.".into()))?;
     // The path is left out of errors: it may be a key put in the wrong place.
     let text = read(&path).map_err(|error| match error.kind() {
         io::ErrorKind::InvalidData | io::ErrorKind::FileTooLarge => {

@@ -156,7 +156,7 @@ fn a_frozen_holder_never_issues_what_its_successor_can(product: Product) {
         new_db
             .run("CREATE EXTENSION IF NOT EXISTS snowflake_id")
             .wait_for("SELECT ready FROM snowflake_status");
-        // Only the lease's floor now keeps the successor above the old holder.
+        // Only the lease's start now keeps the successor above the old holder.
         new.set_clock(-60.0);
         let new_ids = ids(&mut new_db);
 

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use snowflake_id::coordinator::failure::{Kind, Result};
-use snowflake_id::coordinator::lease::{Claimant, Lease, Token};
+use snowflake_id::coordinator::lease::{Claimant, Tenure, Token};
 use snowflake_id::coordinator::store::{Entry, Key, Store, Version};
 use snowflake_id::id::time::UnixMillis;
 
@@ -19,8 +19,7 @@ const HOUR: i64 = 3_600_000;
 
 struct Holder {
     claimant: Claimant,
-    lease: Option<Lease>,
-    granted_until: UnixMillis,
+    tenure: Tenure,
     skew: i64,
     paused_until: i64,
 }
@@ -49,7 +48,7 @@ impl World {
         } else {
             self.rng.i64(-500..500)
         };
-        Holder { claimant, lease: None, granted_until: UnixMillis(0), skew, paused_until: 0 }
+        Holder { claimant, tenure: Tenure::default(), skew, paused_until: 0 }
     }
 
     fn apply(&mut self, worker: u32, expected: Option<Version>, entry: Entry) -> bool {
@@ -123,13 +122,12 @@ fn step(cell: &RefCell<World>) {
         1 => holder.paused_until = world.time + world.rng.i64(..3 * DURATION).max(DURATION),
         2 => holder.skew += world.rng.i64(-DURATION..DURATION),
         3 | 4 => {
-            holder.claimant.former = holder.lease.take().map(|lease| lease.worker);
-            holder.granted_until = UnixMillis(0);
+            holder.claimant.former =
+                std::mem::take(&mut holder.tenure).lease.map(|lease| lease.worker);
         }
-        5..10 if let Some(lease) = holder.lease => {
+        5..10 if let Some((lease, granted_until)) = holder.tenure.end() => {
             drop(world);
-            let outcome =
-                holder.claimant.give_back(&mut Network(cell), lease, holder.granted_until);
+            let outcome = holder.claimant.give_back(&mut Network(cell), lease, granted_until);
             world = cell.borrow_mut();
             world.given_back += usize::from(outcome.is_ok());
             holder = world.new_holder();
@@ -138,26 +136,25 @@ fn step(cell: &RefCell<World>) {
     }
     let now = UnixMillis(10 * HOUR + world.time + holder.skew);
     if world.time >= holder.paused_until
-        && holder.lease.is_none_or(|lease| now >= lease.due_at(DURATION))
+        && holder.tenure.lease.is_none_or(|lease| now >= lease.due_at(DURATION))
     {
         drop(world);
-        let (held, horizon) = (holder.lease, now.plus(DURATION));
+        let (held, horizon) = (holder.tenure.lease, now.plus(DURATION));
         let secured = holder.claimant.secure(&mut Network(cell), held, now, horizon, |_, _| {});
         world = cell.borrow_mut();
         if let Ok(lease) = secured {
-            assert!(lease.floor < lease.horizon && lease.horizon > now);
+            assert!(lease.start < lease.horizon && lease.horizon > now);
             world.takeovers += usize::from(held.is_some_and(|held| held.worker != lease.worker));
             world.kept_in_a_crash +=
                 usize::from(holder.claimant.former.take() == Some(lease.worker));
-            holder.lease = Some(lease);
+            holder.tenure.adopt(lease);
         }
     }
     // A permit, for a cursor that may be far ahead of the clock.
-    if let Some(lease) = holder.lease {
-        let until = now.plus(world.rng.i64(0..DURATION)).min(lease.horizon);
-        if until > lease.floor {
-            holder.granted_until = holder.granted_until.max(until);
-            world.granted.push((lease.worker.0, lease.floor, until, holder.claimant.token.0));
+    if let Some(lease) = holder.tenure.lease {
+        let until = holder.tenure.grant(lease.worker, now.plus(world.rng.i64(0..DURATION)));
+        if until > lease.start {
+            world.granted.push((lease.worker.0, lease.start, until, holder.claimant.token.0));
         }
     }
     world.holders[index] = Some(holder);
@@ -177,8 +174,8 @@ fn no_two_holders_may_ever_issue_the_same_id() {
         assert!(events.iter().all(|count| *count > 100), "seed {seed} was too calm: {events:?}");
         granted.sort();
         for pair in granted.windows(2) {
-            let ((worker, floor, until, token), next) = (pair[0], pair[1]);
-            let is_same_tenure = (floor, token) == (next.1, next.3);
+            let ((worker, start, until, token), next) = (pair[0], pair[1]);
+            let is_same_tenure = (start, token) == (next.1, next.3);
             let is_apart = worker != next.0 || until <= next.1;
             assert!(is_same_tenure || is_apart, "seed {seed}: {pair:?} overlap");
         }

@@ -3,6 +3,7 @@
 mod buffers;
 mod feed;
 mod forms;
+mod layers;
 mod layouts;
 mod lease_simulation;
 mod loom_word;

@@ -111,12 +111,27 @@ fn a_build_installed_over_a_running_one_never_makes_a_second_cursor() {
     let mut old = server.db();
     let first = old.id();
 
+    let assert_refused = || {
+        assert_contains(&server.db().refuses_ids("55000"), "another build");
+        server.db().expect("SELECT ready, hint FROM snowflake_status", "f|Restart the server.");
+    };
+    change_source_hash(&output(server.program("pg_config").arg("--pkglibdir")));
+    assert_refused();
     install("LEAN=1");
-    assert_contains(&server.db().refuses_ids("55000"), "another build");
-    server.db().expect("SELECT ready, hint FROM snowflake_status", "f|Restart the server.");
+    assert_refused();
     let second = old.id();
     server.restart();
     assert_rising(&[first, second, server.db().id()]);
+}
+
+/// Installs the library as another commit of this version would have built it.
+fn change_source_hash(libraries: &str) {
+    let path = format!("{libraries}/snowflake_id.so");
+    let (mut library, hash) = (fs::read(&path).unwrap(), env!("SOURCE_HASH").as_bytes());
+    let place = library.windows(hash.len()).position(|bytes| bytes == hash).unwrap();
+    library[place] ^= 1;
+    fs::remove_file(&path).unwrap();
+    fs::write(&path, library).unwrap();
 }
 
 #[test]

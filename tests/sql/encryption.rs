@@ -76,6 +76,10 @@ fn no_key_reaches_an_error_or_the_log() {
     }
     db.run("SELECT by_text(1)");
     assert_contains(&server.log(), "32 hex digits");
+    db.run(
+        "DO $$ BEGIN PERFORM by_plpgsql(-1);
+         EXCEPTION WHEN OTHERS THEN ASSERT current_query() ~ 'this very statement'; END $$",
+    );
     // The context is back for the next error.
     let caught =
         "DO $$ BEGIN PERFORM by_plpgsql(-1); EXCEPTION WHEN OTHERS THEN PERFORM 1 / 0; END $$";

@@ -4,10 +4,9 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::table::Place;
-use crate::bgworker::mailbox::{Name, Request};
-use crate::bgworker::{link, mailbox};
-use crate::error::{Error, Result};
-use crate::pg::transaction;
+use crate::bgworker::link;
+use crate::bgworker::mailbox::{self, Name, Request};
+use crate::error::{Error, Result, require_writable};
 use crate::settings;
 
 /// A counter, as one call site remembers it.
@@ -25,24 +24,24 @@ impl Handle {
     }
 
     pub fn create(&self, start: i64, step: u32) -> Result<()> {
-        transaction::require_writable("snowflake_counter_create()")?;
+        require_writable("snowflake_counter_create()")?;
         self.ask(Request::Create { start, step }).map(drop)
     }
 
     pub fn remove(&self) -> Result<()> {
-        transaction::require_writable("snowflake_counter_drop()")?;
+        require_writable("snowflake_counter_drop()")?;
         self.ask(Request::Drop).map(drop)
     }
 
     pub fn reserve(&self, count: u64) -> Result<Range<u64>> {
-        transaction::require_writable("snowflake_counter_reserve()")?;
+        require_writable("snowflake_counter_reserve()")?;
         self.ask(Request::Reserve { count }).map(|first| first..first + count)
     }
 
     /// Takes no lock while the range in use lasts.
     #[inline]
     pub fn next(&self) -> Result<u64> {
-        transaction::require_writable("snowflake_counter_nextval()")?;
+        require_writable("snowflake_counter_nextval()")?;
         self.place.get().and_then(Place::take_quickly).map_or_else(|| self.next_slowly(), Ok)
     }
 

@@ -3,5 +3,3 @@
 pub mod handle;
 pub(super) mod refill;
 pub mod table;
-
-pub use super::mailbox::Name;

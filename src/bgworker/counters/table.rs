@@ -6,21 +6,21 @@
 
 use std::ops::Range;
 
-use pgrx::{AssertPGRXSharedMemory as Plain, PgAtomic, PgLwLock, pg_guard, pg_shmem_init, pg_sys};
-
 use crate::bgworker::link;
 use crate::bgworker::mailbox::Name;
 use crate::coordinator::buffer::{Buffer, Tenant, Window};
 use crate::coordinator::failure::Kind;
+use crate::pg::lwlock::LwLock;
+use crate::pg::shared::{Reserved, shareable};
 
 const PLACES: usize = 1024;
 
-// SAFETY: no other structure in shared memory has this name.
-static TABLE: PgLwLock<Plain<Table>> = unsafe { PgLwLock::new(c"snowflake_id counters") };
+static TABLE: Reserved<LwLock<Table>> = Reserved::locked(c"snowflake_id counters");
+static WINDOWS: Reserved<[Window; PLACES]> =
+    Reserved::new(c"snowflake_id windows", |_| std::array::from_fn(|_| Window::default()));
 
-// SAFETY: as above.
-static WINDOWS: PgAtomic<Plain<[Window; PLACES]>> =
-    unsafe { PgAtomic::new(c"snowflake_id windows") };
+// SAFETY: they hold only numbers, and text in arrays.
+shareable!(unsafe Table, Window);
 
 #[derive(Default)]
 struct Table {
@@ -50,29 +50,31 @@ pub struct Place {
 
 impl Place {
     pub(super) fn find(name: &Name) -> Option<Self> {
-        let table = TABLE.share();
-        table.counters.iter().position(|counter| counter.name == *name).map(Self::at)
+        TABLE.read(|table| {
+            table.counters.iter().position(|counter| counter.name == *name).map(Self::at)
+        })
     }
 
     /// A place for a counter that has none.
     pub(super) fn admit(name: Name) -> Self {
-        let mut table = TABLE.exclusive();
-        let index = table.free_place();
-        WINDOWS.get()[index].vacate();
-        table.counters[index] = Counter { name, ..Counter::default() };
-        Self::at(index)
+        TABLE.write(|table| {
+            let index = table.free_place();
+            WINDOWS[index].vacate();
+            table.counters[index] = Counter { name, ..Counter::default() };
+            Self::at(index)
+        })
     }
 
     /// Needs the table's lock.
     fn at(index: usize) -> Self {
-        Self { index, tenant: WINDOWS.get()[index].tenant() }
+        Self { index, tenant: WINDOWS[index].tenant() }
     }
 
     /// A number from the range in use, without a lock. Whoever takes the one that makes
     /// the spare due wakes the bgworker.
     #[inline]
     pub(super) fn take_quickly(self) -> Option<u64> {
-        WINDOWS.get()[self.index].take_for(self.tenant).inspect(|number| self.took(*number))
+        WINDOWS[self.index].take_for(self.tenant).inspect(|number| self.took(*number))
     }
 
     /// A cached number, switching to the spare if need be.
@@ -83,20 +85,22 @@ impl Place {
 
     #[inline]
     fn took(self, number: u64) {
-        if WINDOWS.get()[self.index].calls_for_spare(number) {
+        if WINDOWS[self.index].calls_for_spare(number) {
             link::wake_bgworker();
         }
     }
 
     /// Runs `work` under the table's lock, unless the counter has lost its place.
     pub(super) fn with<T>(self, work: impl FnOnce(&mut Counter, &Window) -> T) -> Option<T> {
-        let (mut table, window) = (TABLE.exclusive(), &WINDOWS.get()[self.index]);
-        if window.tenant() != self.tenant {
-            return None;
-        }
-        let result = work(&mut table.counters[self.index], window);
-        table.note_use(self.index);
-        Some(result)
+        let window = &WINDOWS[self.index];
+        TABLE.write(|table| {
+            if window.tenant() != self.tenant {
+                return None;
+            }
+            let result = work(&mut table.counters[self.index], window);
+            table.note_use(self.index);
+            Some(result)
+        })
     }
 
     pub(super) fn give_up(self) {
@@ -111,7 +115,7 @@ impl Table {
     fn note_use(&mut self, index: usize) {
         self.uses = self.uses.wrapping_add(1);
         let counter = &mut self.counters[index];
-        (counter.last_use, counter.seen_at) = (self.uses, WINDOWS.get()[index].left().start as u32);
+        (counter.last_use, counter.seen_at) = (self.uses, WINDOWS[index].left().start as u32);
     }
 
     fn free_place(&mut self) -> usize {
@@ -122,7 +126,7 @@ impl Table {
             return self.counters.len() - 1;
         }
         // A take from a window leaves no other trace.
-        for (index, window) in WINDOWS.get().iter().enumerate() {
+        for (index, window) in WINDOWS.iter().enumerate() {
             if window.left().start as u32 != self.counters[index].seen_at {
                 self.note_use(index);
             }
@@ -133,18 +137,8 @@ impl Table {
 }
 
 pub fn request_memory() {
-    pg_shmem_init!(TABLE = new_table());
-    pg_shmem_init!(WINDOWS = new_windows());
-}
-
-fn new_table() -> Plain<Table> {
-    // SAFETY: a counter holds no pointer.
-    unsafe { Plain::new(Table::default()) }
-}
-
-fn new_windows() -> Plain<[Window; PLACES]> {
-    // SAFETY: a window holds no pointer.
-    unsafe { Plain::new(std::array::from_fn(|_| Window::default())) }
+    TABLE.request();
+    WINDOWS.request();
 }
 
 /// A counter whose spare should be fetched now.
@@ -152,8 +146,9 @@ pub(super) fn due_for_spare() -> Option<Name> {
     let is_due = |(counter, window): &(&Counter, &Window)| {
         counter.refusal.is_none() && counter.buffer.wants_spare(window)
     };
-    let table = TABLE.share();
-    table.counters.iter().zip(WINDOWS.get().iter()).find(is_due).map(|(due, _)| due.name)
+    TABLE.read(|table| {
+        table.counters.iter().zip(WINDOWS.iter()).find(is_due).map(|(due, _)| due.name)
+    })
 }
 
 /// Every counter in use, with what is left of its range in use.
@@ -161,7 +156,8 @@ pub fn snapshot() -> Vec<(Counter, Range<u64>)> {
     if link::require_configured().is_err() {
         return Vec::new();
     }
-    let table = TABLE.share();
-    let places = table.counters.iter().cloned().zip(WINDOWS.get().iter().map(Window::left));
-    places.filter(|(counter, _)| !counter.name.is_empty()).collect()
+    TABLE.read(|table| {
+        let places = table.counters.iter().cloned().zip(WINDOWS.iter().map(Window::left));
+        places.filter(|(counter, _)| !counter.name.is_empty()).collect()
+    })
 }

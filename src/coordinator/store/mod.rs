@@ -1,7 +1,7 @@
 //! What leases and counters need of a store. Each real store is one module here,
-//! and one kind of [`Addresses`].
+//! and one kind of [`addresses::Addresses`].
 
-mod addresses;
+pub(super) mod addresses;
 mod postgres;
 mod redis;
 mod zookeeper;
@@ -9,7 +9,6 @@ mod zookeeper;
 use std::fmt;
 use std::str::FromStr;
 
-pub(super) use self::addresses::Addresses;
 use super::failure::{Failure, Kind, Result};
 use crate::id::WorkerId;
 

@@ -1,6 +1,6 @@
 //! The `static` strategy: `worker_id`, or `datacenter_id` and `machine_id`.
 
-use super::{Strategy, agreed};
+use super::source::{Source, agreed};
 use crate::error::{Error, Result};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
@@ -8,7 +8,7 @@ use crate::settings::{DATACENTER_ID, MACHINE_ID, WORKER_ID, parse_number};
 
 pub struct Fixed;
 
-impl Strategy for Fixed {
+impl Source for Fixed {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
         let datacenter = DATACENTER_ID.parse(parse_number)?;
         let machine = MACHINE_ID.parse(parse_number)?;

@@ -1,7 +1,7 @@
 //! The `hostname` strategy: the number that ends the host name's first label,
 //! as in a Kubernetes StatefulSet. With `datacenter_id` it is the machine ID.
 
-use super::{Strategy, first_label, host_name, once_per_start};
+use super::source::{Source, once_per_start};
 use crate::error::Result;
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
@@ -12,7 +12,7 @@ const HINT: &str = "Give the host a name that ends in its number, such as pg-3, 
 
 pub struct Hostname;
 
-impl Strategy for Hostname {
+impl Source for Hostname {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
         let datacenter = DATACENTER_ID.parse(parse_number)?;
         once_per_start(layout, HINT, || {
@@ -37,4 +37,13 @@ impl Strategy for Hostname {
 
 fn ordinal(label: &str) -> Option<i64> {
     label[label.trim_end_matches(|c: char| c.is_ascii_digit()).len()..].parse().ok()
+}
+
+pub fn host_name() -> Result<String, String> {
+    let host = ::hostname::get().map_err(|why| format!("The host has no name: {why}."))?;
+    Ok(host.to_string_lossy().into_owned())
+}
+
+pub fn first_label(host: &str) -> &str {
+    host.split('.').next().unwrap_or_default()
 }

@@ -1,20 +1,21 @@
 //! The `lease` strategy: a worker ID on loan from the coordinator.
 
-use super::Strategy;
+use super::source::Source;
 use crate::bgworker::lease_keeper;
 use crate::error::Result;
+use crate::generator::shared;
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::id::time::UnixMillis;
 
 pub struct Leased;
 
-impl Strategy for Leased {
+impl Source for Leased {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
-        lease_keeper::await_valid(layout)
+        lease_keeper::await_valid(layout, shared::cursor())
     }
 
-    fn renew(&self, layout: &Layout, _latched: WorkerId) -> Result<WorkerId> {
+    fn renew(&self, layout: &Layout, _bound: WorkerId) -> Result<WorkerId> {
         self.worker_id(layout)
     }
 

@@ -1,52 +1,74 @@
-//! The generator's shared memory. A crash of any backend remakes it.
+//! The generator's shared memory, as plain data. A crash of any backend remakes it.
 
 mod written;
 
-use crate::pg::anchor;
-use std::ffi::c_int;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use arrayvec::ArrayString;
-use pgrx::pg_sys;
-
 use self::written::WrittenMarks;
-use super::binding::Latch;
-use super::feed::Feed;
+use crate::error::{Error, Result};
 use crate::id::WorkerId;
 use crate::id::clock_watch::{ClockWatch, Step};
-use crate::id::feed::{Reach, Slot};
+use crate::id::feed::{Reach, Ring, Slot};
 use crate::id::generator::Cursor;
+use crate::id::layout::Layout;
+use crate::id::mark::Fingerprint;
 use crate::id::throttle::Throttle;
 use crate::id::time::UnixMillis;
-pub use crate::pg::anchor::{attach, request};
-use crate::pg::clock;
-use crate::pg::lwlock::LwLock;
+use crate::pg::anchor::Anchored;
+use crate::pg::lwlock::{LwLock, Tranche};
+use crate::pg::shared::{Note, shareable};
+use crate::pg::{clock, process};
+use crate::settings::{self, Strategy};
 
-/// It holds no pointer, since each backend may map it at another address. The feed's
-/// slots follow it.
+/// A reader whose snapshot is older than this many commits gets a needlessly low answer.
+const RING_SIZE: usize = 512;
+
+static MEMORY: Anchored<Shared, Slot> = Anchored::new(Shared::new, slot_count);
+
+// SAFETY: they hold only numbers, and text in arrays.
+shareable!(unsafe Shared, Slot);
+
 pub struct Shared {
     pub cursor: Cursor,
     pub state: LwLock<State>,
     pub feed: Feed,
-    slot_count: usize,
     /// On the monotonic clock.
     pub made_at: Duration,
-    pub tranche: c_int,
 }
 
 /// What the slow path shares.
 pub struct State {
-    pub latch: Latch,
+    pub binding: Binding,
     pub throttle: Throttle,
     pub throttle_waits: i64,
     pub clock_watch: ClockWatch,
     pub marks: WrittenMarks,
     pub search: Search,
-    /// Whether the last map that had the latched worker ID gave it to another server.
+    /// Whether the last map that had the bound worker ID gave it to another server.
     pub has_lost_number: bool,
     /// Of the permit that goes furthest.
     pub reach: Option<Reach>,
 }
+
+/// What the first ID fixes until the next start. `snowflake_advance` moves the cursor and
+/// needs no worker ID, so it fixes the layout alone.
+#[derive(Clone, Copy, Default)]
+pub struct Binding {
+    pub layout: Option<(Layout, Fingerprint)>,
+    pub identity: Option<Identity>,
+}
+
+/// A worker ID, and where it came from.
+#[derive(Clone, Copy)]
+pub struct Identity {
+    pub strategy: Strategy,
+    pub worker: WorkerId,
+    pub digests: Digests,
+}
+
+/// Of the values of [`settings::IDENTITY`].
+pub type Digests = [u32; settings::IDENTITY.len()];
 
 /// The outcomes of a strategy that runs once per start.
 #[derive(Clone, Copy, Default)]
@@ -58,33 +80,18 @@ pub struct Search {
     pub failure: Note,
 }
 
-/// A sentence in shared memory.
-#[derive(Clone, Copy, Default)]
-pub struct Note(ArrayString<256>);
-
-impl Note {
-    /// Keeps as much as fits.
-    pub fn new(text: &str) -> Self {
-        let mut note = Self::default();
-        note.0.push_str(&text[..text.floor_char_boundary(note.0.capacity())]);
-        note
-    }
-
-    pub fn text(&self) -> String {
-        self.0.to_string()
-    }
+pub struct Feed {
+    pub ring: Ring<AtomicU64, RING_SIZE>,
+    /// For adding to the ring. Readers never take it.
+    pub turn: LwLock<()>,
+    /// The next transaction ID when this memory was first used, and zero until then.
+    pub first_xid: AtomicU64,
 }
 
 impl Shared {
-    pub fn size() -> usize {
-        size_of::<Self>() + Feed::slots_needed() * size_of::<Slot>()
-    }
-
-    /// # Safety
-    /// `memory` must be aligned, unused, and [`Self::size`] bytes long.
-    pub unsafe fn initialize(memory: *mut Self) {
+    fn new(tranche: Tranche) -> Self {
         let state = State {
-            latch: Latch::default(),
+            binding: Binding::default(),
             throttle: Throttle::default(),
             throttle_waits: 0,
             clock_watch: ClockWatch::new(clock::both()),
@@ -93,49 +100,60 @@ impl Shared {
             has_lost_number: false,
             reach: None,
         };
-        // SAFETY: the caller's promise.
-        unsafe {
-            let tranche = pg_sys::LWLockNewTrancheId();
-            let (cursor, state) = (Cursor::default(), LwLock::new(tranche, state));
-            let (feed, slot_count) = (Feed::new(tranche), Feed::slots_needed());
-            memory.write(Self {
-                cursor,
-                state,
-                feed,
-                slot_count,
-                made_at: clock::monotonic(),
-                tranche,
-            });
-            let slots = memory.add(1).cast::<Slot>();
-            (0..slot_count).for_each(|n| slots.add(n).write(Slot::default()));
+        let turn = LwLock::new(tranche, ());
+        Self {
+            cursor: Cursor::default(),
+            state: LwLock::new(tranche, state),
+            feed: Feed { ring: Ring::default(), turn, first_xid: AtomicU64::new(0) },
+            made_at: clock::monotonic(),
         }
     }
 }
 
+fn slot_count() -> usize {
+    process::max_sessions() + process::max_prepared_transactions()
+}
+
+/// For a preloaded library.
+pub fn request() {
+    MEMORY.request();
+}
+
+#[inline(always)]
+pub fn attach() -> Result<&'static Shared> {
+    MEMORY.get().map_or_else(attach_first, Ok)
+}
+
+#[cold]
+fn attach_first() -> Result<&'static Shared> {
+    settings::require_defined()?;
+    MEMORY.attach().ok().and_then(|()| MEMORY.get()).ok_or(Error::OtherBuild)
+}
+
 /// Raises the error of [`attach`], which a caller that must not raise calls first.
 #[inline(always)]
-pub fn shared() -> &'static Shared {
+pub fn get() -> &'static Shared {
     attach().unwrap_or_else(|error| error.raise())
 }
 
 #[inline(always)]
 pub fn cursor() -> &'static Cursor {
-    &shared().cursor
+    &get().cursor
 }
 
+/// One for each process that can run SQL, and for each prepared transaction.
 pub fn slots() -> &'static [Slot] {
-    let (shared, count) = (anchor::address(), shared().slot_count);
-    // SAFETY: `initialize` put them there.
-    unsafe { std::slice::from_raw_parts(shared.add(1).cast().as_ptr(), count) }
+    get();
+    MEMORY.items()
 }
 
 /// Runs `work` under a lightweight lock, so it must not wait.
 pub fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
-    shared().state.write(work)
+    get().state.write(work)
 }
 
 pub fn read_state<T>(work: impl FnOnce(&State) -> T) -> T {
-    shared().state.read(work)
+    get().state.read(work)
 }
 
 /// Reads the wall clock, and logs it if it has stepped since anyone last looked.

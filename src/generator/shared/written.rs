@@ -4,9 +4,9 @@
 //! databases that take turns would push it a second further each time.
 
 use arrayvec::ArrayVec;
-use pgrx::pg_sys::Oid;
 
 use crate::id::mark::Written;
+use crate::pg::Oid;
 
 const DATABASES: usize = 1024;
 

@@ -6,6 +6,7 @@
 
 mod epoch;
 mod presets;
+mod refusal;
 mod text;
 
 use std::fmt;
@@ -13,7 +14,7 @@ use std::fmt;
 use super::time::UnixMillis;
 use super::{Id, WorkerId};
 
-pub use text::{BadLayout, MAX_TEXT_BYTES};
+pub use self::refusal::{BadLayout, MAX_TEXT_BYTES};
 
 /// A tick in the high bits and a sequence number in the low bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

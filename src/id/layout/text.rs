@@ -5,10 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::epoch::{plain_number, read_epoch};
+use super::refusal::{BadLayout, MAX_TEXT_BYTES, refuse};
 use super::{Field, Layout, presets};
 use crate::id::time::UnixMillis;
-
-pub const MAX_TEXT_BYTES: usize = 256;
 
 const MAX_UNIT_MILLIS: i64 = 3_600_000;
 
@@ -18,23 +17,6 @@ const IGNORED: [char; 9] =
 
 /// The year 294277, where PostgreSQL's timestamps end.
 const END_OF_TIME: UnixMillis = UnixMillis(9_224_318_016_000_000);
-
-/// Why text is no layout, as one sentence.
-#[derive(Debug, PartialEq, Eq)]
-pub struct BadLayout(pub String);
-
-impl BadLayout {
-    pub fn too_long() -> Self {
-        Self(format!("The text is longer than {MAX_TEXT_BYTES} bytes."))
-    }
-}
-
-macro_rules! refuse {
-    ($($reason:tt)*) => {
-        return Err(BadLayout(format!($($reason)*)))
-    };
-}
-pub(super) use refuse;
 
 impl FromStr for Layout {
     type Err = BadLayout;

@@ -7,11 +7,9 @@ use std::any::Any;
 use std::cell::{OnceCell, RefCell};
 use std::ptr::null_mut;
 
+use pgrx::PgMemoryContexts;
 use pgrx::callconv::{Arg, ArgAbi};
 use pgrx::pg_sys::{self, FunctionCallInfo};
-use pgrx::{PgMemoryContexts, PgTupleDesc};
-
-use crate::error::Result;
 
 /// What hangs from `fn_extra`.
 #[derive(Default)]
@@ -21,10 +19,9 @@ struct Kept {
 }
 
 /// The function's OUT parameters.
-pub struct RowType {
+pub(super) struct RowType {
     /// Blessed.
     pub descriptor: pg_sys::TupleDesc,
-    /// A copy, since pgrx is slow to read them from the descriptor.
     pub types: Vec<pg_sys::Oid>,
 }
 
@@ -42,7 +39,7 @@ impl<'a> Site<'a> {
     /// # Safety
     /// `fcinfo` must be that of the running call, and the result must not outlive it.
     #[inline]
-    pub unsafe fn of(fcinfo: FunctionCallInfo) -> Self {
+    pub(super) unsafe fn of(fcinfo: FunctionCallInfo) -> Self {
         // SAFETY: in a function that returns no set, only this sets `fn_extra`, to
         // a value that lives as long as `flinfo`.
         unsafe {
@@ -60,11 +57,11 @@ impl<'a> Site<'a> {
     /// compared on each call because even a parameter can change under one call
     /// site, as it does in PL/pgSQL.
     #[inline]
-    pub fn cached<T: Clone + 'static>(
+    pub fn cached<T: Clone + 'static, E>(
         self,
         key: &[u8],
-        make: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
         if let Some(Cached(kept_key, value)) = &*self.kept.value.borrow()
             && kept_key.len() == key.len()
             && (key.is_empty() || kept_key == key)
@@ -78,7 +75,7 @@ impl<'a> Site<'a> {
     }
 
     #[inline]
-    pub fn row_type(self) -> &'a RowType {
+    pub(super) fn row_type(self) -> &'a RowType {
         // SAFETY: the descriptor is made in the call site's memory context, and is
         // used only if the function returns a row.
         self.kept.row_type.get_or_init(|| unsafe {
@@ -86,8 +83,8 @@ impl<'a> Site<'a> {
                 let mut descriptor = null_mut();
                 let class = pg_sys::get_call_result_type(self.fcinfo, null_mut(), &mut descriptor);
                 assert_eq!(class, pg_sys::TypeFuncClass::TYPEFUNC_COMPOSITE);
-                let columns = PgTupleDesc::from_pg_unchecked(descriptor);
-                let types = columns.iter().map(|column| column.atttypid).collect();
+                let numbers = 1..=(*descriptor).natts;
+                let types = numbers.map(|n| pg_sys::SPI_gettypeid(descriptor, n)).collect();
                 RowType { descriptor: pg_sys::BlessTupleDesc(descriptor), types }
             })
         })

@@ -7,6 +7,7 @@
 //! Planning is a third of the cost of an add, so where the session is ours alone, that one
 //! statement is prepared. Nothing relies on it: without it, the simple query is sent.
 
+#[allow(unsafe_code, reason = "it wraps a C library")]
 mod libpq;
 mod options;
 

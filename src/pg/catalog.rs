@@ -1,0 +1,81 @@
+//! Lookups in the catalog caches. They need no privilege, and ignore `search_path`.
+
+use std::ffi::CStr;
+use std::ptr::NonNull;
+
+use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
+
+fn valid(oid: Oid) -> Option<Oid> {
+    (oid != Oid::INVALID).then_some(oid)
+}
+
+fn schema_named(name: &CStr) -> Option<Oid> {
+    // SAFETY: a lookup by a C string.
+    valid(unsafe { pg_sys::get_namespace_oid(name.as_ptr(), true) })
+}
+
+pub fn relation_named(schema: &CStr, name: &CStr) -> Option<Oid> {
+    // SAFETY: as above.
+    valid(unsafe { pg_sys::get_relname_relid(name.as_ptr(), schema_named(schema)?) })
+}
+
+pub fn function_named(schema: &CStr, name: &CStr, arguments: &[Oid]) -> Option<Oid> {
+    const OID_COLUMN: i16 = 1;
+    let (cache, schema) =
+        (SysCacheIdentifier::PROCNAMEARGSNSP as i32, schema_named(schema)?.into());
+    // SAFETY: the keys are of the types that the cache has.
+    valid(unsafe {
+        let arguments = pg_sys::buildoidvector(arguments.as_ptr(), arguments.len() as _);
+        let (name, arguments) = (Datum::from(name.as_ptr()), Datum::from(arguments));
+        pg_sys::GetSysCacheOid(cache, OID_COLUMN, name, arguments, schema, Datum::null())
+    })
+}
+
+/// `None` if there is no such relation. Takes no lock.
+pub fn owner_of(relation: Oid) -> Option<Oid> {
+    const RELOWNER: i16 = 6;
+    by_value(SysCacheIdentifier::RELOID, relation, RELOWNER).map(|owner| (owner as u32).into())
+}
+
+pub(super) fn max_value_of(sequence: Oid) -> Option<i64> {
+    const SEQMAX: i16 = 5;
+    by_value(SysCacheIdentifier::SEQRELID, sequence, SEQMAX).map(|value| value as i64)
+}
+
+/// The bits of a column, from a cache whose one key is an OID.
+fn by_value(cache: SysCacheIdentifier::Type, key: Oid, column: i16) -> Option<usize> {
+    let (cache, mut is_null) = (cache as i32, false);
+    // SAFETY: the row is read before it is released.
+    unsafe {
+        let row = NonNull::new(pg_sys::SearchSysCache1(cache, key.into()))?.as_ptr();
+        let value = pg_sys::SysCacheGetAttr(cache, row, column, &mut is_null);
+        pg_sys::ReleaseSysCache(row);
+        (!is_null).then_some(value.value())
+    }
+}
+
+/// In the order of the B-tree strategies.
+#[derive(Clone, Copy)]
+pub enum Comparison {
+    Less,
+    AtMost,
+    Equal,
+    AtLeast,
+    Greater,
+}
+
+impl Comparison {
+    const ALL: [Self; 5] = [Self::Less, Self::AtMost, Self::Equal, Self::AtLeast, Self::Greater];
+
+    /// With its two sides swapped.
+    pub fn reversed(self) -> Self {
+        Self::ALL[Self::Greater as usize - self as usize]
+    }
+}
+
+/// What an operator does in a B-tree family, if it is in it.
+pub fn comparison_of(operator: Oid, family: Oid) -> Option<Comparison> {
+    // SAFETY: a lookup.
+    let strategy = unsafe { pg_sys::get_op_opfamily_strategy(operator, family) };
+    Comparison::ALL.get((strategy as usize).checked_sub(1)?).copied()
+}

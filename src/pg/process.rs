@@ -1,0 +1,79 @@
+//! This process, and the server that it belongs to.
+
+use std::ffi::c_int;
+use std::mem::transmute;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, Datum, Oid};
+
+unsafe extern "C" {
+    /// A setting that is fixed at start-up.
+    safe static max_prepared_xacts: c_int;
+}
+
+static IS_PRELOADED: AtomicBool = AtomicBool::new(false);
+
+/// Must be called while the library is being loaded. The postmaster's children inherit the result.
+pub fn note_loading() {
+    // SAFETY: a flag that only this process's main thread writes.
+    IS_PRELOADED.store(unsafe { pg_sys::process_shared_preload_libraries_in_progress }, Relaxed);
+}
+
+pub fn is_preloaded() -> bool {
+    IS_PRELOADED.load(Relaxed)
+}
+
+pub fn is_postmaster() -> bool {
+    // SAFETY: set once, when the process starts.
+    !unsafe { pg_sys::IsUnderPostmaster }
+}
+
+pub fn id() -> i32 {
+    // SAFETY: as above.
+    unsafe { pg_sys::MyProcPid }
+}
+
+pub fn postmaster_id() -> i32 {
+    // SAFETY: as above.
+    unsafe { pg_sys::PostmasterPid }
+}
+
+pub fn database() -> Oid {
+    // SAFETY: set once, when the backend connects.
+    unsafe { pg_sys::MyDatabaseId }
+}
+
+pub fn port() -> Option<u16> {
+    // SAFETY: a setting that is fixed at start-up.
+    u16::try_from(unsafe { pg_sys::PostPortNumber }).ok()
+}
+
+/// How many processes can run SQL at once, without those of autovacuum.
+pub fn max_sessions() -> usize {
+    // SAFETY: settings that are fixed at start-up.
+    unsafe {
+        (pg_sys::MaxConnections + pg_sys::max_worker_processes + pg_sys::max_wal_senders) as _
+    }
+}
+
+pub fn max_prepared_transactions() -> usize {
+    max_prepared_xacts as usize
+}
+
+/// Has `callback` run when this process exits, while it still has its shared memory.
+pub fn on_exit(callback: fn()) {
+    #[pg_guard]
+    unsafe extern "C-unwind" fn run(_code: c_int, callback: Datum) {
+        // SAFETY: it is the function that was registered below.
+        unsafe { transmute::<*mut (), fn()>(callback.cast_mut_ptr())() }
+    }
+    // SAFETY: both functions are static.
+    unsafe { pg_sys::before_shmem_exit(Some(run), (callback as *mut ()).into()) };
+}
+
+/// Ends a bgworker with the code after which the postmaster starts it again.
+pub fn exit_for_restart() -> ! {
+    // SAFETY: the exit callbacks release whatever the process holds.
+    unsafe { pg_sys::proc_exit(1) }
+}
