@@ -114,6 +114,6 @@ fn strict_counter(members: &[Server; 3], store: &StoreServer) {
         };
         [CALLS as f64 / time]
     });
-    target("PostgreSQL against the local rate", table.ratio(1, 0, 0), 0.5..);
+    target("PostgreSQL against a plain client", table.ratio(1, 5, 0), 0.6..);
     target("8 connections against one", table.ratio(4, 1, 0), 3.0..);
 }

@@ -47,19 +47,14 @@ fn behind_a_pooler_writes_are_durable_and_no_setting_leaks() {
     pooler.db().run("DISCARD ALL");
     assert_eq!(client.add(KEY, 10, &entry(0)), Ok(Some(10)));
     pooler.db().expect(settings, &before);
-    pooler.db().expect("SELECT count(*) FROM pg_prepared_statements WHERE from_sql", "0");
 
     store.crash();
     store.start();
     store.db().expect("SELECT number FROM snowflake_coordinator.entries", "10");
 }
 
-/// Whether the store's only client last ran the prepared statement.
-const USED_PREPARED: &str =
-    "SELECT query ~ 'PREPARE' FROM pg_stat_activity WHERE usename = 'fleet'";
-
 #[test]
-fn a_prepared_add_is_durable_and_runs_no_operator_of_another_role() {
+fn an_add_is_durable_and_runs_no_operator_of_another_role() {
     let mut store =
         postgres_store().with("synchronous_commit", "off").with("wal_writer_delay", "10s");
     store.restart();
@@ -83,29 +78,10 @@ fn a_prepared_add_is_durable_and_runs_no_operator_of_another_role() {
 
     let mut client = connect(&url(&store));
     assert_eq!(client.compare_and_set(KEY, None, &entry(0)), Ok(true));
-    // The plan becomes generic after five.
-    (1..=8).for_each(|sum| assert_eq!(client.add(KEY, 1, &entry(0)), Ok(Some(sum))));
-    dba.expect(USED_PREPARED, "t");
+    assert_eq!(client.add(KEY, 8, &entry(0)), Ok(Some(8)));
     store.crash();
     store.start();
     assert_eq!(connect(&url(&store)).read(KEY).unwrap().unwrap().0, entry(8));
-}
-
-#[test]
-fn an_add_does_without_its_prepared_statement() {
-    let store = postgres_store();
-    let (mut client, mut dba) = (connect(&url(&store)), store.connect("postgres", "fleet"));
-    assert_eq!(client.compare_and_set(KEY, None, &entry(0)), Ok(true));
-    assert_eq!(client.add(KEY, 1, &entry(0)), Ok(Some(1)));
-    dba.expect(USED_PREPARED, "t");
-    dba.run(
-        "CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql
-             AS $$BEGIN EXECUTE 'DEALLOCATE ALL'; RETURN NULL; END$$;
-         CREATE TRIGGER forget AFTER DELETE ON snowflake_coordinator.entries EXECUTE FUNCTION forget()",
-    );
-    assert_eq!(client.remove(Key::Counter("absent")), Ok(false));
-    assert_eq!(client.add(KEY, 1, &entry(0)), Ok(Some(2)));
-    dba.expect(USED_PREPARED, "f");
 }
 
 #[test]

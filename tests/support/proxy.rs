@@ -56,7 +56,7 @@ impl Proxy {
     /// The next write gets through, and its reply closes the connection instead.
     pub fn lose_reply_to_next_write(&self, is_add: bool) {
         *self.trap.lock().unwrap() = Some(match (self.product, is_add) {
-            (Product::Postgres, true) => "snowflake_add_v1\0",
+            (Product::Postgres, true) => "RETURNING number",
             (Product::Postgres, false) => "RETURNING",
             (Product::Redis, true) => "'INCRBY'",
             (Product::Redis, false) => "'HSET'",

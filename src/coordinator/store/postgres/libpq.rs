@@ -97,30 +97,6 @@ impl Client {
         let statements = CString::new(statements).map_err(Failure::of_call)?;
         // SAFETY: the connection is open, and no command is in progress on it.
         self.check(unsafe { pq::PQsendQuery(self.connection, statements.as_ptr()) } == 1)?;
-        self.finish()
-    }
-
-    /// As [`Self::run`], for a prepared statement.
-    pub fn execute(&self, name: &CStr, values: &[&str]) -> Result<Result<Rows, Refusal>> {
-        let values = c_strings(values)?;
-        let (count, values) = (values.len() as c_int, pointers(&values));
-        // SAFETY: as above. There are that many values, and as text they need no lengths.
-        let sent = unsafe {
-            let (name, values) = (name.as_ptr(), values.as_ptr());
-            pq::PQsendQueryPrepared(self.connection, name, count, values, null(), null(), 0)
-        };
-        self.check(sent == 1)?;
-        self.finish()
-    }
-
-    /// The process ID that the peer gave for cancelling. A pooler makes one up.
-    pub fn announced_pid(&self) -> c_int {
-        // SAFETY: this only reads a field.
-        unsafe { pq::PQbackendPID(self.connection) }
-    }
-
-    /// Sends the rest of a command, and waits until its transaction has ended.
-    fn finish(&self) -> Result<Result<Rows, Refusal>> {
         // SAFETY: the connection is open.
         while let unsent = unsafe { pq::PQflush(self.connection) }
             && unsent != 0
@@ -203,8 +179,8 @@ unsafe extern "C" fn on_notice(flag: *mut c_void, notice: *const pq::PGresult) {
     }
 }
 
-fn c_strings(texts: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<CString>> {
-    texts.into_iter().map(|text| CString::new(text.as_ref()).map_err(Failure::of_call)).collect()
+fn c_strings<'a>(texts: impl Iterator<Item = &'a String>) -> Result<Vec<CString>> {
+    texts.map(|text| CString::new(&**text).map_err(Failure::of_call)).collect()
 }
 
 /// Ends with NULL.

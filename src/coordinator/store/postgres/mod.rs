@@ -3,15 +3,11 @@
 //! Behind a pooler, each transaction may run in another session, which other clients
 //! share. So a call sets all that it needs for its own transaction, and nothing else.
 //! It is sent as one simple query with quoted values, which takes one round trip.
-//!
-//! Planning is a third of the cost of an add, so where the session is ours alone, that one
-//! statement is prepared. Nothing relies on it: without it, the simple query is sent.
 
 #[allow(unsafe_code, reason = "it wraps a C library")]
 mod libpq;
 mod options;
 
-use std::ffi::CStr;
 use std::rc::Rc;
 
 use self::libpq::{Client, Refusal, Rows};
@@ -47,26 +43,7 @@ const SET_UP: &str = "
             version bigint NOT NULL,
             PRIMARY KEY (namespace, kind, name)
         );
-    END $$;
-    SELECT pg_backend_pid()";
-
-const ADD: &CStr = c"snowflake_add_v1";
-
-/// It runs without the preamble, so it names the schema of everything, and no row passes
-/// its conditions until the settings are made.
-const PREPARE_ADD: &str = "
-    PREPARE snowflake_add_v1 AS
-    UPDATE snowflake_coordinator.entries SET number = number OPERATOR(pg_catalog.+) $1
-    WHERE namespace OPERATOR(pg_catalog.=) $2 AND kind OPERATOR(pg_catalog.=) $3
-        AND name OPERATOR(pg_catalog.=) $4 AND note OPERATOR(pg_catalog.=) $5
-        AND number OPERATOR(pg_catalog.>=) $6 AND number OPERATOR(pg_catalog.<=) $7
-        AND pg_catalog.set_config('synchronous_commit', 'on', true) OPERATOR(pg_catalog.=) 'on'
-        AND pg_catalog.set_config('client_min_messages', 'warning', true) IS NOT NULL
-        AND pg_catalog.set_config('lock_timeout', '1s', true) IS NOT NULL
-    RETURNING number";
-
-/// The session has lost the statement, or its default isolation does not allow for others' adds.
-const PREPARED_ONLY_ERRORS: [&str; 2] = ["26000", "40001"];
+    END $$";
 
 const HAZARDS: &str = "
     SELECT 'fsync is off' WHERE current_setting('fsync') = 'off'
@@ -81,41 +58,18 @@ const OWN_ERRORS: [&str; 8] = ["22", "23", "40", "44", "54", "P0", "55P03", "425
 pub struct Postgres {
     client: Client,
     namespace: String,
-    /// Whether adds use [`ADD`]. `None` until the first, which tries to prepare it.
-    is_prepared: Option<bool>,
 }
 
 impl Postgres {
     pub fn connect(options: &Options, turn: usize, driver: Rc<Driver>) -> Result<Self> {
         let client = Client::connect(&options.for_turn(turn, &driver)?, driver)?;
         let set_up = client.run(&format!("{PREAMBLE}{SET_UP}"))?;
-        let pid = set_up.map_err(|refusal| Failure::unreachable(&refusal.message))?;
-        let is_pooled = pid.concat() != [client.announced_pid().to_string()];
-        Ok(Self {
-            client,
-            namespace: options.namespace.clone(),
-            is_prepared: is_pooled.then_some(false),
-        })
+        set_up.map_err(|refusal| Failure::unreachable(&refusal.message))?;
+        Ok(Self { client, namespace: options.namespace.clone() })
     }
 
     fn run(&self, statement: &str) -> Result<Rows> {
         self.client.run(&format!("{PREAMBLE}{statement}"))?.map_err(failure)
-    }
-
-    /// `None` if nothing has changed, and the add must be sent as a simple query.
-    fn run_prepared_add(&mut self, values: [&str; 7]) -> Result<Option<Rows>> {
-        if self.is_prepared.is_none() {
-            self.is_prepared = Some(self.client.run(&format!("{PREAMBLE}{PREPARE_ADD}"))?.is_ok());
-        }
-        if self.is_prepared == Some(true) {
-            match self.client.execute(ADD, &values)? {
-                Err(refusal) if PREPARED_ONLY_ERRORS.contains(&&*refusal.sqlstate) => {
-                    self.is_prepared = Some(false);
-                }
-                outcome => return outcome.map(Some).map_err(failure),
-            }
-        }
-        Ok(None)
     }
 
     /// The values of the primary key, as SQL.
@@ -173,19 +127,12 @@ impl Store for Postgres {
     }
 
     fn add(&mut self, key: Key, amount: i64, least: &Entry) -> Result<Option<i64>> {
-        let [amount, lowest, highest] =
-            [amount, least.number, i64::MAX - amount].map(|n| n.to_string());
-        let (namespace, name) = (self.namespace.clone(), key.name());
-        let values = [&*amount, &namespace, key.kind(), &name, &least.note, &lowest, &highest];
-        let rows = match self.run_prepared_add(values)? {
-            Some(rows) => rows,
-            None => self.run(&format!(
-                "UPDATE {TABLE} SET number = number + {amount} \
-                 WHERE {} AND note = {} AND number BETWEEN {lowest} AND {highest} RETURNING number",
-                self.finds(key)?,
-                self.client.quote(&least.note)?
-            ))?,
-        };
+        let (found, note) = (self.finds(key)?, self.client.quote(&least.note)?);
+        let (lowest, highest) = (least.number, i64::MAX - amount);
+        let rows = self.run(&format!(
+            "UPDATE {TABLE} SET number = number + {amount} \
+             WHERE {found} AND note = {note} AND number BETWEEN {lowest} AND {highest} RETURNING number"
+        ))?;
         rows.concat().first().map(|sum| sum.parse().map_err(|_| key.unreadable())).transpose()
     }
 
