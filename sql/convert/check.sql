@@ -224,7 +224,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT 1, 'locked until the transaction ends', 'Set lock_timeout to bound the wait for them.',
             unnest(snowflake_internal.locked_relations(tbl, key))
         UNION
-        SELECT 2, 'rewritten', 'For a big table, see the manual''s recipe for converting online.', rel
+        SELECT 2, 'rewritten', 'Readers and writers wait for as long as that takes.', rel
         FROM holder JOIN pg_class ON oid = rel WHERE narrow AND relkind = 'r'
     )
     (SELECT tbl::text,

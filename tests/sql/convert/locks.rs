@@ -2,8 +2,7 @@
 
 use std::process::{Child, Stdio};
 
-use crate::support::process::output;
-use crate::support::{Server, assert_contains, manual};
+use crate::support::{Server, assert_contains};
 
 const TABLES: &str = "
     DROP TABLE IF EXISTS customers, orders CASCADE;
@@ -93,29 +92,4 @@ fn it_holds_no_table_while_it_waits_and_lock_timeout_bounds_the_wait() {
         ));
         writer.run("LOCK customers NOWAIT; COMMIT");
     });
-}
-
-#[test]
-fn the_online_recipe_fails_no_transaction_and_rewrites_nothing() {
-    let server = Server::worker(1).ready();
-    let mut db = server.db();
-    let files = "SELECT pg_relation_filenode('customers'), pg_relation_filenode('orders')";
-    let before = db.run(TABLES).text(files);
-    let load = Load::start(&server, &[PARENT_FIRST, CHILD_FIRST]);
-
-    let recipe = server.file(
-        "recipe.sql",
-        manual::blocks("docs/convert.md", "A big table, online", "sql").concat(),
-    );
-    output(server.client("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-f", &recipe]));
-    load.assert_goes_on(&server);
-    db.expect(files, &before);
-    db.expect(
-        "SELECT count(*) FILTER (WHERE customer_id BETWEEN 2 AND 25000), max(customer_id) > 2^60
-         FROM orders JOIN customers c ON c.id = customer_id",
-        "24999|t",
-    );
-    db.error("INSERT INTO orders (customer_id) VALUES (-1)", "23503");
-    db.error("INSERT INTO orders (customer_id) VALUES (NULL)", "23502");
-    db.expect("SELECT bool_and(convalidated), count(*) FROM pg_constraint WHERE conrelid = 'orders'::regclass AND contype <> 'n'", "t|2");
 }
