@@ -36,7 +36,7 @@ OTHER_VERSION := --test suite -- $(QUICK) \
 ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy feed late_loading partitions time_filters) \
 	release::upgrade::
 
-.PHONY: all upgrade-script install installcheck uninstall package demo psql test test-slow test-versions soak bench lint clean
+.PHONY: all install installcheck uninstall package demo psql test test-slow test-versions soak bench lint clean
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY) $(SCRIPT) $(CONTROL)
@@ -45,16 +45,11 @@ $(LIBRARY): Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs') | $(OU
 	$(CARGO) rustc --locked --release $(FEATURES) --lib --crate-type cdylib -- $(RPATH)
 	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
 
-# In the order of src/lib.rs.
-NEW_SQL := sql/feed.sql sql/planner.sql \
-	$(addprefix sql/convert/,find.sql rebuild.sql indexes.sql plan.sql try.sql breaks.sql check.sql run.sql) \
-	sql/partitions.sql
+# src/lib.rs has the list of the SQL files.
+SQL := $(shell sed -n 's|^pgrx::extension_sql_file!("../\([^"]*\)".*|\1|p' src/lib.rs)
 
-$(SCRIPT): sql/functions.sql $(NEW_SQL) | $(OUT)
-	cat $^ >$@
-
-upgrade-script:
-	scripts/upgrade-script sql/snowflake_id--0.1.0--0.2.0.sql $(NEW_SQL)
+$(SCRIPT): $(SQL) src/lib.rs | $(OUT)
+	cat $(SQL) >$@
 
 $(CONTROL): snowflake_id.control Cargo.toml | $(OUT)
 	sed 's/@CARGO_VERSION@/$(VERSION)/' $< >$@

@@ -24,7 +24,7 @@ mod settings;
 
 pgrx::pg_module_magic!(name, version);
 
-// For cargo-pgrx. The Makefile joins the same files in the same order.
+// The install script is these files in this order, for cargo-pgrx and for the Makefile.
 pgrx::extension_sql_file!("../sql/functions.sql", bootstrap);
 pgrx::extension_sql_file!("../sql/feed.sql");
 pgrx::extension_sql_file!("../sql/planner.sql", requires = ["feed"]);

@@ -2,5 +2,6 @@
 
 mod clients;
 mod packages;
+mod releases;
 mod stored;
 mod upgrade;

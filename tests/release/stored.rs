@@ -1,34 +1,34 @@
-//! What 0.1.0 stored, written here byte for byte with each store's own client.
+//! What each release stored, written here byte for byte with each store's own client.
 
 use zookeeper_client::{Acls, Client, CreateMode};
 
+use super::releases::{RELEASES, Release};
 use crate::for_each_store;
 use crate::support::stores::{PASSWORD, Product, StoreServer};
 use crate::support::{Server, assert_contains};
 
-/// Kind, name, number and note. Worker ID 6 is held until 2096; 7 was until 2020.
-const ENTRIES: [(&str, &str, i64, &str); 3] = [
-    ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
-    ("lease", "7", 1_600_000_000_000, "v1 51723485098123409812734098127340981273 1500000000000"),
-    ("counter", "invoices", 41_999, "v1 500"),
-];
-
-for_each_store!(leases_and_counters_of_0_1_0_are_read);
+for_each_store!(leases_and_counters_of_every_release_are_read);
 
 #[test]
-fn a_mark_of_0_1_0_is_read() {
-    let mut server = Server::worker(1).with("snowflake_id.max_clock_lag", "-1").ready();
-    // The default layout's fingerprint, and 2065-01-24 05:20 UTC.
-    let mark = 431_912_i64 << 44 | 3_000_000_000_000;
-    server.db().run(&format!("SELECT setval('snowflake_internal.high_water', {mark})"));
-    server.db().expect("SELECT snowflake_timestamp(snowflake_nextval())", "2065-01-24 05:20:00+00");
-    server.restart_with(&[("layout", "discord")]);
-    assert_contains(&server.db().refuses_ids("55000"), "another layout");
+fn the_mark_of_every_release_is_read() {
+    for Release { mark, .. } in RELEASES {
+        let mut server = Server::worker(1).with("snowflake_id.max_clock_lag", "-1").ready();
+        server.db().run(&format!("SELECT setval('snowflake_internal.high_water', {mark})"));
+        server
+            .db()
+            .expect("SELECT snowflake_timestamp(snowflake_nextval())", "2065-01-24 05:20:00+00");
+        server.restart_with(&[("layout", "discord")]);
+        assert_contains(&server.db().refuses_ids("55000"), "another layout");
+    }
 }
 
-fn leases_and_counters_of_0_1_0_are_read(product: Product) {
+fn leases_and_counters_of_every_release_are_read(product: Product) {
+    RELEASES.iter().for_each(|release| assert_entries_are_read(release, product));
+}
+
+fn assert_entries_are_read(release: &Release, product: Product) {
     let store = StoreServer::new(product);
-    for (kind, name, number, note) in ENTRIES {
+    for (kind, name, number, note) in release.entries {
         match product {
             Product::Postgres => _ = store.postgres().connect("fleet", "fleet").run(&format!(
                 "CREATE SCHEMA IF NOT EXISTS snowflake_coordinator;

@@ -1,55 +1,6 @@
-//! The extension's objects, against what was released and what is documented.
+//! The extension's objects, against what is documented.
 
 use crate::support::{Server, assert_contains};
-
-/// One line for each function, view and setting, with all that a program or an
-/// installed database depends on.
-const SURFACE: &str = "
-    WITH member AS (
-        SELECT classid, objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
-        WHERE extname = 'snowflake_id' AND deptype = 'e')
-    SELECT format('function %s(%s) -> %s; volatility %s, parallel %s, strict %s, definer %s, public %s, symbol %s',
-        proname, pg_get_function_arguments(p.oid), pg_get_function_result(p.oid),
-        provolatile, proparallel, proisstrict, prosecdef,
-        has_function_privilege('public', p.oid, 'EXECUTE'), CASE WHEN probin IS NULL THEN '-' ELSE prosrc END)
-    FROM pg_proc p JOIN member ON classid = 'pg_proc'::regclass AND objid = p.oid
-    WHERE probin IS NOT NULL OR pronamespace = 'public'::regnamespace
-    UNION ALL
-    SELECT format('column %s.%s %s; public %s', c.oid::regclass, attname, atttypid::regtype,
-        has_table_privilege('public', c.oid, 'SELECT'))
-    FROM pg_class c JOIN member ON classid = 'pg_class'::regclass AND objid = c.oid
-    JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
-    WHERE relkind = 'v'
-    UNION ALL
-    SELECT format('setting %s %s; context %s, default %L, unit %L', name, vartype, context, boot_val, unit)
-    FROM pg_settings WHERE name LIKE 'snowflake_id.%'
-    ORDER BY 1";
-
-/// CREATE EXTENSION itself fails if the library lacks a symbol that is named here.
-#[test]
-fn everything_that_was_released_is_unchanged() {
-    let server = Server::worker(1).ready();
-    let surface = server.db().lines(SURFACE);
-    let releases = [
-        include_str!("../fixtures/catalog-0.1.0.txt"),
-        include_str!("../fixtures/catalog-0.2.0.txt"),
-    ];
-    let released: Vec<&str> = releases.into_iter().flat_map(str::lines).collect();
-    // The function under a view may gain last columns, as the view may.
-    let is_kept = |line: &str, now: &String| match line.split_once(") -> ") {
-        Some((start, end)) if line.starts_with("function status(") => {
-            now.starts_with(start) && now.ends_with(end)
-        }
-        _ => now == line,
-    };
-    let changed: Vec<_> =
-        released.iter().filter(|line| !surface.iter().any(|now| is_kept(line, now))).collect();
-    assert!(
-        !released.is_empty() && changed.is_empty(),
-        "changed: {changed:#?}\nnow:\n{}",
-        surface.join("\n")
-    );
-}
 
 #[test]
 fn every_object_has_a_comment() {

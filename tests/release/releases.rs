@@ -1,0 +1,159 @@
+//! The table of releases, which drives the other tests of this tier. A row never changes.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use crate::support::Server;
+use crate::support::process::output;
+
+pub struct Release {
+    pub version: &'static str,
+    /// The scripts that it added, each with its SHA-256.
+    scripts: &'static [(&'static str, &'static str)],
+    /// What [`CONTRACT`] printed.
+    contract: &'static str,
+    /// Queries that use all that it added, and their results. They run in one transaction, after
+    /// those of the earlier releases. `$` is an ID, `@` its time, and `#` an optional layout.
+    pub queries: &'static [(&'static str, &'static str)],
+    /// How it writes a mark: the default layout's fingerprint, and 2065-01-24 05:20 UTC.
+    pub mark: &'static str,
+    /// The kind, name, number and note of entries that it wrote in a store. Of the leases on worker
+    /// IDs 6 and 7 only the latter is free, and the counter's next range is 42000 to 42499.
+    pub entries: [(&'static str, &'static str, i64, &'static str); 3],
+}
+
+pub const RELEASES: &[Release] = &[
+    Release {
+        version: "0.1.0",
+        scripts: &[("tests/fixtures/snowflake_id--0.1.0.sql", "ce5a3a72ee2bce2fe2bdfab6c7634cfeca7625018594ff7a31277c8c938b9e45")],
+        contract: include_str!("../fixtures/catalog-0.1.0.txt"),
+        queries: &[
+            ("SELECT * FROM snowflake_parse($#)", "2012-11-06 00:04:41.593+00|39|1|7|0"),
+            ("SELECT snowflake_timestamp($#), snowflake_worker_id($#)", "2012-11-06 00:04:41.593+00|39"),
+            ("SELECT snowflake_min_id(@#), snowflake_max_id(@#)", "265605588182892544|265605588187086847"),
+            ("SELECT snowflake_make(@, 39, 0#) = $, snowflake_format($#)", "t|20121106000441593-39-0"),
+            ("SELECT snowflake_from_uuid(snowflake_to_uuid($#)#) = $", "t"),
+            ("SELECT id, snowflake_decrypt(id) FROM snowflake_encrypt(0) id", "7407393923982924685|0"),
+            (
+                "SELECT id, snowflake_decrypt(id, key)
+                 FROM decode(pg_read_file('key'), 'hex') key, snowflake_encrypt(0, key) id",
+                "7407393923982924685|0",
+            ),
+            ("SELECT snowflake_encode($), snowflake_decode('07BWYW0704W00') = $", "07BWYW0704W00|t"),
+            ("SELECT snowflake_reset(), snowflake_advance($)", "|"),
+            ("SELECT snowflake_nextval() = snowflake_lastval()", "t"),
+            ("SELECT count(DISTINCT id) FROM snowflake_batch(3) id", "3"),
+            ("CREATE TABLE t (id serial PRIMARY KEY); SELECT count(*) > 1 FROM snowflake_convert('t')", "t"),
+            ("INSERT INTO t DEFAULT VALUES RETURNING snowflake_worker_id(id)", "39"),
+            ("SELECT ready, worker_id, coordinator_problem FROM snowflake_status", "t|39|"),
+            ("SELECT snowflake_counter_create('c', 5, 1), snowflake_counter_nextval('c')", "|5"),
+            ("SELECT snowflake_counter_reserve('c', 2)", "[6,8)"),
+            ("SELECT * FROM snowflake_counters", "c|1|1||0|1|"),
+        ],
+        mark: "431912::bigint << 44 | 3000000000000, true",
+        entries: [
+            ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
+            ("lease", "7", 1_600_000_000_000, "v1 51723485098123409812734098127340981273 1500000000000"),
+            ("counter", "invoices", 41_999, "v1 500"),
+        ],
+    },
+    Release {
+        version: "0.2.0",
+        scripts: &[("sql/snowflake_id--0.1.0--0.2.0.sql", "41226a0bfa6b8bf95e3f0ed73224889d3710f938c9800c9b2cea77c42fc9ca4d")],
+        contract: include_str!("../fixtures/catalog-0.2.0.txt"),
+        queries: &[
+            ("SELECT snowflake_settled_id() < first_id, snowflake_next_id() > first_id FROM snowflake_writers", "t|t"),
+            ("SELECT clock_steps_ahead, warning FROM snowflake_status", "0|"),
+            (
+                "CREATE TABLE copied (id bigint DEFAULT snowflake_nextval(),
+                     number bigint DEFAULT snowflake_counter_nextval('c'), body text);
+                 COPY copied (body) FROM 'key'; SELECT number, snowflake_counter_drop('c') FROM copied",
+                "8|",
+            ),
+            (
+                "SELECT count(*) FROM copied WHERE snowflake_timestamp(id#) > now() - interval '1 day'
+                     AND snowflake_timestamp(id#) BETWEEN current_date - 1 AND localtimestamp + '1 day'",
+                "1",
+            ),
+            (
+                "CREATE TABLE u (id serial PRIMARY KEY CHECK (id > 0)); CREATE VIEW v AS TABLE u;
+                 SELECT DISTINCT severity FROM snowflake_convert_check('u')",
+                "note",
+            ),
+            ("SELECT count(*) > 3 FROM snowflake_convert('u')", "t"),
+            ("INSERT INTO v DEFAULT VALUES RETURNING snowflake_worker_id(id)", "39"),
+            (
+                "CREATE TABLE p (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
+                 SELECT count(*) FROM snowflake_create_partitions('p', '1 year', '2022-01-01', '2020-01-01')",
+                "4",
+            ),
+            ("SELECT snowflake_drop_partitions('p', '2021-01-01')", "DROP TABLE public.p_2020;"),
+            (
+                "SELECT partition, snowflake_internal.rename_partition_index('p_pkey', partition, 'renamed'),
+                     ends_at FROM snowflake_partitions",
+                "p_2021||2022-01-01 00:00:00+00",
+            ),
+        ],
+        mark: "431912::bigint << 44 | 3000000000000, true",
+        // The lease on 7 was given back.
+        entries: [
+            ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
+            ("lease", "7", 1_600_000_000_000, "v1 0 1500000000000"),
+            ("counter", "invoices", 41_999, "v1 500"),
+        ],
+    },
+];
+
+/// One line for each function, column and setting, with all that a program depends on. The
+/// helpers in `snowflake_internal` are no part of that, nor is a function's language.
+const CONTRACT: &str = "
+    WITH member AS (
+        SELECT classid, objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+        WHERE extname = 'snowflake_id' AND deptype = 'e')
+    SELECT format('function %s(%s) -> %s; volatility %s, parallel %s, strict %s, definer %s, public %s',
+        proname, pg_get_function_arguments(p.oid), pg_get_function_result(p.oid),
+        provolatile, proparallel, proisstrict, prosecdef,
+        has_function_privilege('public', p.oid, 'EXECUTE'))
+    FROM pg_proc p JOIN member ON classid = 'pg_proc'::regclass AND objid = p.oid
+    WHERE pronamespace = 'public'::regnamespace OR proname = 'rename_partition_index'
+    UNION ALL
+    SELECT format('column %s.%s %s; public %s', c.oid::regclass, attname, atttypid::regtype,
+        has_table_privilege('public', c.oid, 'SELECT'))
+    FROM pg_class c JOIN member ON classid = 'pg_class'::regclass AND objid = c.oid
+    JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+    WHERE relkind = 'v'
+    UNION ALL
+    SELECT format('setting %s %s; context %s, default %L, unit %L', name, vartype, context, boot_val, unit)
+    FROM pg_settings WHERE name LIKE 'snowflake_id.%'
+    ORDER BY 1";
+
+#[test]
+fn every_earlier_version_has_a_row() {
+    let mut versions = BTreeSet::new();
+    for entry in std::fs::read_dir("sql").unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        versions.extend(name.trim_end_matches(".sql").split("--").skip(1).map(String::from));
+    }
+    assert!(versions.remove(env!("CARGO_PKG_VERSION")), "no script leads to this version");
+    for version in versions {
+        assert!(RELEASES.iter().any(|release| release.version == version), "{version} has no row");
+    }
+}
+
+#[test]
+fn no_released_script_has_changed() {
+    for (path, sum) in RELEASES.iter().flat_map(|release| release.scripts) {
+        assert_eq!(output(Command::new("sha256sum").arg(path)), format!("{sum}  {path}"));
+    }
+}
+
+#[test]
+fn the_contract_of_every_release_holds() {
+    let server = Server::worker(1).ready();
+    let now = server.db().text(CONTRACT);
+    for Release { version, contract, .. } in RELEASES {
+        let broken: Vec<_> =
+            contract.lines().filter(|line| !now.lines().any(|kept| kept == *line)).collect();
+        assert!(!contract.is_empty() && broken.is_empty(), "{version}: {broken:#?}\nnow:\n{now}");
+    }
+}
