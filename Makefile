@@ -81,7 +81,7 @@ package: all
 
 demo psql:
 	@scripts/setup build
-	@scripts/with-install scripts/demo $@
+	@LEAN=1 LTO=false scripts/with-install scripts/demo $@
 
 # These may install PostgreSQL first, so a second make reads its version.
 test test-slow test-versions soak bench lint:

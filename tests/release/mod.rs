@@ -1,7 +1,7 @@
-//! As users get it: packages, upgrades, client libraries and a pooler.
+//! As users get it: packages, upgrades and a pooler.
 
-mod clients;
 mod packages;
+mod pooler;
 mod releases;
 mod stored;
 mod upgrade;

@@ -181,3 +181,21 @@ fn rails() {
         project.assert_learned(&project.run("/usr/bin/ruby", "app.rb"), "orders");
     }
 }
+
+#[test]
+fn an_id_from_node_postgres_survives_json() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run("CREATE TABLE sent (id bigint); CREATE TABLE received (id bigint)");
+    let modules = output(Command::new("scripts/tool").arg("node-clients")) + "/node_modules";
+    let mut node = Command::new("node");
+    node.env("NODE_PATH", modules)
+        .env("PGHOST", server.dir())
+        .env("PGPORT", server.port.to_string());
+    output(
+        node.env("PGUSER", "postgres")
+            .env("PGDATABASE", "postgres")
+            .arg("tests/slow/frameworks/node_postgres.js"),
+    );
+    db.expect("SELECT count(*) FROM (TABLE sent INTERSECT TABLE received) same", "1000");
+}

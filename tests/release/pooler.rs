@@ -1,28 +1,7 @@
-//! Real client libraries, and a connection pooler.
-
-use std::process::Command;
+//! Behind a connection pooler.
 
 use crate::support::pooler::Pooler;
-use crate::support::process::output;
 use crate::support::{Server, assert_rising_and_distinct, in_parallel};
-
-#[test]
-fn an_id_from_node_postgres_survives_json() {
-    let server = Server::worker(1).ready();
-    let mut db = server.db();
-    db.run("CREATE TABLE sent (id bigint); CREATE TABLE received (id bigint)");
-    let modules = output(Command::new("scripts/tool").arg("node-clients")) + "/node_modules";
-    let mut node = Command::new("node");
-    node.env("NODE_PATH", modules)
-        .env("PGHOST", server.dir())
-        .env("PGPORT", server.port.to_string());
-    output(
-        node.env("PGUSER", "postgres")
-            .env("PGDATABASE", "postgres")
-            .arg("tests/release/clients/json.js"),
-    );
-    db.expect("SELECT count(*) FROM (TABLE sent INTERSECT TABLE received) same", "1000");
-}
 
 #[test]
 fn behind_pgbouncer_ids_hold_but_lastval_only_within_a_transaction() {
