@@ -46,7 +46,7 @@ $(LIBRARY): Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs') | $(OU
 	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
 
 # src/lib.rs has the list of the SQL files.
-SQL := $(shell sed -n 's|^pgrx::extension_sql_file!("../\([^"]*\)".*|\1|p' src/lib.rs)
+SQL := $(shell sed -n 's|^pgrx::extension_sql_file!."../\([^"]*\)".*|\1|p' src/lib.rs)
 
 $(SCRIPT): $(SQL) src/lib.rs | $(OUT)
 	cat $(SQL) >$@

@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 
+use pgrx::FromDatum;
 use pgrx::pg_sys::{self, BoolExprType, Datum, NodeTag, Oid};
-use pgrx::{FromDatum, IntoDatum};
 
 /// A node's structure, and the tag that stands for it.
 ///
@@ -201,8 +201,8 @@ impl<'a> Builder<'a> {
         self.constant(pg_sys::INTERNALOID, 0)
     }
 
-    fn constant(self, sql_type: Oid, value: impl IntoDatum) -> Node<'a> {
-        let value = value.into_datum().expect("it is not null");
+    fn constant(self, sql_type: Oid, value: impl Into<Datum>) -> Node<'a> {
+        let value = value.into();
         // SAFETY: each of the types above is passed by value.
         unsafe {
             let length = pg_sys::get_typlen(sql_type).into();
