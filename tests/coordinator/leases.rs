@@ -218,6 +218,25 @@ fn a_holder_whose_lease_is_taken_goes_on_rising_under_another_id() {
 }
 
 #[test]
+fn a_permit_ends_at_the_horizon_although_the_mark_and_the_throttle_reach_further() {
+    let mut store = StoreServer::new(Product::Redis);
+    let server = holder(&store, "4", "1h").ready();
+    let mut db = server.db();
+    worker_of(&mut db);
+    server.reload("snowflake_id.max_lead", "3h");
+    let horizon = stored_horizon(&store, &mut db, 4);
+    store.crash();
+    db.run(&format!("SELECT snowflake_advance(snowflake_min_id(snowflake_timestamp({horizon}) - interval '2 ms'))"));
+    assert_contains(&db.refuses("SELECT snowflake_batch(100000)", "55000"), "no valid lease");
+    db.expect(
+        &format!(
+            "SELECT snowflake_timestamp({horizon}) - snowflake_timestamp(snowflake_lastval())"
+        ),
+        "00:00:00.001",
+    );
+}
+
+#[test]
 fn a_mark_beyond_the_horizon_extends_the_lease_first() {
     let store = StoreServer::new(Product::Redis);
     let server = holder(&store, "4", "5min").ready();

@@ -254,3 +254,10 @@ fn a_self_signed_certificate_and_channel_binding_work() {
     assert_works(&format!("{url}?channel_binding=require"));
     assert_works(&format!("{url}?sslrootcert={}", store.path("localhost.pem").display()));
 }
+
+#[test]
+fn a_password_that_the_store_echoes_is_hidden() {
+    let store = postgres_store();
+    let failure = failure_at(&format!("{}_{PASSWORD}", url(&store)));
+    assert_contains(&failure.detail, "database \"fleet_***\" does not exist");
+}

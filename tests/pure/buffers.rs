@@ -26,8 +26,9 @@ fn the_spare_is_due_once_a_tenth_is_used() {
 
 #[test]
 fn a_step_of_one_caches_nothing() {
-    let (mut buffer, window) = (filled(1, 1), <Window>::default());
-    assert_eq!((buffer.take(&window), buffer.take(&window)), (Some(1), None));
+    let (mut buffer, window) = (Buffer::default(), <Window>::default());
+    assert_eq!(buffer.pass_on(Segment { numbers: 1..4, step: 1 }), 1..4);
+    assert_eq!(buffer.take(&window), None);
     assert!(!buffer.wants_spare(&window));
 }
 

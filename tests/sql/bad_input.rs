@@ -133,7 +133,10 @@ fn errors_that_quote_input_are_valid_in_any_encoding() {
         ));
         let mut db = server.connect("postgres", encoding);
         db.run("CREATE EXTENSION snowflake_id");
-        db.refuses("SELECT snowflake_parse(1, 'twitter§')", "22023");
+        assert_contains(
+            &db.refuses("SELECT snowflake_parse(1, 'twitter§')", "22023"),
+            "twitter\\u{a7}",
+        );
         db.refuses("SELECT snowflake_decode('§§§§§§§§§§§§§')", "22P02");
     }
 }

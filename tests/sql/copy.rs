@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use crate::support::db::sqlstate;
 use crate::support::stores::own_store;
 use crate::support::{Db, Server};
 
@@ -54,15 +55,17 @@ fn each_generator_writes_as_little_wal_as_a_sequence_and_keeps_the_files_order()
 
 #[test]
 fn so_it_is_with_partitions_a_domain_and_two_such_columns() {
-    let server = Server::worker(1).not_preloaded().ready();
+    let server = Server::worker(1).not_preloaded().with("autovacuum", "off").ready();
     server.db().run(
         "CREATE DOMAIN key AS bigint DEFAULT snowflake_nextval();
          CREATE TABLE t (a bigint DEFAULT snowflake_nextval(), b key, n int) PARTITION BY HASH (n);
          CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
-         CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1)",
+         CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+         CREATE TABLE serial (a bigserial, b bigserial, n int)",
     );
     let mut db = server.db();
-    load(&mut db, "t", "");
+    let (bytes, baseline) = (load(&mut db, "t", ""), load(&mut db, "serial", ""));
+    assert!(bytes < baseline * 5 / 4, "{bytes} bytes of WAL, against {baseline}");
     assert_in_file_order(&mut db, "t", "a");
     assert_in_file_order(&mut db, "t", "b");
     db.expect("SELECT count(*) FROM t WHERE a >= b", "0");
@@ -118,11 +121,11 @@ fn a_revoked_execute_counts_and_no_role_reaches_the_twin() {
     clerk.run(copy);
     db.run("GRANT EXECUTE ON FUNCTION nextval TO PUBLIC; REVOKE EXECUTE ON FUNCTION snowflake_nextval FROM PUBLIC");
     clerk.error(copy, "42501");
+    let twin = "snowflake_internal.nextval_for_copy";
+    db.run(&format!("SELECT '{twin}(internal)'::regprocedure"));
     for argument in ["NULL", "'0'", "NULL::internal", "0"] {
-        assert!(
-            db.0.batch_execute(&format!("SELECT snowflake_internal.nextval_for_copy({argument})"))
-                .is_err(),
-            "{argument}"
-        );
+        let error = db.0.batch_execute(&format!("SELECT {twin}({argument})")).unwrap_err();
+        // No such value, no such cast or no such function, depending on the minor release.
+        assert!(["0A000", "42846", "42883"].contains(&sqlstate(&error)), "{argument}: {error:?}");
     }
 }

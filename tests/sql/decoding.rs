@@ -106,6 +106,24 @@ fn arguments_out_of_range_are_refused_with_the_cause() {
 }
 
 #[test]
+fn a_long_argument_is_refused_before_it_is_fetched() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE TABLE toasted (long text); ALTER TABLE toasted ALTER long SET STORAGE EXTERNAL;
+         INSERT INTO toasted VALUES (repeat('x', 100000))",
+    );
+    let mut db = server.db();
+    let fetched = "SELECT pg_stat_get_xact_blocks_fetched(reltoastrelid) > 0 FROM pg_class WHERE relname = 'toasted'";
+    db.run(
+        "BEGIN; DO $$ BEGIN PERFORM snowflake_parse(1, long) FROM toasted; ASSERT false;
+         EXCEPTION WHEN invalid_parameter_value THEN END $$",
+    );
+    db.expect(fetched, "f");
+    db.run("SELECT md5(long) FROM toasted").expect(fetched, "t");
+}
+
+#[test]
 fn one_call_site_follows_a_changing_argument() {
     let server = Server::worker(1).ready();
     let mut db = server.db();

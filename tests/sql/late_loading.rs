@@ -71,11 +71,17 @@ fn many_first_callers_share_one_cursor() {
     for _ in 0..3 {
         server.restart();
         let barrier = Barrier::new(32);
-        lists.extend(in_parallel(32, |_| {
+        let (mut dbs, ids): (Vec<_>, Vec<_>) = in_parallel(32, |_| {
             let mut db = server.db();
             barrier.wait();
-            db.ids(2000)
-        }));
+            let ids = db.ids(2000);
+            (db, ids)
+        })
+        .into_iter()
+        .unzip();
+        lists.extend(ids);
+        // The mark alone would keep separate cursors apart, but not in order.
+        assert_rising(&(0..96).map(|turn| dbs[turn % 32].id()).collect::<Vec<_>>());
     }
     assert_rising_and_distinct(&lists);
 }

@@ -68,7 +68,7 @@ fn results_are_the_same_with_the_setting_on_and_off() {
             "SELECT DISTINCT snowflake_timestamp(id) + step::interval
              FROM t, unnest('{-1 us, 0, 1 us, 999 us, 1 ms}'::text[]) step WHERE id IS NOT NULL ORDER BY 1",
         );
-        let mut with_rows = 0;
+        let (mut with_rows, mut rewritten) = (0, 0);
         for _ in 0..1200 {
             let (time, sql_type) = random_time(&mut rng, &edges);
             let (is_prepared, mut sql) =
@@ -94,7 +94,11 @@ fn results_are_the_same_with_the_setting_on_and_off() {
                 };
                 sql = sql.replacen('@', &condition, 1);
             }
-            if is_prepared {
+            if !is_prepared {
+                let explain = format!("EXPLAIN (COSTS OFF) {sql}");
+                let [off, on] = [false, true].map(|is_on| sorted_rows(&mut db, is_on, &explain));
+                rewritten += usize::from(on != off);
+            } else {
                 sql = format!("PREPARE q ({sql_type}) AS {sql}; EXECUTE q ({time})");
             }
             let sql = format!("SET LOCAL TimeZone = '{}'; {sql}", ZONES[rng.usize(..ZONES.len())]);
@@ -102,7 +106,7 @@ fn results_are_the_same_with_the_setting_on_and_off() {
             assert_eq!(sorted_rows(&mut db, true, &sql), expected, "{sql}");
             with_rows += usize::from(!expected.is_empty());
         }
-        assert!(with_rows > 600);
+        assert!(with_rows > 600 && rewritten > 450, "{with_rows} with rows, {rewritten} rewritten");
     }
 }
 

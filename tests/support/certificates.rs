@@ -4,9 +4,10 @@ use std::path::Path;
 
 use snowflake_id::coordinator::store::Store;
 
+use super::db::sqlstate;
 use super::process::{command, output};
 use super::stores::{connect, failure_at};
-use super::{assert_contains, until};
+use super::{Server, assert_contains, eventually, until};
 
 /// Makes `NAME.pem` and `NAME.key`. Without `options` it is self-signed and has only a
 /// common name, as in the PostgreSQL manual.
@@ -35,4 +36,25 @@ pub fn assert_checks_certificates(url: &str, dir: &Path) {
     {
         assert_contains(&failure_at(&refused).detail, "certificate");
     }
+    assert_eq!(problem_with_system_authority(url, &dir.join("ca.pem")), "");
+    assert_contains(&problem_with_system_authority(url, &dir.join("stranger.pem")), "certificate");
+}
+
+/// Why a server whose system trusts only `authority` cannot reach the store. Empty if it can.
+pub fn problem_with_system_authority(url: &str, authority: &Path) -> String {
+    let server =
+        Server::new().with("snowflake_id.coordinator", url).with_env("HOME", "/nonexistent");
+    let server = server.with_env("SSL_CERT_FILE", authority.to_str().unwrap()).ready();
+    let error =
+        server.db().0.batch_execute("SELECT snowflake_counter_nextval('none')").unwrap_err();
+    if sqlstate(&error) == "42704" {
+        return String::new();
+    }
+    eventually("the log has the cause", || {
+        server
+            .log()
+            .lines()
+            .find(|line| line.contains("snowflake_id: coordinator:"))
+            .map(String::from)
+    })
 }
