@@ -1,6 +1,5 @@
 //! What a DBA should see to although IDs can be made. No warning quotes a secret.
 
-use super::identity;
 use super::shared::{self, Binding};
 use crate::pg::process;
 use crate::settings::define::{self, Definition};
@@ -19,9 +18,6 @@ pub fn all(binding: &Binding) -> Option<String> {
         warnings.extend(define::TEXTS.iter().filter(has_changed).map(|definition| {
             format!("{} has changed, which takes effect at the next restart.", definition.setting)
         }));
-    }
-    if let (Some(identity), Some((layout, _))) = (binding.identity, binding.layout) {
-        warnings.extend(identity::warning(&identity, &layout));
     }
     if COORDINATOR.get().is_some() && !process::is_preloaded() {
         warnings.push(format!("{COORDINATOR} needs snowflake_id in shared_preload_libraries."));

@@ -28,11 +28,16 @@ impl Key {
     }
 }
 
-/// No key and no number is in it twice.
+/// Text parses as one only if each entry can be read, and no key and no number is in it twice.
 #[derive(Default)]
 pub struct Map(pub Vec<(Key, i64)>);
 
 impl Map {
+    /// The entries that can be read, of text that may be invalid.
+    pub fn readable_part(text: &str) -> Self {
+        Self(entries(text).into_iter().flatten().filter_map(parse_entry).collect())
+    }
+
     pub fn highest(&self) -> i64 {
         self.0.iter().map(|(_, number)| *number).max().unwrap_or_default()
     }
@@ -42,11 +47,8 @@ impl FromStr for Map {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.len() > MAX_TEXT_BYTES {
-            return Err(format!("The map is longer than {MAX_TEXT_BYTES} bytes."));
-        }
         let (mut map, mut keys, mut numbers) = (Self::default(), HashSet::new(), HashSet::new());
-        for entry in text.split([',', ';', '\n']).map(str::trim).filter(|entry| !entry.is_empty()) {
+        for entry in entries(text)? {
             let (key, number) = parse_entry(entry).ok_or_else(|| {
                 format!("\"{entry}\" is not host=number or host:port=number. Put commas between entries.")
             })?;
@@ -60,6 +62,13 @@ impl FromStr for Map {
         }
         Ok(map)
     }
+}
+
+fn entries(text: &str) -> Result<impl Iterator<Item = &str>, String> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(format!("The map is longer than {MAX_TEXT_BYTES} bytes."));
+    }
+    Ok(text.split([',', ';', '\n']).map(str::trim).filter(|entry| !entry.is_empty()))
 }
 
 fn parse_entry(entry: &str) -> Option<(Key, i64)> {

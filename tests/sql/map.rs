@@ -1,16 +1,20 @@
 //! The `map` strategy, and comparing a fleet's servers.
 
 use crate::both_ways;
-use crate::support::{Server, assert_contains, manual, until};
+use crate::support::{Server, assert_contains, assert_rising, manual, until};
 
 const MAP: &str = "snowflake_id.worker_id_map";
 const WORKER: &str = "SELECT worker_id, problem FROM snowflake_status";
 
-both_ways!(a_latched_number_stays_until_the_map_gives_it_away);
+both_ways!(a_server_makes_ids_only_while_the_map_gives_it_its_number);
 
 fn mapped(map: &str) -> Server {
+    mapped_on("PG-b.example.com", map)
+}
+
+fn mapped_on(host: &str, map: &str) -> Server {
     let server = Server::new().with("snowflake_id.worker_id_strategy", "map");
-    server.with(MAP, map).on_host("PG-b.example.com").ready()
+    server.with(MAP, map).on_host(host).ready()
 }
 
 #[test]
@@ -36,25 +40,62 @@ fn the_most_specific_key_wins_and_a_doubtful_map_is_refused() {
     server.db().refuses_ids("55000");
 }
 
-fn a_latched_number_stays_until_the_map_gives_it_away() {
+fn a_server_makes_ids_only_while_the_map_gives_it_its_number() {
     let server = mapped("pg-a=1, pg-b=2");
     let mut db = server.db();
     db.id();
-    for map in ["pg-b=3", "pg-a=1", "oops"] {
+    for (map, cause) in [
+        ("pg-b=3", "now gives it 3"),
+        ("pg-a=1", "is not in the map"),
+        ("pg-a=1 pg-b=2", "is not in the map"),
+        ("pg-b=3, pg-c=2", "now gives it 3"),
+        ("pg-c=2, oops, pg-b=2", "also has \"pg-c=2\""),
+        ("pg-b=2, pg-b=5", "also has \"pg-b=5\""),
+        ("pg-b=2, pg-b.example.com=5", "now gives it 5"),
+    ] {
         server.reload(MAP, map);
-        let sql = "SELECT snowflake_worker_id(snowflake_nextval()), warning ~ 'no longer' FROM snowflake_status";
-        server.db().expect(sql, "2|t");
+        assert_contains(&server.db().refuses_ids("55000"), cause);
     }
-    server.reload(MAP, "pg-b=3, pg-c=2");
-    assert_contains(&server.db().refuses_ids("55000"), "now gives to \"pg-c\"");
     until("an open connection stops too", || db.try_ids(1).is_err());
-    // pg-c would go on with the number through these.
-    for map in ["oops", "pg-b=3, pg-c=4"] {
+    for (map, is_invalid) in
+        [("pg-b=2, pg-c=3", ""), ("oops, pg-b=2", "t"), ("pg-a=1, pg-b=2, pg-c=1", "t")]
+    {
         server.reload(MAP, map);
-        assert_contains(&server.db().refuses_ids("55000"), "gave to another key");
+        let sql = "SELECT snowflake_worker_id(snowflake_nextval()), warning ~ 'is invalid' FROM snowflake_status";
+        server.db().expect(sql, &format!("2|{is_invalid}"));
     }
-    server.reload(MAP, "pg-b=2, pg-c=3");
-    server.db().expect("SELECT worker_id, ready, warning FROM snowflake_status", "2|t|");
+}
+
+#[test]
+fn a_server_that_was_idle_while_its_number_went_to_another_stops() {
+    let [a, b] = ["a", "b"].map(|host| mapped_on(host, "a=1, b=2"));
+    let reload = |map| [&a, &b].map(|server| server.reload(MAP, map));
+    a.db().id();
+    reload("a=3, b=1");
+    b.db().expect("SELECT snowflake_worker_id(snowflake_nextval())", "1");
+    reload("a=3, b=4");
+    for server in [&a, &b] {
+        assert_contains(&server.db().refuses_ids("55000"), "has made IDs as worker 1");
+    }
+}
+
+#[test]
+fn the_manuals_way_to_reuse_a_number_starts_above_its_last_holder() {
+    let mut old = mapped_on("a", "a=1");
+    let mut db = old.db();
+    db.run("SELECT snowflake_advance(snowflake_min_id(now() + '1h'))");
+    let before = db.ids(1000);
+    let [highest, advance] = &manual::blocks("docs/worker-ids.md", "Renumbering", "sql")[..] else {
+        panic!()
+    };
+    old.reload(MAP, "b=1");
+    until("the old holder has stopped", || db.try_ids(1).is_err());
+    let highest = db.script(highest);
+    old.stop();
+
+    let new = mapped_on("b", "b=1");
+    let after = new.db().run(&advance.replace(":highest", &highest)).ids(1000);
+    assert_rising(&[before, after].concat());
 }
 
 #[test]

@@ -2,10 +2,11 @@
 //!
 //! A copy of the configuration does no harm, since each server finds its own entry.
 
+use std::ptr;
+
 use super::hostname::{first_label, host_name};
 use super::source::{Source, agreed};
 use crate::error::{Error, Result};
-use crate::generator::shared;
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::pg::process;
@@ -24,32 +25,22 @@ impl Source for Mapped {
         agreed(layout, layout.worker(*number).map_err(|why| failed(why.to_string()))?)
     }
 
-    /// A map that is invalid, or lacks the number, gives it to nobody, so the server goes
-    /// on. But whoever was given it earlier keeps it through such a map, just as we would.
+    /// Only the present map counts, since an idle server has missed earlier ones. Of an invalid
+    /// map the readable entries count, so a typing error stops only the servers that it concerns.
     fn renew(&self, _: &Layout, bound: WorkerId) -> Result<WorkerId> {
         settings::require_sure()?;
-        let map: Map = MAP.get().unwrap_or_default().parse().unwrap_or_default();
-        let entry = map.0.iter().find(|(_, number)| *number == i64::from(bound.0));
-        let is_anothers = entry.map(|entry| own_entry(&map) != Ok(entry));
-        let is_lost = shared::with_state(|state| {
-            state.has_lost_number = is_anothers.unwrap_or(state.has_lost_number);
-            state.has_lost_number
-        });
-        if !is_lost {
-            return Ok(bound);
+        let (map, number) = (Map::readable_part(&MAP.get().unwrap_or_default()), bound.0.into());
+        let lost = |why| failed(format!("This server has made IDs as worker {number}. {why}"));
+        let own = own_entry(&map).map_err(lost)?;
+        if own.1 != number {
+            return Err(lost(format!("The map now gives it {}.", own.1)));
         }
-        let fate = entry
-            .map_or("gave to another key".into(), |(key, _)| format!("now gives to \"{key}\""));
-        Err(failed(format!(
-            "This server has made IDs as worker {}, which the map {fate}.",
-            bound.0
-        )))
-    }
-
-    fn warning(&self, layout: &Layout, bound: WorkerId) -> Option<String> {
-        (self.worker_id(layout).ok() != Some(bound)).then(|| {
-            format!("{MAP} no longer gives this server worker ID {}, which it keeps until the next restart.", bound.0)
-        })
+        let is_rival =
+            |entry: &&(Key, i64)| !ptr::eq(*entry, own) && (entry.0 == own.0 || entry.1 == number);
+        match map.0.iter().find(is_rival) {
+            Some((key, number)) => Err(lost(format!("The map also has \"{key}={number}\"."))),
+            None => Ok(bound),
+        }
     }
 }
 

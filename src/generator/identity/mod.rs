@@ -46,7 +46,3 @@ pub fn current(bound: Option<Identity>, layout: &Layout) -> Result<Identity> {
 pub fn confine(identity: &Identity, until: UnixMillis) -> UnixMillis {
     source(identity.strategy).confine(identity.worker, until)
 }
-
-pub fn warning(bound: &Identity, layout: &Layout) -> Option<String> {
-    source(bound.strategy).warning(layout, bound.worker)
-}

@@ -25,11 +25,6 @@ pub trait Source {
     fn confine(&self, _worker: WorkerId, until: UnixMillis) -> UnixMillis {
         until
     }
-
-    /// What a DBA should know about going on with `bound`.
-    fn warning(&self, _layout: &Layout, _bound: WorkerId) -> Option<String> {
-        None
-    }
 }
 
 pub fn digests() -> Digests {

@@ -45,8 +45,6 @@ pub struct State {
     pub clock_watch: ClockWatch,
     pub marks: WrittenMarks,
     pub search: Search,
-    /// Whether the last map that had the bound worker ID gave it to another server.
-    pub has_lost_number: bool,
     /// Of the permit that goes furthest.
     pub reach: Option<Reach>,
 }
@@ -97,7 +95,6 @@ impl Shared {
             clock_watch: ClockWatch::new(clock::both()),
             marks: WrittenMarks::default(),
             search: Search::default(),
-            has_lost_number: false,
             reach: None,
         };
         let turn = LwLock::new(tranche, ());
