@@ -7,12 +7,13 @@ use std::time::Duration;
 use super::holder;
 use super::link::{self, SharedFailure};
 use crate::coordinator::failure::{self, Failure};
-use crate::coordinator::lease::{Claimant, Lease, Tenure};
+use crate::coordinator::lease::{Claimant, Lease, Tenure, Terms};
 use crate::coordinator::store::Store;
 use crate::error::{Error, Result};
 use crate::id::WorkerId;
 use crate::id::generator::Cursor;
 use crate::id::layout::Layout;
+use crate::id::mark::Fingerprint;
 use crate::id::time::UnixMillis;
 use crate::pg::lwlock::LwLock;
 use crate::pg::shared::{Reserved, shareable};
@@ -119,8 +120,11 @@ impl Keeper {
             }
         };
         let held = lease();
-        let horizon = latest(&self.layout, self.cursor).plus(duration_millis());
-        let secured = self.claimant.secure(store, held, clock::now(), horizon, report);
+        let (now, next) = (clock::now(), latest(&self.layout, self.cursor));
+        let latest_start =
+            settings::rules((self.layout, Fingerprint::of(&self.layout))).latest_tolerated(now);
+        let terms = Terms { now, next, duration_millis: duration_millis(), latest_start };
+        let secured = self.claimant.secure(store, held, terms, report);
         // An outage is published, and withdrawn, for all callers together.
         set_failure(secured.as_ref().err().filter(|failure| !failure.is_outage()));
         let outcome = secured.map(|lease| self.publish(lease));

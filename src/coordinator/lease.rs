@@ -84,6 +84,25 @@ impl Tenure {
     }
 }
 
+/// The times that a claim or a renewal goes by.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub now: UnixMillis,
+    /// The time of the claimant's next ID, which is not before `now`.
+    pub next: UnixMillis,
+    pub duration_millis: i64,
+    /// The claimant could make no ID under a lease that starts later.
+    pub latest_start: UnixMillis,
+}
+
+/// What came of trying for one worker ID.
+enum Attempt {
+    Won(Lease),
+    Taken,
+    /// It was given back, with a horizon that the clock has not reached.
+    NotYetFree(UnixMillis),
+}
+
 pub struct Claimant {
     pub token: Token,
     pub range: RangeInclusive<u32>,
@@ -92,16 +111,18 @@ pub struct Claimant {
 }
 
 impl Claimant {
-    /// Extends `held` to `horizon` or, if it is gone, claims another worker ID.
-    /// On failure `held` stays good up to its own horizon.
+    /// Extends `held` or, if it is gone, claims another worker ID. On failure `held` stays
+    /// good up to its own horizon.
+    ///
+    /// A worker ID that was given back is safe at any time, but dates IDs from its horizon on.
+    /// So one whose horizon is ahead of the clock is taken only if no other is free.
     ///
     /// An entry that cannot be used is passed over, and `passed_over` learns why.
     pub fn secure(
         &self,
         store: &mut impl Store,
         held: Option<Lease>,
-        now: UnixMillis,
-        horizon: UnixMillis,
+        terms: Terms,
         mut passed_over: impl FnMut(WorkerId, &Failure),
     ) -> Result<Lease> {
         // Each claimant searches from a place of its own, so that a fleet that
@@ -112,18 +133,23 @@ impl Claimant {
         let others = (origin..=last).chain(first..origin).map(WorkerId);
 
         let mut detail = format!("All worker IDs from {first} to {last} are leased.");
-        let mut rejections = 0;
+        let (mut rejections, mut given_back) = (0, Vec::new());
         for worker in own.into_iter().chain(others.filter(|worker| Some(*worker) != own)) {
             let held = held.filter(|lease| lease.worker == worker);
-            let failure = match self.try_for(store, worker, held, now, horizon) {
-                Ok(Some(lease)) => return Ok(lease),
-                Ok(None) => continue,
-                Err(failure) => failure,
-            };
+            let failure =
+                match self.try_for(store, worker, held, terms, terms.now.plus(HANDOVER_MILLIS)) {
+                    Ok(Attempt::Won(lease)) => return Ok(lease),
+                    Ok(Attempt::Taken) => continue,
+                    Ok(Attempt::NotYetFree(horizon)) => {
+                        given_back.push((horizon, worker));
+                        continue;
+                    }
+                    Err(failure) => failure,
+                };
             rejections += usize::from(failure.kind == Kind::Rejected);
             // A lock on our own entry may well go before the lease runs out.
             let may_pass =
-                failure.kind == Kind::Rejected && held.is_some_and(|held| now < held.horizon);
+                failure.kind == Kind::Rejected && held.is_some_and(|held| terms.now < held.horizon);
             if failure.is_outage() || may_pass || rejections == MAX_REJECTIONS {
                 return Err(failure);
             }
@@ -133,43 +159,56 @@ impl Claimant {
                 failure.detail
             );
         }
+        given_back.sort_by_key(|(horizon, _)| *horizon);
+        for (_, worker) in given_back {
+            let held = held.filter(|lease| lease.worker == worker);
+            if let Attempt::Won(lease) =
+                self.try_for(store, worker, held, terms, terms.latest_start)?
+            {
+                return Ok(lease);
+            }
+        }
         Err(Kind::Full.because(detail))
     }
 
+    /// A worker ID that was given back counts as free if its horizon is before `free_before`.
     fn try_for(
         &self,
         store: &mut impl Store,
         worker: WorkerId,
         held: Option<Lease>,
-        now: UnixMillis,
-        horizon: UnixMillis,
-    ) -> Result<Option<Lease>> {
+        terms: Terms,
+        free_before: UnixMillis,
+    ) -> Result<Attempt> {
         let key = Key::Lease(worker);
         let (start, inherited) = held.map(|held| (held.start, held.inherited)).unwrap_or_default();
         for _ in 0..TRIES_PER_WORKER_ID {
             let stored = store.read(key)?;
-            let mut lease = Lease { worker, start, horizon, inherited };
+            let mut lease = Lease { worker, start, horizon: UnixMillis(0), inherited };
             if let Some((entry, _)) = &stored {
                 let (holder, old_horizon) = (Token(entry.field(key, 0)?), UnixMillis(entry.number));
-                let head_start = if holder == NOBODY { HANDOVER_MILLIS } else { 0 };
-                lease.start = if holder == self.token {
+                lease.start = match holder {
                     // From the store, since the reply to our claim may have been lost.
-                    UnixMillis(entry.field(key, 1)?)
-                } else if old_horizon < now.plus(head_start).min(horizon) {
-                    old_horizon
-                } else {
-                    return Ok(None);
+                    _ if holder == self.token => UnixMillis(entry.field(key, 1)?),
+                    NOBODY if old_horizon >= free_before => {
+                        return Ok(Attempt::NotYetFree(old_horizon));
+                    }
+                    NOBODY => old_horizon,
+                    _ if old_horizon < terms.now => old_horizon,
+                    _ => return Ok(Attempt::Taken),
                 };
-                lease.horizon = horizon.max(old_horizon);
+                lease.horizon = old_horizon;
                 lease.inherited =
                     if held.is_some() { inherited.max(lease.start) } else { old_horizon };
             }
+            lease.horizon =
+                terms.next.max(lease.start).plus(terms.duration_millis).max(lease.horizon);
             let entry = entry(self.token, lease.start, lease.horizon);
             if store.compare_and_set(key, stored.map(|(_, version)| version), &entry)? {
-                return Ok(Some(lease));
+                return Ok(Attempt::Won(lease));
             }
         }
-        Ok(None)
+        Ok(Attempt::Taken)
     }
 
     /// Frees the worker ID. The holder must never issue under `lease` again, and

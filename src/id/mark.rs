@@ -112,9 +112,13 @@ pub struct Rules {
 impl Rules {
     /// Whether IDs may be made at `now` once an ID has the time `latest`.
     pub fn tolerates(&self, now: UnixMillis, latest: UnixMillis) -> bool {
+        latest <= self.latest_tolerated(now)
+    }
+
+    pub fn latest_tolerated(&self, now: UnixMillis) -> UnixMillis {
         // A mark that was extended early is a third of a margin further ahead.
         let normal = self.max_lead_millis + MARGIN_MILLIS * 4 / 3 + self.layout.unit_millis();
-        self.max_lag_millis.is_none_or(|lag| latest.since(now) <= normal + lag)
+        now.plus(self.max_lag_millis.map_or(i64::MAX, |lag| normal + lag))
     }
 
     /// Where the cursor must be for the next ID to be safe. Changes nothing.

@@ -295,6 +295,30 @@ fn a_clean_restart_or_a_backends_crash_uses_up_no_worker_id(product: Product) {
 }
 
 #[test]
+fn a_lease_that_was_given_back_is_the_last_resort_of_a_clock_that_is_behind() {
+    let store = StoreServer::new(Product::Redis);
+    let mut server = holder(&store, "5-5", "5min").with_clock().ready();
+    let mut all = ids(&mut server.db());
+    server.stop();
+    server.start_at(-3600.0);
+    all.extend(ids(&mut server.db()));
+    server.stop();
+
+    // This one has no mark that would keep it above those IDs.
+    let mut other =
+        holder(&store, "5-6", "5min").with("snowflake_id.max_clock_lag", "30min").with_clock();
+    other.start_at(-3600.0);
+    assert_eq!(worker_of(other.db().run("CREATE EXTENSION snowflake_id")), 6);
+    other.crash();
+    other.start();
+    assert_contains(&other.db().refuses_ids("55000"), "from 5 to 6 are leased");
+    other.reload("snowflake_id.max_clock_lag", "2h");
+    assert_eq!(worker_of(&mut other.db()), 5);
+    all.extend(ids(&mut other.db()));
+    assert_rising(&all);
+}
+
+#[test]
 fn after_a_crash_a_server_finds_its_own_lease_among_free_ones() {
     let store = StoreServer::new(Product::Redis);
     (0..100).filter(|n| *n != 50).for_each(|worker| overwrite(&store, worker, "v1 1 0"));

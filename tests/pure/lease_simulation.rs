@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use snowflake_id::coordinator::failure::{Kind, Result};
-use snowflake_id::coordinator::lease::{Claimant, Tenure, Token};
+use snowflake_id::coordinator::lease::{Claimant, Tenure, Terms, Token};
 use snowflake_id::coordinator::store::{Entry, Key, Store, Version};
 use snowflake_id::id::time::UnixMillis;
 
@@ -38,6 +38,7 @@ struct World {
     takeovers: usize,
     given_back: usize,
     kept_in_a_crash: usize,
+    taken_early: usize,
 }
 
 impl World {
@@ -139,20 +140,26 @@ fn step(cell: &RefCell<World>) {
         && holder.tenure.lease.is_none_or(|lease| now >= lease.due_at(DURATION))
     {
         drop(world);
-        let (held, horizon) = (holder.tenure.lease, now.plus(DURATION));
-        let secured = holder.claimant.secure(&mut Network(cell), held, now, horizon, |_, _| {});
+        let held = holder.tenure.lease;
+        let terms =
+            Terms { now, next: now, duration_millis: DURATION, latest_start: now.plus(HOUR) };
+        let secured = holder.claimant.secure(&mut Network(cell), held, terms, |_, _| {});
         world = cell.borrow_mut();
         if let Ok(lease) = secured {
             assert!(lease.start < lease.horizon && lease.horizon > now);
             world.takeovers += usize::from(held.is_some_and(|held| held.worker != lease.worker));
             world.kept_in_a_crash +=
                 usize::from(holder.claimant.former.take() == Some(lease.worker));
-            holder.tenure.adopt(lease);
+            if holder.tenure.adopt(lease).is_some() && lease.start > now.plus(3000) {
+                world.taken_early += 1;
+            }
         }
     }
     // A permit, for a cursor that may be far ahead of the clock.
     if let Some(lease) = holder.tenure.lease {
-        let until = holder.tenure.grant(lease.worker, now.plus(world.rng.i64(0..DURATION)));
+        let until = holder
+            .tenure
+            .grant(lease.worker, now.max(lease.start).plus(world.rng.i64(0..DURATION)));
         if until > lease.start {
             world.granted.push((lease.worker.0, lease.start, until, holder.claimant.token.0));
         }
@@ -168,9 +175,15 @@ fn no_two_holders_may_ever_issue_the_same_id() {
         let cell = RefCell::new(world);
         (0..15_000).for_each(|_| step(&cell));
 
-        let World { mut granted, lost_replies, takeovers, given_back, kept_in_a_crash, .. } =
-            cell.into_inner();
-        let events = [lost_replies, takeovers, given_back, kept_in_a_crash];
+        let world = cell.into_inner();
+        let events = [
+            world.lost_replies,
+            world.takeovers,
+            world.given_back,
+            world.kept_in_a_crash,
+            world.taken_early,
+        ];
+        let mut granted = world.granted;
         assert!(events.iter().all(|count| *count > 100), "seed {seed} was too calm: {events:?}");
         granted.sort();
         for pair in granted.windows(2) {
