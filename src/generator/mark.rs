@@ -116,10 +116,14 @@ impl MarkStore for OpenMark<'_> {
     }
 
     fn record(&mut self, written: Written) {
+        shared::with_state(|state| state.marks.record(database(), written));
+    }
+
+    fn note_takeover(&mut self, has_raised: bool) {
         shared::with_state(|state| {
-            state.marks.record(database(), written);
-            if written.is_takeover() {
-                state.throttle.admit(shared::cursor().position());
+            state.throttle.admit(shared::cursor().position());
+            if has_raised {
+                state.marks.restart_margins();
             }
         });
     }

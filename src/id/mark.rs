@@ -82,9 +82,10 @@ impl Written {
         self.flushed.time()
     }
 
-    /// Whether the cursor is taking over from a mark that it did not write.
-    pub fn is_takeover(&self) -> bool {
-        self.margin_millis == FIRST_MARGIN_MILLIS && self.flushed != self.pending
+    /// For when another database's mark has raised the cursor. A wide margin above the raised
+    /// cursor would put this mark further ahead, and a copy of it would raise the cursor again.
+    pub fn restart_margin(&mut self) {
+        self.margin_millis = 0;
     }
 }
 
@@ -96,6 +97,8 @@ pub trait MarkStore {
     /// Takes the lock until the store is dropped. Fails if it would have to wait and may not.
     fn lock(&mut self, may_wait: bool) -> bool;
     fn record(&mut self, written: Written);
+    /// The cursor has taken over from a mark that it did not write, and which may have raised it.
+    fn note_takeover(&mut self, has_raised: bool);
     /// Returns only when `mark` will survive a crash.
     fn write(&mut self, mark: Mark);
 }
@@ -161,8 +164,12 @@ impl Rules {
             let least = self.check_room(least.max(start))?;
             // Without the lock, a mark of ours looks foreign if the next is written between
             // the two readings. Raising the cursor to it would date IDs ahead for nothing.
-            if ours.is_some() || is_locked {
+            if ours.is_some() {
                 cursor.raise(least);
+            } else if is_locked {
+                let has_raised = self.layout.boundary(mark.time()) > cursor.position().max(start);
+                cursor.raise(least);
+                store.note_takeover(has_raised);
             }
 
             let needed = self.layout.time_of(cursor.position());
@@ -188,12 +195,10 @@ impl Rules {
         needed: UnixMillis,
         now: UnixMillis,
     ) -> UnixMillis {
-        let mut written = match before {
-            Some(ours) if ours.owns(old) => {
-                Written { margin_millis: MARGIN_MILLIS.min(ours.margin_millis * 2), ..ours }
-            }
-            _ => Written { flushed: old, margin_millis: FIRST_MARGIN_MILLIS, ..Written::default() },
-        };
+        let taken_over = Written { flushed: old, ..Written::default() };
+        let mut written = before.filter(|ours| ours.owns(old)).unwrap_or(taken_over);
+        written.margin_millis =
+            (written.margin_millis * 2).clamp(FIRST_MARGIN_MILLIS, MARGIN_MILLIS);
         let highest = needed.max(old.time()).max(before.unwrap_or_default().pending.time());
         let time = highest.plus(written.margin_millis).max(now.plus(MARGIN_MILLIS)).min(MAX_TIME);
 

@@ -55,3 +55,28 @@ fn a_database_made_from_a_template_carries_the_mark() {
     server.start_at(-3600.0);
     assert_rising(&[before, server.connect("postgres", "copy").id()]);
 }
+
+#[test]
+fn a_clone_for_each_test_adds_up_to_no_lead() {
+    let server = Server::worker(1).ready();
+    let mut admin = server.db();
+    drop(server.database("model"));
+    let id_in = |database| server.connect("postgres", database).id();
+    for busy_seconds in [0, 10] {
+        server.connect("postgres", "model").run(&format!(
+            "DO $$ BEGIN FOR n IN 1..{busy_seconds} * 20 LOOP
+                 PERFORM snowflake_nextval(), pg_sleep(0.05); COMMIT;
+             END LOOP; END $$"
+        ));
+        for round in 0..25 {
+            let in_model = id_in("model");
+            admin.run("CREATE DATABASE clone TEMPLATE model");
+            let in_clone = id_in("clone");
+            assert!(in_clone > in_model);
+            let is_near =
+                format!("SELECT snowflake_timestamp({in_clone}) < now() + '3s' -- round {round}");
+            admin.expect(&is_near, "t");
+            admin.run("DROP DATABASE clone");
+        }
+    }
+}

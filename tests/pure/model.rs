@@ -24,6 +24,8 @@ struct Marks {
 struct Disk {
     marks: Mutex<Marks>,
     writer: Mutex<()>,
+    /// How often a foreign mark has raised the cursor. Only the writer changes it.
+    raises: std::sync::atomic::AtomicUsize,
 }
 
 /// A write takes two steps, so that others can see a mark that is not yet durable.
@@ -45,6 +47,10 @@ impl MarkStore for Store<'_> {
 
     fn record(&mut self, written: Written) {
         self.0.marks.lock().unwrap().written = Some(written);
+    }
+
+    fn note_takeover(&mut self, has_raised: bool) {
+        self.0.raises.fetch_add(has_raised.into(), SeqCst);
     }
 
     fn write(&mut self, mark: Mark) {
@@ -156,6 +162,35 @@ fn the_margin_doubles_from_10_ms_to_a_second() {
             start.rules.reserve(store, &start.cursor, UnixMillis(0), tick).unwrap().since(target)
         });
         assert_eq!(margins.collect::<Vec<_>>(), [10, 20, 40, 80, 160, 320, 640, 1000, 1000]);
+    });
+}
+
+#[test]
+fn copies_of_a_busy_databases_mark_add_up_to_no_lead() {
+    loom::model(|| {
+        let twitter = layout("twitter");
+        let fingerprint = Fingerprint::of(&twitter);
+        let rules =
+            Rules { layout: twitter, fingerprint, max_lead_millis: 0, max_lag_millis: None };
+        let (template, cursor) = (Disk::default(), Cursor::<LoomWord>::default());
+        let at = |millis| UnixMillis(1_800_000_000_000).plus(millis);
+        let reserve = |disk: &Disk, now| {
+            rules
+                .reserve(&mut Store(disk, None), &cursor, now, twitter.position_at(now).unwrap())
+                .unwrap();
+        };
+        (0..10).for_each(|second| reserve(&template, at(second * 1000)));
+        for now in (0..15).map(|round| at(10_000 + round * 20)) {
+            reserve(&template, now);
+            let mark = template.durable();
+            let marks = Mutex::new(Marks { visible: mark, durable: mark, written: None });
+            let copy = Disk { marks, ..Disk::default() };
+            reserve(&copy, now);
+            assert_eq!(copy.raises.load(SeqCst), 1);
+            template.marks.lock().unwrap().written.as_mut().unwrap().restart_margin();
+            let next = twitter.time_of(cursor.position());
+            assert!(next >= mark.time() && next.since(now) <= 1000);
+        }
     });
 }
 

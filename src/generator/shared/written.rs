@@ -31,6 +31,10 @@ impl WrittenMarks {
         self.overflowed || self.last(database).is_some()
     }
 
+    pub fn restart_margins(&mut self) {
+        self.entries.iter_mut().for_each(|(_, written)| written.restart_margin());
+    }
+
     /// When full, evicts the oldest mark. The cursor has most likely passed
     /// it, so the raise that its database's next miss causes does nothing.
     pub fn record(&mut self, database: Oid, written: Written) {
