@@ -35,14 +35,16 @@ impl<'a> Sequence<'a> {
     }
 
     /// Returns when the value is on disk, although the transaction may never commit.
+    ///
+    /// It is stored as not yet called, so that monitors of sequence exhaustion skip it.
     pub fn write(self, value: i64) {
         let (oid, owner) = (self.0.class().oid, self.0.class().relowner);
         // The owner's own right may have been revoked.
         let writer = if role::may_update(owner, oid) { owner } else { BOOTSTRAP_SUPERUSER };
-        let arguments = [oid.into_datum(), value.into_datum()];
+        let arguments = [oid.into_datum(), value.into_datum(), false.into_datum()];
         // SAFETY: the arguments are setval's.
         role::switched(writer, pg_sys::SECURITY_LOCAL_USERID_CHANGE, || unsafe {
-            pgrx::direct_function_call_as_datum(pg_sys::setval_oid, &arguments);
+            pgrx::direct_function_call_as_datum(pg_sys::setval3_oid, &arguments);
         });
         // SAFETY: it is the end of the record that setval has just written.
         unsafe { pg_sys::XLogFlush(pg_sys::XactLastRecEnd) };

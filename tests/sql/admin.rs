@@ -82,3 +82,12 @@ fn reset_is_refused_only_where_this_server_has_generated() {
     server.db().refuses("SELECT snowflake_reset()", "55000");
     server.database("unused").run("SELECT snowflake_reset()");
 }
+
+#[test]
+fn monitors_of_sequence_exhaustion_do_not_see_the_mark() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run("SELECT setval('snowflake_internal.high_water', 1)").id();
+    db.expect("SELECT last_value IS NULL FROM pg_sequences", "t");
+    db.expect("SELECT last_value >> 44 FROM snowflake_internal.high_water", "431912");
+}
