@@ -33,13 +33,13 @@ struct Link {
     outage: Option<SharedFailure>,
 }
 
-/// A [`Failure`] in shared memory.
+/// A [`Failure`] in shared memory, as any role may see it.
 #[derive(Clone, Copy)]
 pub struct SharedFailure(Kind, Note);
 
 impl SharedFailure {
     pub fn new(failure: &Failure) -> Self {
-        Self(failure.kind, Note::new(&failure.detail))
+        Self(failure.kind, Note::new(failure.public_detail()))
     }
 
     pub fn get(self) -> Failure {

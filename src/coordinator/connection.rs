@@ -79,8 +79,8 @@ impl Connection {
             self.turn += 1;
         }
         self.is_slow = true;
-        let details: Vec<&str> = causes.iter().map(|cause| &*cause.detail).collect();
-        Err(addresses.redact(causes[0].kind.because(details.join(" "))))
+        let failure = causes.into_iter().reduce(Failure::and).expect("there is a host");
+        Err(addresses.redact(failure))
     }
 
     fn once<T>(&mut self, call: impl Fn(&mut dyn Store) -> Result<T>) -> Result<T> {

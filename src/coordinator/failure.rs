@@ -23,13 +23,22 @@ pub enum Kind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     pub kind: Kind,
-    /// A sentence that holds no secret.
+    /// For the log. It holds no password.
     pub detail: String,
+    /// What any role may read instead, if `detail` quotes a client library or a server. Their
+    /// messages can name the store's host, port, user or database, and can be translated.
+    summary: Option<&'static str>,
 }
+
+pub(super) const NO_CONNECTION: &str =
+    "No connection to the store could be made. The log has the cause.";
+pub(super) const REFUSED_LOGIN: &str =
+    "The store refused the user, the password or the database. The log has the cause.";
+const FAILED_CALL: &str = "The call to the store failed. The log has the cause.";
 
 impl Kind {
     pub fn because(self, detail: impl Into<String>) -> Failure {
-        Failure { kind: self, detail: detail.into() }
+        Failure { kind: self, detail: detail.into(), summary: None }
     }
 }
 
@@ -49,6 +58,22 @@ impl Failure {
     pub(super) fn unreachable(cause: &str) -> Self {
         Kind::Unreachable
             .because(format!("The call to the store failed: {}.", cause.trim_end_matches('.')))
+            .known_as(FAILED_CALL)
+    }
+
+    pub(super) fn known_as(self, summary: &'static str) -> Self {
+        Self { summary: Some(summary), ..self }
+    }
+
+    /// For a call that has failed on two hosts.
+    pub(super) fn and(self, other: Self) -> Self {
+        let detail = format!("{} {}", self.detail, other.detail);
+        Self { kind: self.kind, detail, summary: self.summary.or(other.summary) }
+    }
+
+    /// A sentence that any role may read.
+    pub fn public_detail(&self) -> &str {
+        self.summary.unwrap_or(&self.detail)
     }
 
     pub(super) fn rejected(cause: &str) -> Self {

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::net::TcpListener;
 
 use crate::for_each_store;
+use crate::support::process::free_port;
 use crate::support::stores::{PASSWORD, Product, StoreServer, own_store};
 use crate::support::{Db, Server, assert_contains, assert_rising, eventually, until};
 
@@ -98,6 +99,22 @@ fn a_wrong_password_is_explained_without_being_shown(product: Product) {
         &server.file("password", format!("{PASSWORD}\r\n")),
     );
     db.wait_for("SELECT ready AND coordinator_problem IS NULL FROM snowflake_status");
+}
+
+#[test]
+fn only_the_log_names_the_stores_host_and_port_in_any_language() {
+    let port = free_port();
+    let server =
+        Server::new().with("snowflake_id.coordinator", &format!("host=127.0.0.1 port={port}"));
+    let server = server.with("lc_messages", "C.UTF-8").with_env("LANGUAGE", "de").ready();
+    let mut db = server.db();
+    let sentence = "No connection to the store could be made. The log has the cause.";
+    assert_eq!(db.error("SELECT snowflake_counter_nextval('c')", "08006").detail(), Some(sentence));
+    db.expect("SELECT coordinator_problem FROM snowflake_status", sentence);
+    let is_cause = |line: &str| {
+        line.contains("snowflake_id: coordinator:") && line.contains(&port.to_string())
+    };
+    until("the log has the cause", || server.log().lines().any(is_cause));
 }
 
 #[test]

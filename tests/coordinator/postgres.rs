@@ -8,7 +8,9 @@ use snowflake_id::coordinator::store::{Key, Store};
 use snowflake_id::id::WorkerId;
 
 use super::stores::{KEY, entry};
-use crate::support::certificates::{assert_checks_certificates, certificate, make_certificates};
+use crate::support::certificates::{
+    assert_checks_certificates, certificate, make_certificates, problem_with_system_authority,
+};
 use crate::support::pooler::Pooler;
 use crate::support::process::free_port;
 use crate::support::stores::{PASSWORD, connect, failure_at, postgres_store};
@@ -260,4 +262,41 @@ fn a_password_that_the_store_echoes_is_hidden() {
     let store = postgres_store();
     let failure = failure_at(&format!("{}_{PASSWORD}", url(&store)));
     assert_contains(&failure.detail, "database \"fleet_***\" does not exist");
+}
+
+#[test]
+fn with_the_systems_authorities_the_host_is_always_checked() {
+    let store = postgres_store();
+    make_certificates(store.dir());
+    let store = with_tls(store, "server");
+    let [ca, stranger] = ["ca.pem", "stranger.pem"].map(|name| store.path(name));
+    let (by_name, by_address) = (url(&store), url(&store).replace("localhost", "127.0.0.1"));
+    for options in [
+        "sslmode=verify-ca",
+        "sslmode=verify-ca&sslrootcert=system",
+        "sslmode=prefer&sslrootcert=system",
+    ] {
+        assert_eq!(problem_with_system_authority(&format!("{by_name}?{options}"), &ca), "");
+        let problem = problem_with_system_authority(&format!("{by_address}?{options}"), &ca);
+        assert_contains(&problem, "does not match host name");
+    }
+
+    store.file(
+        "services",
+        format!(
+            "[own]\nsslrootcert={}\n[other]\nsslrootcert={}\n",
+            ca.display(),
+            stranger.display()
+        ),
+    );
+    assert_eq!(
+        problem_with_system_authority(
+            &format!("{by_address}?sslmode=verify-ca&service=own"),
+            &stranger
+        ),
+        ""
+    );
+    let problem =
+        problem_with_system_authority(&format!("{by_name}?sslmode=require&service=other"), &ca);
+    assert_contains(&problem, "certificate verify failed");
 }

@@ -41,9 +41,12 @@ pub fn assert_checks_certificates(url: &str, dir: &Path) {
 }
 
 /// Why a server whose system trusts only `authority` cannot reach the store. Empty if it can.
+/// Its service file is `services`, beside that certificate.
 pub fn problem_with_system_authority(url: &str, authority: &Path) -> String {
     let server =
         Server::new().with("snowflake_id.coordinator", url).with_env("HOME", "/nonexistent");
+    let server =
+        server.with_env("PGSERVICEFILE", authority.with_file_name("services").to_str().unwrap());
     let server = server.with_env("SSL_CERT_FILE", authority.to_str().unwrap()).ready();
     let error =
         server.db().0.batch_execute("SELECT snowflake_counter_nextval('none')").unwrap_err();

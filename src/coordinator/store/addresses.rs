@@ -58,15 +58,15 @@ impl Addresses {
     }
 
     /// A server may echo what it was sent, as Redis does with an unknown command.
-    pub fn redact(&self, failure: Failure) -> Failure {
+    pub fn redact(&self, mut failure: Failure) -> Failure {
         let secret = match self {
             Self::Postgres(options) => options.password(),
             Self::Redis(endpoint) => endpoint.password.as_ref().or(endpoint.user.as_ref()),
             Self::ZooKeeper(endpoint) => endpoint.password.as_ref(),
         };
-        match secret {
-            Some(secret) => Failure { detail: failure.detail.replace(secret, "***"), ..failure },
-            None => failure,
+        if let Some(secret) = secret {
+            failure.detail = failure.detail.replace(secret, "***");
         }
+        failure
     }
 }

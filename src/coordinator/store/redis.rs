@@ -11,7 +11,7 @@ use redis::{
 
 use crate::coordinator::driver::Driver;
 use crate::coordinator::endpoint::{Endpoint, bad_url};
-use crate::coordinator::failure::{Failure, Kind, Result};
+use crate::coordinator::failure::{Failure, Kind, NO_CONNECTION, REFUSED_LOGIN, Result};
 use crate::coordinator::store::{Entry, Key, Store, Version};
 
 // Numbers pass through the scripts as strings: Lua's own would lose digits.
@@ -84,7 +84,11 @@ impl Redis {
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let connecting = client.get_multiplexed_async_connection_with_config(&config);
-        let connection = driver.wait(async { connecting.await.map_err(Failure::of_call) })?;
+        let failure = |error: redis::RedisError| {
+            let is_refused = error.kind() == redis::ErrorKind::AuthenticationFailed;
+            Failure::of_call(error).known_as(if is_refused { REFUSED_LOGIN } else { NO_CONNECTION })
+        };
+        let connection = driver.wait(async { connecting.await.map_err(failure) })?;
         let mut store = Self { connection, namespace: endpoint.namespace.clone(), driver };
 
         // No ACL can forbid HELLO, but a Redis before 6 lacks it. PING tries the password.

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use pq_sys::{self as pq, ConnStatusType, ExecStatusType, PostgresPollingStatusType as Polling};
 
 use crate::coordinator::driver::Driver;
-use crate::coordinator::failure::{Failure, Result};
+use crate::coordinator::failure::{Failure, Kind, NO_CONNECTION, REFUSED_LOGIN, Result};
 
 const SQLSTATE: c_int = b'C' as c_int;
 const MESSAGE: c_int = b'M' as c_int;
@@ -30,11 +30,38 @@ pub struct Refusal {
 /// libpq's own error is left out, since it quotes the text.
 pub fn parse(conninfo: &str) -> Option<Keywords> {
     let conninfo = CString::new(conninfo).ok()?;
-    let mut keywords = Keywords::new();
-    // SAFETY: the result is NULL, or an array that ends with a NULL keyword.
+    // SAFETY: the result is NULL, or ours to free.
+    unsafe { take_options(pq::PQconninfoParse(conninfo.as_ptr(), null_mut())) }
+}
+
+/// `keywords`, with what the service file and the environment add to them. libpq applies those
+/// only to a connection, so this starts one that fails on its options, before any I/O.
+pub fn with_defaults(keywords: &Keywords) -> Option<Keywords> {
+    let mut keywords = keywords.clone();
+    keywords.insert("target_session_attrs".into(), "invalid".into());
+    let connection = start(&keywords).ok()?;
+    // SAFETY: both take NULL too, and the options are a copy.
     unsafe {
-        let first = pq::PQconninfoParse(conninfo.as_ptr(), null_mut());
-        let mut option = first;
+        let options = pq::PQconninfo(connection);
+        pq::PQfinish(connection);
+        take_options(options)
+    }
+}
+
+fn start(keywords: &Keywords) -> Result<*mut pq::PGconn> {
+    let (names, values) = (c_strings(keywords.keys())?, c_strings(keywords.values())?);
+    // SAFETY: both arrays end with NULL.
+    Ok(unsafe {
+        pq::PQconnectStartParams(pointers(&names).as_ptr(), pointers(&values).as_ptr(), 0)
+    })
+}
+
+/// # Safety
+/// `first` must be NULL, or an array of libpq's that nothing else frees.
+unsafe fn take_options(first: *mut pq::PQconninfoOption) -> Option<Keywords> {
+    let (mut keywords, mut option) = (Keywords::new(), first);
+    // SAFETY: the array ends with a NULL keyword.
+    unsafe {
         while !option.as_ref()?.keyword.is_null() {
             keywords.insert(text((*option).keyword), text((*option).val));
             option = option.add(1);
@@ -54,12 +81,9 @@ pub struct Client {
 
 impl Client {
     pub fn connect(keywords: &Keywords, driver: Rc<Driver>) -> Result<Self> {
-        let names = c_strings(keywords.keys())?;
-        let values = c_strings(keywords.values())?;
-        // SAFETY: both arrays end with NULL. The flag outlives the connection.
+        let connection = start(keywords)?;
+        // SAFETY: the flag outlives the connection.
         unsafe {
-            let connection =
-                pq::PQconnectStartParams(pointers(&names).as_ptr(), pointers(&values).as_ptr(), 0);
             let client = Self { connection, is_unreplicated: Rc::default(), driver };
             let flag = Rc::as_ptr(&client.is_unreplicated).cast_mut().cast();
             pq::PQsetNoticeReceiver(connection, Some(on_notice), flag);
@@ -76,7 +100,10 @@ impl Client {
                 }
                 state = pq::PQconnectPoll(connection);
             }
-            Err(client.failure())
+            let has_asked = pq::PQconnectionNeedsPassword(connection)
+                + pq::PQconnectionUsedPassword(connection)
+                > 0;
+            Err(client.failure().known_as(if has_asked { REFUSED_LOGIN } else { NO_CONNECTION }))
         }
     }
 
@@ -109,7 +136,8 @@ impl Client {
             outcome = outcome.and(next);
         }
         if self.is_unreplicated.take() {
-            return Err(Failure::unreachable("its commit did not reach the synchronous standby"));
+            return Err(Kind::Unreachable
+                .because("A commit in the store did not reach its synchronous standby."));
         }
         Ok(outcome)
     }
@@ -152,12 +180,10 @@ impl Client {
         if is_well { Ok(()) } else { Err(self.failure()) }
     }
 
-    /// Without the host and port that begin libpq's message: any role can read it.
     fn failure(&self) -> Failure {
         // SAFETY: the message is a C string that the connection owns.
         let message = unsafe { text(pq::PQerrorMessage(self.connection)) };
-        let line = message.lines().next().unwrap_or_default();
-        Failure::unreachable(line.split_once(" failed: ").map_or(line, |(_, cause)| cause))
+        Failure::unreachable(&message.split_whitespace().collect::<Vec<_>>().join(" "))
     }
 }
 

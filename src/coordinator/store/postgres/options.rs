@@ -88,24 +88,31 @@ impl Options {
         if is_valid { Ok(options) } else { Err(not_valid()) }
     }
 
-    /// `require` checks the certificate and the host, unlike libpq's. The system's
-    /// authorities serve unless others are named, as libpq knows them only from 16 on.
+    /// `require` checks the certificate and the host, unlike libpq's. The system's authorities
+    /// serve unless others are named, as libpq knows them only from 16 on. They vouch for
+    /// anyone's certificate, so with them the host is always checked.
     fn choose_tls(&mut self) -> Result<()> {
-        let roots = self.keywords["sslrootcert"].clone();
-        let mode = match self.keywords["sslmode"].to_lowercase().as_str() {
-            "" if !roots.is_empty() => "verify-full".into(),
+        let mut mode = match self.keywords["sslmode"].to_lowercase().as_str() {
+            "" if !self.keywords["sslrootcert"].is_empty() => "verify-full".into(),
             "require" => "verify-full".into(),
             mode @ ("" | "disable" | "allow" | "prefer" | "verify-ca" | "verify-full") => {
                 mode.to_owned()
             }
             _ => return Err(not_valid()),
         };
-        let has_own_roots = env::var_os("PGSSLROOTCERT").is_some()
+        let has_home_roots =
             || env::home_dir().is_some_and(|home| home.join(".postgresql/root.crt").exists());
-        if (roots == "system" || mode.starts_with("verify") && roots.is_empty() && !has_own_roots)
-            && let Some(bundle) = openssl_probe::probe().cert_file
+        let trusts_system = match &*libpq::with_defaults(&self.keywords).ok_or_else(not_valid)?["sslrootcert"]
         {
-            self.set("sslrootcert", &bundle.to_string_lossy());
+            "system" => mode != "disable",
+            "" => mode.starts_with("verify") && !has_home_roots(),
+            _ => false,
+        };
+        if trusts_system {
+            mode = "verify-full".into();
+            if let Some(bundle) = openssl_probe::probe().cert_file {
+                self.set("sslrootcert", &bundle.to_string_lossy());
+            }
         }
         self.set("sslmode", &mode);
         Ok(())
