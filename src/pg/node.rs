@@ -1,10 +1,11 @@
 //! Reading and making the nodes of expression trees, for which C has macros.
 
+use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 
-use pgrx::FromDatum;
 use pgrx::pg_sys::{self, BoolExprType, Datum, NodeTag, Oid};
+use pgrx::{FromDatum, pg_guard};
 
 /// A node's structure, and the tag that stands for it.
 ///
@@ -153,6 +154,36 @@ impl<'a> Node<'a> {
     pub fn sql_type(self) -> Oid {
         // SAFETY: it is an expression.
         unsafe { pg_sys::exprType(self.as_ptr()) }
+    }
+
+    /// The expressions directly under it, without those of a subquery.
+    pub fn children(self) -> Vec<Self> {
+        #[pg_guard]
+        unsafe extern "C-unwind" fn collect(node: *mut pg_sys::Node, found: *mut c_void) -> bool {
+            // SAFETY: the walker passes NULL or a part of the expression, and the vector below.
+            unsafe {
+                match node.as_ref().map(|node| node.type_) {
+                    None | Some(NodeTag::T_Query) => {}
+                    Some(NodeTag::T_List) => {
+                        _ = pg_sys::expression_tree_walker(node, Some(collect), found)
+                    }
+                    Some(_) => (*found.cast::<Vec<Node>>()).push(Node::new(node)),
+                }
+            }
+            false
+        }
+        let mut found = Vec::new();
+        // SAFETY: it is an expression. The walker checks the depth of the stack.
+        unsafe {
+            pg_sys::expression_tree_walker(self.as_ptr(), Some(collect), (&raw mut found).cast())
+        };
+        found
+    }
+
+    /// Whether it, or an expression under it, calls `function`.
+    pub fn calls(self, function: Oid) -> bool {
+        matches!(self.expr(), Expr::Call { function: called, .. } if called == function)
+            || self.children().into_iter().any(|child| child.calls(function))
     }
 
     /// Whether it has one value for all rows of a scan, and can be copied.

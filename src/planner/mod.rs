@@ -1,6 +1,7 @@
 //! What the planner's support functions do.
 
 pub mod copy;
+mod indexed;
 pub mod time_filter;
 
 use std::ffi::CStr;

@@ -14,13 +14,13 @@ use std::cell::RefCell;
 
 use pgrx::pg_sys::{BOOLOID, TEXTOID};
 
+use super::indexed::is_indexed_by;
 use super::internal_function;
 use crate::generator::binding::database_layout;
 use crate::id::Id;
 use crate::id::layout::Layout;
 use crate::id::time::POSTGRES_EPOCH;
 use crate::pg::catalog::{self, Comparison};
-use crate::pg::indexed::is_indexed_by;
 use crate::pg::node::{Builder, Expr, Node};
 use crate::pg::planner::{self, Table};
 use crate::pg::{Oid, role};
@@ -92,7 +92,7 @@ impl<'a> Filter<'a> {
         if !matches!(column.expr(), Expr::Column { table: number } if number == table.number)
             || !time.is_fixed_for_scan()
             // An index or a partition key on the call serves only the condition as it was written.
-            || layout.is_some() && is_indexed_by(table.oid, table.has_children, function)
+            || layout.is_some() && is_indexed_by(table, function)
         {
             return None;
         }

@@ -8,6 +8,7 @@ use crate::{seconds, start};
 
 pub fn run() {
     last_hour();
+    partitions();
     planning();
 }
 
@@ -34,6 +35,33 @@ fn last_hour() {
         [seconds(&mut db, &query.repeat(20)) * 1000.0 / 20.0]
     });
     target("Against an indexed created_at", table.ratio(1, 0, 0), ..=1.1);
+}
+
+/// One of the two tables has an index on the call. The condition on the other is rewritten.
+fn partitions() {
+    let server = start(Server::worker(1).with("max_locks_per_transaction", "1024"));
+    let mut db = server.db();
+    for table in ["indexed", "plain"] {
+        db.run(&format!(
+            "CREATE TABLE {table} (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
+             SELECT snowflake_create_partitions('{table}', '1 day', '2025-01-01', '2024-01-01')"
+        ));
+    }
+    db.run("CREATE INDEX ON indexed (snowflake_timestamp(id, 'twitter'))");
+    for (table, since) in
+        [("indexed", "2024-12-01"), ("plain", "2024-12-01"), ("plain", "2023-01-01")]
+    {
+        let title =
+            format!("Planning a time filter since {since} on the {table} table of 366 partitions");
+        let query = format!(
+            "EXPLAIN SELECT FROM {table} WHERE snowflake_timestamp(id, 'twitter') > '{since}'"
+        );
+        let figures = Table::measure(&title, ["ms"], &["off", "on"], 61, |n| {
+            db.run(&format!("SET snowflake_id.enable_time_filters = {n}"));
+            [seconds(&mut db, &query) * 1000.0]
+        });
+        target("Against time filters off", figures.ratio(1, 0, 0), ..=1.2);
+    }
 }
 
 /// Many connections of one server. Two servers differ by more than the target, and so can

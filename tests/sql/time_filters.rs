@@ -192,3 +192,33 @@ fn an_index_on_the_expression_and_errors_are_kept() {
     db.run("CREATE ROLE clerk; GRANT SELECT ON t TO clerk; REVOKE ALL ON FUNCTION snowflake_timestamp(bigint, text) FROM PUBLIC");
     db.error(&format!("SET ROLE clerk; SELECT * FROM t {recent}"), "42501");
 }
+
+#[test]
+fn so_are_an_index_and_a_partition_key_on_a_function_that_wraps_it() {
+    let (server, mut db) = events("PARTITION BY RANGE (id)");
+    db.run(
+        "CREATE FUNCTION born(bigint) RETURNS timestamptz IMMUTABLE LANGUAGE sql
+             AS $$SELECT snowflake_timestamp($1, 'twitter')$$;
+         CREATE TABLE u AS TABLE t; CREATE INDEX by_birth ON u (born(id)); ANALYZE u;
+         CREATE TABLE w (LIKE t) PARTITION BY RANGE (born(id));
+         CREATE TABLE w_old PARTITION OF w FOR VALUES FROM (MINVALUE) TO ('2020-01-01');
+         CREATE TABLE w_new PARTITION OF w DEFAULT",
+    );
+    let mut plan = |table| {
+        db.text(&format!(
+            "EXPLAIN SELECT * FROM {table} WHERE born(id) > now() - interval '1 hour'"
+        ))
+    };
+    assert_contains(&plan("u"), "by_birth");
+    assert_contains(&plan("w"), "Subplans Removed: 1");
+
+    // One partition's index counts, from when another connection makes it until it is dropped.
+    let partition = server.db().text("SELECT tableoid::regclass FROM t ORDER BY id LIMIT 1");
+    assert_contains(&plan("t"), "id_bound");
+    server
+        .db()
+        .run(&format!("CREATE INDEX recent ON {partition} (n) WHERE born(id) > '2020-01-01'"));
+    assert!(!plan("t").contains("id_bound"));
+    server.db().run("DROP INDEX recent");
+    assert_contains(&plan("t"), "id_bound");
+}
