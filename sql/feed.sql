@@ -6,6 +6,13 @@ CREATE FUNCTION snowflake_settled_id() RETURNS bigint
 COMMENT ON FUNCTION snowflake_settled_id() IS
     'an ID up to which no row that this statement cannot see will ever commit';
 
+CREATE FUNCTION snowflake_internal.settled_id_support(internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'snowflake_settled_id_support' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION snowflake_internal.settled_id_support(internal) IS
+    'lets snowflake_settled_id notice a partition that its statement''s plan lacks';
+
+ALTER FUNCTION snowflake_settled_id() SUPPORT snowflake_internal.settled_id_support;
+
 CREATE FUNCTION snowflake_internal.writers(
     OUT pid integer,
     OUT database oid,

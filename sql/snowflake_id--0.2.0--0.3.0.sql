@@ -47,3 +47,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     ) note (applies, problem, hint)
     WHERE is_key AND applies
 $$;
+
+
+-- Feeds
+
+CREATE FUNCTION snowflake_internal.settled_id_support(internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'snowflake_settled_id_support' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION snowflake_internal.settled_id_support(internal) IS
+    'lets snowflake_settled_id notice a partition that its statement''s plan lacks';
+
+ALTER FUNCTION snowflake_settled_id() SUPPORT snowflake_internal.settled_id_support;

@@ -45,6 +45,7 @@ pub extern "C-unwind" fn _PG_init() {
     pg::process::note_loading();
     if settings::load::all() && pg::process::is_preloaded() {
         generator::shared::request();
+        generator::feed::plans::watch();
         bgworker::init();
     }
 }

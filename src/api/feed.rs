@@ -4,28 +4,34 @@ use pgrx::iter::TableIterator;
 use pgrx::{name, pg_extern};
 
 use super::results::Result;
-use crate::generator::feed::reader;
+use crate::generator::feed::{plans, reader};
 use crate::id::Id;
 use crate::pg::Oid;
 use crate::pg::call::export;
 use crate::pg::call::site::Site;
+use crate::pg::planner::{Simplified, Stamp, Support};
 use crate::pg::snapshot::ActiveSnapshot;
 
-export!(snowflake_settled_id, snowflake_writers);
+export!(snowflake_settled_id, snowflake_settled_id_support, snowflake_writers);
 
 #[pg_extern(sql = false)]
-fn snowflake_settled_id(site: Site<'_>) -> Result<Id> {
+fn snowflake_settled_id(site: Site<'_>, stamp: Stamp) -> Result<Id> {
     ActiveSnapshot::with(|snapshot| {
         if let Some(snapshot) = snapshot
             && let Some(statement) = snapshot.statement()
         {
             let key = statement.map(usize::to_ne_bytes);
-            return Ok(
-                *site.cached(key.as_flattened(), || reader::shared_answer(statement, snapshot))?
-            );
+            return Ok(*site.cached(key.as_flattened(), || {
+                reader::shared_answer(statement, snapshot, stamp.0)
+            })?);
         }
-        Ok(reader::settled_id(snapshot)?)
+        Ok(reader::settled_id(snapshot, stamp.0)?)
     })
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_settled_id_support<'a>(request: Support<'a>) -> Simplified<'a> {
+    Simplified(request.0.and_then(|call| call.stamped(plans::stamp())))
 }
 
 #[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]

@@ -12,8 +12,7 @@
 //! reader counts those that its snapshot does not see. An entry that is about to be
 //! overwritten is first merged into one that stands for all older entries.
 //!
-//! A floor thus moves from slot to ring to merged entry, and is always in its new place
-//! before it leaves the old. The reader looks in the same order, so it needs no lock.
+//! The reader needs no lock; [`Ring::settle`] says why.
 
 use std::sync::atomic::AtomicU64;
 
@@ -76,6 +75,8 @@ pub trait Snapshot {
     fn xmax(&self) -> Xid;
     /// For a transaction between those two.
     fn was_running(&self, xid: Xid) -> bool;
+    /// Whether a transaction up to `last` may have ended since it was taken.
+    fn has_missed_an_end_up_to(&self, last: Xid) -> bool;
 
     fn has_seen_end_of(&self, xid: Xid) -> bool {
         xid < self.xmin() || xid < self.xmax() && !self.was_running(xid)
@@ -174,6 +175,12 @@ struct Commit<W> {
     next_xid: W,
 }
 
+impl<W: Word> Commit<W> {
+    fn may_be_after(&self, snapshot: &impl Snapshot) -> bool {
+        !snapshot.is_later_than(Xid(self.next_xid.load()))
+    }
+}
+
 /// All that the feed shares, apart from the slots.
 pub struct Ring<W, const SIZE: usize> {
     /// No later slot has ever been claimed.
@@ -229,8 +236,15 @@ impl<W: Word, const SIZE: usize> Ring<W, SIZE> {
         slot.withdraw();
     }
 
-    /// Lowers `bound` to the floor of every writer in `database` that `snapshot` does not
+    /// Lowers `bound` to the floor of every writer in `database` that `snapshot` may not
     /// see. The caller must have made `bound` after the snapshot.
+    ///
+    /// A floor moves as follows, and is in its new place before it leaves the old:
+    ///
+    /// 1. The writer puts it in its slot, and then draws. A floor that we miss here is above `bound`.
+    /// 2. After the commit it goes to the ring. A floor that has left its slot is found there.
+    /// 3. A later commit merges it, and then overwrites its entry. Whatever we read from an entry
+    ///    that is being overwritten, the merged one already stands for it and for all older ones.
     pub fn settle(
         &self,
         slots: &[Slot<W>],
@@ -238,26 +252,36 @@ impl<W: Word, const SIZE: usize> Ring<W, SIZE> {
         snapshot: &impl Snapshot,
         bound: Bound,
     ) -> Bound {
-        let is_hidden = |xid| !snapshot.has_seen_end_of(xid);
-        let writers = self.in_use(slots).iter().filter_map(Slot::writer);
-        let open =
-            writers.filter(|w| w.database == database && w.prepared_as.is_none_or(is_hidden));
-        let open = open.map(|writer| writer.first_id).min();
+        let open = self.least_in_slots(slots, database);
+        let recent = self.least_in_ring(database, snapshot);
+        let older = self.least_merged(snapshot);
+        [open, recent, older]
+            .into_iter()
+            .flatten()
+            .fold(bound, |least, floor| least.min(Bound(floor.0)))
+    }
 
-        // An entry may be overwritten under our eyes. Whatever we then read, the merged
-        // entry already stands for it and for all that are older.
+    fn least_in_slots(&self, slots: &[Slot<W>], database: u64) -> Option<Id> {
+        let writers = self.in_use(slots).iter().filter_map(Slot::writer);
+        writers.filter(|writer| writer.database == database).map(|writer| writer.first_id).min()
+    }
+
+    fn least_in_ring(&self, database: u64, snapshot: &impl Snapshot) -> Option<Id> {
         let count = self.count.load();
         let newest_first = (count.saturating_sub(SIZE as u64)..count).rev().map(|n| self.entry(n));
-        let is_recent = |entry: &&Commit<W>| !snapshot.is_later_than(Xid(entry.next_xid.load()));
-        let recent = newest_first.take_while(is_recent);
-        let recent =
-            recent.filter(|e| e.database.load() == database && is_hidden(Xid(e.xid.load())));
-        let recent = recent.filter_map(|entry| entry.floor.get()).min();
+        let recent = newest_first.take_while(|entry| entry.may_be_after(snapshot));
+        let is_hidden = |entry: &&Commit<W>| {
+            entry.database.load() == database && !snapshot.has_seen_end_of(Xid(entry.xid.load()))
+        };
+        recent.filter(is_hidden).filter_map(|entry| entry.floor.get()).min()
+    }
 
-        let older =
-            Some(&self.merged).filter(is_recent).filter(|m| Xid(m.xid.load()) >= snapshot.xmin());
-        let floors = [open, recent, older.and_then(|merged| merged.floor.get())];
-        floors.into_iter().flatten().fold(bound, |least, floor| least.min(Bound(floor.0)))
+    /// The merged transactions have all ended, so one that is still running is none of them.
+    fn least_merged(&self, snapshot: &impl Snapshot) -> Option<Id> {
+        let merged = &self.merged;
+        let may_be_hidden = merged.may_be_after(snapshot)
+            && snapshot.has_missed_an_end_up_to(Xid(merged.xid.load()));
+        may_be_hidden.then(|| merged.floor.get()).flatten()
     }
 
     fn entry(&self, number: u64) -> &Commit<W> {

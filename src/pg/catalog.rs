@@ -37,6 +37,14 @@ pub fn owner_of(relation: Oid) -> Option<Oid> {
     by_value(SysCacheIdentifier::RELOID, relation, RELOWNER).map(|owner| (owner as u32).into())
 }
 
+/// Whether a relation has, or once had, partitions or children.
+pub fn may_have_children(relation: Oid) -> bool {
+    // SAFETY: a lookup by a C string.
+    let column =
+        unsafe { pg_sys::get_attnum(pg_sys::RelationRelationId, c"relhassubclass".as_ptr()) };
+    by_value(SysCacheIdentifier::RELOID, relation, column).is_some_and(|flag| flag != 0)
+}
+
 pub(super) fn max_value_of(sequence: Oid) -> Option<i64> {
     const SEQMAX: i16 = 5;
     by_value(SysCacheIdentifier::SEQRELID, sequence, SEQMAX).map(|value| value as i64)

@@ -18,3 +18,15 @@ pub fn on_relation(callback: fn(Option<Oid>)) {
     // SAFETY: both functions are static.
     unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(run), (callback as *mut ()).into()) };
 }
+
+/// Takes in those that other backends have sent, as taking a new lock would.
+pub fn accept() {
+    // SAFETY: it may run wherever the catalog may be read.
+    unsafe { pg_sys::AcceptInvalidationMessages() };
+}
+
+/// Makes this backend plan each prepared statement again at its next use.
+pub fn discard_plans() {
+    // SAFETY: it only marks them, as an invalidation does.
+    unsafe { pg_sys::ResetPlanCache() };
+}

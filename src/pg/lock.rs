@@ -1,9 +1,9 @@
 //! Heavyweight locks. Unlike lightweight ones, they may be held across I/O: a waiter
 //! can be cancelled, and the deadlock detector sees it.
 
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid};
 
-use super::Override;
+use super::{Override, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(i32)]
@@ -31,6 +31,46 @@ pub fn unlock_relation(oid: Oid, mode: Mode) {
     unsafe { pg_sys::UnlockRelationOid(oid, mode as _) };
 }
 
+/// Whether this backend holds any lock on a relation. It reads no catalog.
+pub fn is_held_on(relation: Oid) -> bool {
+    let fields = [process::database().to_u32(), relation.to_u32()];
+    let tag = tag(LockTagType::LOCKTAG_RELATION, fields, 0);
+    // SAFETY: a lookup in the backend's own table of locks.
+    (1..=Mode::AccessExclusive as i32).any(|mode| unsafe {
+        #[cfg(any(feature = "pg17", feature = "pg18"))]
+        return pg_sys::LockHeldByMe(&tag, mode, false);
+        #[cfg(not(any(feature = "pg17", feature = "pg18")))]
+        return pg_sys::LockHeldByMe(&tag, mode);
+    })
+}
+
+/// Whether another transaction holds the lock on that ID.
+pub(super) fn is_transaction_locked(xid: u32) -> bool {
+    let (tag, mode) = (tag(LockTagType::LOCKTAG_TRANSACTION, [xid, 0], 0), pg_sys::ShareLock as _);
+    // SAFETY: the tag is complete, and SQL functions run in a transaction.
+    unsafe {
+        let is_locked = pg_sys::LockAcquire(&tag, mode, false, true)
+            == LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
+        if !is_locked {
+            pg_sys::LockRelease(&tag, mode, false);
+        }
+        is_locked
+    }
+}
+
+fn tag(kind: LockTagType::Type, [first, second]: [u32; 2], last: u16) -> pg_sys::LOCKTAG {
+    let is_advisory = kind == LockTagType::LOCKTAG_ADVISORY;
+    let method = if is_advisory { pg_sys::USER_LOCKMETHOD } else { pg_sys::DEFAULT_LOCKMETHOD };
+    pg_sys::LOCKTAG {
+        locktag_field1: first,
+        locktag_field2: second,
+        locktag_field3: 0,
+        locktag_field4: last,
+        locktag_type: kind as u8,
+        locktag_lockmethodid: method as u8,
+    }
+}
+
 /// Runs `work` under another `lock_timeout`. Zero means no limit.
 pub fn with_timeout<T>(millis: u32, work: impl FnOnce() -> T) -> T {
     // SAFETY: a setting's variable, and a value in its range.
@@ -51,18 +91,12 @@ impl Mutex {
     /// The wait ignores `lock_timeout`, which is meant for waits on other transactions. This
     /// is a wait for I/O, which that setting does not cut short for a sequence either.
     pub fn acquire(database: Option<Oid>, class: u16, may_wait: bool) -> Option<Self> {
-        let tag = pg_sys::LOCKTAG {
-            locktag_field1: database.unwrap_or_default().to_u32(),
-            locktag_field2: 0,
-            locktag_field3: 0,
-            locktag_field4: class,
-            locktag_type: pg_sys::LockTagType::LOCKTAG_ADVISORY as u8,
-            locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
-        };
+        let tag =
+            tag(LockTagType::LOCKTAG_ADVISORY, [database.unwrap_or_default().to_u32(), 0], class);
         // SAFETY: the tag is complete, and SQL functions run in a transaction.
         let acquire = || unsafe { pg_sys::LockAcquire(&tag, Self::MODE, false, !may_wait) };
         let outcome = with_timeout(0, acquire);
-        (outcome != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(|| Self(tag))
+        (outcome != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(|| Self(tag))
     }
 }
 

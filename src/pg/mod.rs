@@ -21,6 +21,7 @@ pub mod lwlock;
 pub mod message;
 pub mod node;
 pub mod planner;
+pub mod planning;
 pub mod process;
 pub mod relation;
 pub mod role;

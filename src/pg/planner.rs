@@ -1,5 +1,5 @@
-//! The two places where the planner asks us: a function's support function, and a hook that
-//! runs for each table of a query.
+//! Where the planner asks us: a function's support function, and a hook that runs for each
+//! table of a query.
 
 use std::cell::Cell;
 
@@ -18,6 +18,41 @@ pub struct Simplify<'a> {
     /// Whether the statement is a COPY, and the call is outside any query.
     pub is_for_copy: bool,
     pub make: Builder<'a>,
+    /// `None` outside a query.
+    call_in_query: Option<Node<'a>>,
+}
+
+impl<'a> Simplify<'a> {
+    /// The call as it is, but with a number that [`Stamp`] gives to the function when it runs.
+    /// `None` outside a query.
+    pub fn stamped(&self, stamp: u16) -> Option<Node<'a>> {
+        let call = self.make.copy(self.call_in_query?);
+        // SAFETY: it is a call, and our own copy. A negative place in the text means an unknown
+        // one. Copies of the node keep it, and comparisons of nodes ignore it.
+        unsafe { (*call.as_ptr::<pg_sys::FuncExpr>()).location = FIRST_STAMP - i32::from(stamp) };
+        Some(call)
+    }
+}
+
+const FIRST_STAMP: i32 = -2;
+
+/// What [`Simplify::stamped`] gave to the running call, if anything. It takes no SQL argument.
+pub struct Stamp(pub Option<u16>);
+
+// SAFETY: it reads no argument.
+unsafe impl<'a> ArgAbi<'a> for Stamp {
+    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
+        // SAFETY: pgrx passes the running call, whose expression is NULL or a node.
+        unsafe {
+            let fcinfo: pg_sys::FunctionCallInfo = arg.unbox_unchecked();
+            let call = cast::<pg_sys::FuncExpr>((*(*fcinfo).flinfo).fn_expr);
+            Self(call.and_then(|call| u16::try_from(FIRST_STAMP - call.location).ok()))
+        }
+    }
+
+    fn is_virtual_arg() -> bool {
+        true
+    }
 }
 
 // SAFETY: only the planner can pass an `internal` to a support function, and it passes a node.
@@ -34,6 +69,7 @@ unsafe impl<'a> ArgAbi<'a> for Support<'a> {
                 is_for_copy: request.root.is_null()
                     && command == Some(pg_sys::CommandTag::CMDTAG_COPY),
                 make: Builder::new(),
+                call_in_query: (!request.root.is_null()).then(|| Node::new(request.fcall)),
             }))
         }
     }
@@ -52,6 +88,7 @@ unsafe impl BoxRet for Simplified<'_> {
 }
 
 impl_sql_translatable!(Support<'_>, arg_only = "internal");
+impl_sql_translatable!(Stamp, arg_only = "internal");
 impl_sql_translatable!(Simplified<'_>, "internal");
 
 /// A table that a query names. The planner has pulled views up by now, and has not yet

@@ -40,8 +40,14 @@ impl ActiveSnapshot {
     /// Its `xmin` and `xmax`, with their epoch.
     pub fn range(&self) -> [u64; 2] {
         let (data, next) = (self.data(), next_xid());
-        let age = |xid: pg_sys::TransactionId| (next as u32).wrapping_sub(xid.into_inner());
-        [data.xmin, data.xmax].map(|xid| next - u64::from(age(xid)))
+        [data.xmin, data.xmax].map(|xid| with_epoch(xid, next))
+    }
+
+    /// The top-level transactions within [`Self::range`] that were running.
+    pub fn running(&self) -> Vec<u64> {
+        let (data, next) = (self.data(), next_xid());
+        // SAFETY: the array has that many entries.
+        (0..data.xcnt as usize).map(|n| with_epoch(unsafe { *data.xip.add(n) }, next)).collect()
     }
 
     /// For a transaction within [`Self::range`].
@@ -59,4 +65,8 @@ impl ActiveSnapshot {
         // SAFETY: an active snapshot stays until its statement ends.
         unsafe { self.data.read() }
     }
+}
+
+fn with_epoch(xid: pg_sys::TransactionId, next: u64) -> u64 {
+    next - u64::from((next as u32).wrapping_sub(xid.into_inner()))
 }

@@ -4,7 +4,9 @@ use std::ffi::c_void;
 use std::mem::transmute;
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, SubTransactionId, SubXactEvent, XactEvent};
+use pgrx::pg_sys::{self, ResourceReleasePhase, SubTransactionId, SubXactEvent, XactEvent};
+
+use super::lock;
 
 unsafe extern "C" {
     /// Declared here to avoid pgrx's error guard, which costs more than an ID.
@@ -35,11 +37,18 @@ pub fn next_xid() -> u64 {
     unsafe { pg_sys::ReadNextFullTransactionId() }.value
 }
 
-/// Whether a transaction is open or prepared. The number of a very old one is in use again.
-pub fn is_in_progress(xid: u64) -> bool {
-    next_xid().wrapping_sub(xid) < 1 << 31
-        // SAFETY: as above.
-        && unsafe { pg_sys::TransactionIdIsInProgress((xid as u32).into()) }
+/// Whether a transaction, open or prepared, still holds the lock on its own ID. Its commit is
+/// visible before it sends its invalidations, and it keeps its locks until after those.
+///
+/// The number of a very old transaction is in use again, so that one counts as ended.
+pub fn is_unfinished(xid: u64) -> bool {
+    next_xid().wrapping_sub(xid) < 1 << 31 && lock::is_transaction_locked(xid as u32)
+}
+
+/// Whether a snapshot that is taken now would count a transaction as running.
+pub fn is_running(xid: u64) -> bool {
+    // SAFETY: callable in any process that is attached to shared memory.
+    unsafe { pg_sys::TransactionIdIsInProgress((xid as u32).into()) }
 }
 
 /// How a transaction has ended, with its ID if it has written.
@@ -67,6 +76,25 @@ pub fn on_end(callback: fn(End)) {
     }
     // SAFETY: both functions are static.
     unsafe { pg_sys::RegisterXactCallback(Some(run), callback as _) };
+}
+
+/// Has `callback` run whenever a transaction or a part of one has released its locks. At a
+/// commit, that is after the transaction has sent its invalidations.
+pub fn on_locks_released(callback: fn()) {
+    #[pg_guard]
+    unsafe extern "C-unwind" fn run(
+        phase: ResourceReleasePhase::Type,
+        _is_commit: bool,
+        _is_top: bool,
+        callback: *mut c_void,
+    ) {
+        if phase == ResourceReleasePhase::RESOURCE_RELEASE_LOCKS {
+            // SAFETY: it is the function that was registered below.
+            unsafe { transmute::<*mut c_void, fn()>(callback)() }
+        }
+    }
+    // SAFETY: both functions are static.
+    unsafe { pg_sys::RegisterResourceReleaseCallback(Some(run), callback as _) };
 }
 
 /// Has `callback` run after each abort of a subtransaction from now on.

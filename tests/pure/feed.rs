@@ -40,22 +40,34 @@ impl Transactions {
         self.last_ended = self.last_ended.max(xid.0);
     }
 
+    fn has_seen_end_of(&self, xid: Xid) -> bool {
+        xid.0 <= self.last_ended && !self.running.contains(&xid.0)
+    }
+
     fn next(&self) -> Xid {
         Xid(self.assigned + 1)
     }
 }
 
-impl Snapshot for Transactions {
+/// A snapshot, and a way to look at the table as it is now.
+struct View<'a>(&'a Transactions, &'a dyn Fn() -> Transactions);
+
+impl Snapshot for View<'_> {
+    fn has_missed_an_end_up_to(&self, last: Xid) -> bool {
+        let has_ended = |xid| !self.1().running.contains(xid);
+        last >= self.xmax() || self.0.running.range(..=last.0).any(has_ended)
+    }
+
     fn xmin(&self) -> Xid {
-        self.running.first().map_or(self.xmax(), |first| self.xmax().min(Xid(*first)))
+        self.0.running.first().map_or(self.xmax(), |first| self.xmax().min(Xid(*first)))
     }
 
     fn xmax(&self) -> Xid {
-        Xid(self.last_ended + 1)
+        Xid(self.0.last_ended + 1)
     }
 
     fn was_running(&self, xid: Xid) -> bool {
-        self.running.contains(&xid.0)
+        self.0.running.contains(&xid.0)
     }
 }
 
@@ -77,9 +89,9 @@ impl<W: Word, const RING: usize> Shared<W, RING> {
         (Permit::new(self.layout, reach.worker, NOW, until, Rng::with_seed(0)), reach)
     }
 
-    fn settled(&self, database: u64, snapshot: &Transactions, reach: Reach) -> Id {
+    fn settled(&self, database: u64, snapshot: View, reach: Reach) -> Id {
         let bound = Bound::of_cursor(&self.layout, self.cursor.position(), Some(reach), FAR);
-        self.ring.settle(&self.slots, database, snapshot, bound).settled_id()
+        self.ring.settle(&self.slots, database, &snapshot, bound).settled_id()
     }
 }
 
@@ -106,7 +118,11 @@ fn race(commits: usize) {
             (0..commits).map(commit).collect::<Vec<_>>()
         });
         let snapshot = shared.1.lock().unwrap().clone();
-        let settled = shared.0.settled(1, &snapshot, shared.0.permit(1, FAR).1);
+        let settled = shared.0.settled(
+            1,
+            View(&snapshot, &|| shared.1.lock().unwrap().clone()),
+            shared.0.permit(1, FAR).1,
+        );
         for (xid, id) in writer.join().unwrap() {
             assert!(snapshot.has_seen_end_of(xid) || id > settled, "a row is missed");
         }
@@ -134,10 +150,22 @@ struct Open<'a> {
 
 /// Writers in two databases, a worker ID that changes, and readers with snapshots of any age.
 fn simulate(text: &str, seed: u64) {
-    let (feed, mut rng) = (Shared::<AtomicU64, 4>::new(text, 6), Rng::with_seed(seed));
+    let (feed, mut rng) = (Shared::<AtomicU64, 2>::new(text, 6), Rng::with_seed(seed));
     let (mut table, mut snapshots) = (Transactions::default(), vec![Transactions::default()]);
     let (mut open, mut committed, mut answers) = (Vec::<Open>::new(), vec![], vec![]);
     let (mut permit, mut reach) = feed.permit(5, UnixMillis(3));
+    // A prepared transaction's slot is freed some time after its end, with others at once.
+    let mut ended = Vec::new();
+    let free = |ended: &mut Vec<(&Slot, Xid)>, table: &Transactions| {
+        for (slot, xid) in ended.drain(..) {
+            feed.ring.commit(slot, xid, table.next());
+            slot.release();
+        }
+    };
+    if rng.bool() {
+        // A long transaction that makes no ID.
+        table.begin();
+    }
 
     for _ in 0..200 {
         let (database, chosen) = (rng.u64(1..=2), rng.usize(..open.len().max(1)));
@@ -170,9 +198,13 @@ fn simulate(text: &str, seed: u64) {
                 table.end(xid);
                 if rng.u8(..4) > 0 {
                     committed.extend(writer.ids.iter().map(|id| (writer.database, xid, *id)));
-                    feed.ring.commit(writer.slot, xid, table.next());
+                    ended.push((writer.slot, xid));
+                } else {
+                    writer.slot.release();
                 }
-                writer.slot.release();
+                if !writer.is_prepared {
+                    free(&mut ended, &table);
+                }
             }
             (8, _) => {
                 feed.cursor.raise(reach.ceiling);
@@ -183,18 +215,21 @@ fn simulate(text: &str, seed: u64) {
             (9, _) => snapshots.push(table.clone()),
             _ => {
                 let old = &snapshots[rng.usize(..snapshots.len())];
-                answers.push((database, old.clone(), feed.settled(database, old, reach)));
+                answers.push((
+                    database,
+                    old.clone(),
+                    feed.settled(database, View(old, &|| table.clone()), reach),
+                ));
 
                 // With a new snapshot, only an open writer of that database holds it back.
-                let settled = feed.settled(database, &table, reach);
+                free(&mut ended, &table);
+                let settled = feed.settled(database, View(&table, &|| table.clone()), reach);
                 answers.push((database, table.clone(), settled));
                 let floor = open.iter().filter(|w| w.database == database).map(|w| w.ids[0]).min();
                 let is_due = |(of, _, id): &&(u64, Xid, Id)| {
                     *of == database && floor.is_none_or(|floor| *id < floor)
                 };
-                if table.running.is_empty() {
-                    assert!(committed.iter().filter(is_due).all(|row| row.2 <= settled), "it lags");
-                }
+                assert!(committed.iter().filter(is_due).all(|row| row.2 <= settled), "it lags");
             }
         }
     }

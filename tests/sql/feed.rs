@@ -157,6 +157,22 @@ fn a_prepared_transaction_holds_it_back_until_it_is_seen_to_end() {
 }
 
 #[test]
+fn nor_does_a_long_transaction_hold_it_back_after_more_prepared_ones_than_the_ring_holds() {
+    let server = with_table(Server::worker(1).with("max_prepared_transactions", "600"));
+    let (mut db, mut long) = (server.db(), server.db());
+    db.id();
+    long.run("BEGIN; INSERT INTO t VALUES (1)");
+    for n in 0..1500 {
+        // Each has its transaction ID before its first ID.
+        db.run(&format!("BEGIN; SELECT pg_current_xact_id(); {INSERT}; PREPARE TRANSACTION 'p'"));
+        db.run("COMMIT PREPARED 'p'");
+        if n >= 700 {
+            db.expect("SELECT snowflake_settled_id() >= snowflake_lastval()", "t");
+        }
+    }
+}
+
+#[test]
 fn a_statement_or_cursor_has_one_value_and_the_next_has_its_own() {
     let server = with_table(Server::worker(1));
     let (mut db, mut writer) = (server.db(), server.db());

@@ -8,6 +8,8 @@ mod copy;
 mod decoding;
 mod encryption;
 pub mod feed;
+mod feed_limits;
+mod feed_partitions;
 mod generation;
 mod late_loading;
 mod map;

@@ -118,6 +118,12 @@ impl Server {
         self.with("fsync", "on").with_shim("held_flush", include_str!("held_flush.c"))
     }
 
+    /// While the file `hold` exists, a commit that has changed `pg_proc`'s own entry makes the
+    /// file `held`, and does not send its invalidations.
+    pub fn with_holdable_invalidations(self) -> Self {
+        self.with_shim("held_invalidations", include_str!("held_invalidations.c"))
+    }
+
     fn with_shim(self, name: &str, source: &str) -> Self {
         let (source, library) = (self.file(&format!("{name}.c"), source), self.path(name));
         let mut cc = process::command("cc", self.dir());

@@ -1,5 +1,6 @@
 //! Feeds: writers' floors, and the settled ID. [`crate::id::feed`] has the rule.
 
+pub mod plans;
 pub mod reader;
 pub(super) mod writer;
 
@@ -16,7 +17,24 @@ pub(super) fn first_xid() -> Xid {
     Xid(Word::load(first))
 }
 
-/// Whether a prepared transaction is still to be committed or rolled back.
-fn is_unresolved(xid: Xid) -> bool {
-    transaction::is_in_progress(xid.0)
+/// Frees the slots of prepared transactions that have finished, and says whether there were
+/// any. The connection that finished one may never have loaded this library.
+fn free_finished() -> bool {
+    let feed = &shared::get().feed;
+    let mut has_freed = false;
+    for slot in feed.ring.in_use(shared::slots()) {
+        let prepared_as = || slot.writer()?.prepared_as;
+        let Some(xid) = prepared_as().filter(|xid| !transaction::is_unfinished(xid.0)) else {
+            continue;
+        };
+        let next_xid = Xid(transaction::next_xid());
+        feed.turn.write(|()| {
+            if prepared_as() == Some(xid) {
+                feed.ring.commit(slot, xid, next_xid);
+                slot.release();
+            }
+        });
+        has_freed = true;
+    }
+    has_freed
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-use super::{first_xid, is_unresolved};
+use super::{first_xid, free_finished, plans};
 use crate::error::{Error, Result};
 use crate::generator::shared::{self, State};
 use crate::generator::{binding, mark};
@@ -35,10 +35,19 @@ impl Snapshot for View<'_> {
     fn was_running(&self, xid: Xid) -> bool {
         self.0.was_running(xid.0)
     }
+
+    fn has_missed_an_end_up_to(&self, last: Xid) -> bool {
+        let has_ended = |xid: &u64| *xid <= last.0 && !transaction::is_running(*xid);
+        last >= self.xmax() || self.0.running().iter().any(has_ended)
+    }
 }
 
 /// The answer that another call site of `statement` got, or else a new one.
-pub fn shared_answer(statement: Statement, snapshot: &ActiveSnapshot) -> Result<Rc<Id>> {
+pub fn shared_answer(
+    statement: Statement,
+    snapshot: &ActiveSnapshot,
+    stamp: Option<u16>,
+) -> Result<Rc<Id>> {
     let known = ANSWERS.with_borrow_mut(|answers| {
         answers.retain(|(_, answer)| answer.strong_count() > 0);
         answers
@@ -49,13 +58,13 @@ pub fn shared_answer(statement: Statement, snapshot: &ActiveSnapshot) -> Result<
     if let Some(answer) = known {
         return Ok(answer);
     }
-    let answer = Rc::new(settled_id(Some(snapshot))?);
+    let answer = Rc::new(settled_id(Some(snapshot), stamp)?);
     ANSWERS.with_borrow_mut(|answers| answers.push((statement, Rc::downgrade(&answer))));
     Ok(answer)
 }
 
-/// When in doubt, this returns less.
-pub fn settled_id(snapshot: Option<&ActiveSnapshot>) -> Result<Id> {
+/// When in doubt, this returns less. `stamp` is from [`plans::stamp`].
+pub fn settled_id(snapshot: Option<&ActiveSnapshot>, stamp: Option<u16>) -> Result<Id> {
     if transaction::in_recovery() {
         return Err(Error::FeedOnStandby);
     }
@@ -67,7 +76,11 @@ pub fn settled_id(snapshot: Option<&ActiveSnapshot>) -> Result<Id> {
     let snapshot = snapshot.map(|snapshot| View(snapshot, snapshot.range()));
     let Some(snapshot) = snapshot.filter(all_have_slots) else { return Ok(Id::LOWEST) };
     let (bound, database) = (issued_so_far()?, database().to_u32().into());
-    Ok(feed.ring.settle(shared::slots(), database, &snapshot, bound).settled_id())
+    if process::max_prepared_transactions() > 0 {
+        free_finished();
+    }
+    let settled = feed.ring.settle(shared::slots(), database, &snapshot, bound).settled_id();
+    Ok(if stamp.is_some_and(plans::is_outdated) { Id::LOWEST } else { settled })
 }
 
 /// The bound between the IDs that this database has had and those that it will have.
@@ -96,6 +109,6 @@ fn issued_so_far() -> Result<Bound> {
 /// In all databases.
 pub fn writers() -> Result<Vec<Writer>> {
     let slots = shared::attach()?.feed.ring.in_use(shared::slots());
-    let writers = slots.iter().filter_map(|slot| slot.writer());
-    Ok(writers.filter(|writer| writer.prepared_as.is_none_or(is_unresolved)).collect())
+    free_finished();
+    Ok(slots.iter().filter_map(|slot| slot.writer()).collect())
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::is_unresolved;
+use super::free_finished;
 use crate::error::{Error, Result};
 use crate::generator::shared;
 use crate::id::Id;
@@ -18,6 +18,8 @@ static HAS_FLOOR: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static SLOT: Cell<Option<&'static Slot>> = const { Cell::new(None) };
+    /// A transaction that has committed, and whose floor is still in the slot.
+    static COMMITTED: Cell<Option<Xid>> = const { Cell::new(None) };
 }
 
 /// Whether this transaction may draw from the cursor without [`draw`].
@@ -42,6 +44,7 @@ fn claim() -> Result<&'static Slot> {
     static IS_WATCHED: Once = Once::new();
     IS_WATCHED.call_once(|| {
         transaction::on_end(end_transaction);
+        transaction::on_locks_released(finish_commit);
         process::on_exit(release_slot);
     });
     let (process, database) = (process::id() as u64, process::database().to_u32().into());
@@ -52,29 +55,10 @@ fn claim() -> Result<&'static Slot> {
             SLOT.set(Some(slot));
             return Ok(slot);
         }
-        if !free_resolved() {
+        if !free_finished() {
             return try_claim().inspect(|slot| SLOT.set(Some(slot))).ok_or(Error::NoSlot);
         }
     }
-}
-
-/// Frees the slots of prepared transactions that have ended, and says whether there were
-/// any. The connection that ended one may never have loaded this library.
-fn free_resolved() -> bool {
-    let feed = &shared::get().feed;
-    let prepared_as = |slot: &Slot| slot.writer()?.prepared_as;
-    let free = |slot: &&Slot| {
-        let Some(xid) = prepared_as(slot).filter(|xid| !is_unresolved(*xid)) else { return false };
-        let next_xid = Xid(transaction::next_xid());
-        feed.turn.write(|()| {
-            if prepared_as(slot) == Some(xid) {
-                feed.ring.commit(slot, xid, next_xid);
-                slot.release();
-            }
-        });
-        true
-    };
-    shared::slots().iter().filter(free).count() > 0
 }
 
 fn end_transaction(end: End) {
@@ -85,11 +69,16 @@ fn end_transaction(end: End) {
             slot.prepare(Xid(xid));
             SLOT.set(None);
         }
-        End::Commit(Some(xid)) => {
-            let (feed, next_xid) = (&shared::get().feed, Xid(transaction::next_xid()));
-            feed.turn.write(|()| feed.ring.commit(slot, Xid(xid), next_xid));
-        }
+        End::Commit(Some(xid)) => COMMITTED.set(Some(Xid(xid))),
         End::Commit(None) | End::Abort => slot.withdraw(),
+    }
+}
+
+/// The floor stays in the slot until the commit has sent its invalidations; see [`super::plans`].
+fn finish_commit() {
+    if let (Some(xid), Some(slot)) = (COMMITTED.take(), SLOT.get()) {
+        let (feed, next_xid) = (&shared::get().feed, Xid(transaction::next_xid()));
+        feed.turn.write(|()| feed.ring.commit(slot, xid, next_xid));
     }
 }
 

@@ -80,7 +80,7 @@ pub struct Search {
 
 pub struct Feed {
     pub ring: Ring<AtomicU64, RING_SIZE>,
-    /// For adding to the ring. Readers never take it.
+    /// For adding to the ring. Reading it needs no lock.
     pub turn: LwLock<()>,
     /// The next transaction ID when this memory was first used, and zero until then.
     pub first_xid: AtomicU64,

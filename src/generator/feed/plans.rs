@@ -1,0 +1,76 @@
+//! Notices that a statement's plan may lack a partition whose rows its snapshot sees.
+//!
+//! Attaching a partition or a child blocks no reader, and a statement takes its snapshot after it
+//! is planned. So a poll can race with it:
+//!
+//! 1. The poll is planned, or its prepared plan is found valid.
+//! 2. A partition is attached, and a row in it commits.
+//! 3. The poll takes its snapshot, in which that row is settled. But its plan never reads it.
+//!
+//! Step 2 invalidates the parent, which the poll has locked. So this counts the invalidations of
+//! locked parents, and the planner stamps each call of `snowflake_settled_id` with the count from
+//! before the planning. A call that finds another count must settle nothing.
+//!
+//! A commit is visible before it sends its invalidations. No other transaction can write to the
+//! partition until then, and this one keeps its floor until then. So a reader looks at the floors
+//! first, and at the count afterwards.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Once;
+
+use arrayvec::ArrayVec;
+
+use crate::pg::{Oid, catalog, invalidation, lock, planning};
+
+thread_local! {
+    static CHANGES: Cell<u16> = const { Cell::new(0) };
+    /// Invalidated while we had them locked. A callback cannot look up which of them are parents.
+    static SUSPECTS: RefCell<ArrayVec<Oid, 64>> = const { RefCell::new(ArrayVec::new_const()) };
+}
+
+pub fn watch() {
+    static IS_WATCHING: Once = Once::new();
+    IS_WATCHING.call_once(|| {
+        invalidation::on_relation(note_invalidation);
+        planning::at_each_start(count_changes);
+    });
+}
+
+/// For the query that is being planned.
+pub fn stamp() -> u16 {
+    watch();
+    planning::taken().unwrap_or_else(count_changes)
+}
+
+pub(super) fn is_outdated(stamp: u16) -> bool {
+    let is_outdated = count_changes() != stamp;
+    if is_outdated {
+        // A prepared plan that the change does not concern would keep its stamp for good.
+        invalidation::discard_plans();
+    }
+    is_outdated
+}
+
+fn count_changes() -> u16 {
+    invalidation::accept();
+    // A lookup can take in further invalidations.
+    while let Some(suspect) = SUSPECTS.with_borrow_mut(ArrayVec::pop) {
+        if catalog::may_have_children(suspect) {
+            add_change();
+        }
+    }
+    CHANGES.get()
+}
+
+/// No borrow of [`SUSPECTS`] lasts across a call into PostgreSQL.
+fn note_invalidation(relation: Option<Oid>) {
+    let keep =
+        |oid| SUSPECTS.with_borrow_mut(|all| all.contains(&oid) || all.try_push(oid).is_ok());
+    if relation.is_none_or(|oid| lock::is_held_on(oid) && !keep(oid)) {
+        add_change();
+    }
+}
+
+fn add_change() {
+    CHANGES.set(CHANGES.get().wrapping_add(1));
+}
