@@ -44,7 +44,7 @@ pub fn register() {
 }
 
 /// `cursor` is the generator's, which a lease must cover.
-pub fn run(cursor: &'static Cursor) -> ! {
+pub fn run(cursor: &'static Cursor) {
     BackgroundWorker::attach_signal_handlers(SignalWakeFlags::SIGHUP | SignalWakeFlags::SIGTERM);
     BackgroundWorker::connect_worker_to_spi(None, None);
     link::announce_bgworker();
@@ -68,7 +68,7 @@ pub fn run(cursor: &'static Cursor) -> ! {
     }
     IS_LEAVING.store(true, Relaxed);
     bgworker.leave();
-    process::exit_for_restart()
+    process::exit_for_restart();
 }
 
 struct Bgworker {

@@ -25,6 +25,17 @@ pub fn accept() {
     unsafe { pg_sys::AcceptInvalidationMessages() };
 }
 
+/// Makes this backend read a relation's entry anew, or else all entries. It runs no callback.
+pub fn forget(relation: Option<Oid>) {
+    // SAFETY: that is what taking in an invalidation does.
+    unsafe {
+        match relation {
+            Some(oid) => pg_sys::RelationCacheInvalidateEntry(oid),
+            None => pg_sys::RelationCacheInvalidate(false),
+        }
+    }
+}
+
 /// Makes this backend plan each prepared statement again at its next use.
 pub fn discard_plans() {
     // SAFETY: it only marks them, as an invalidation does.

@@ -73,7 +73,7 @@ pub fn on_exit(callback: fn()) {
 }
 
 /// Ends a bgworker with the code after which the postmaster starts it again.
-pub fn exit_for_restart() -> ! {
+pub fn exit_for_restart() {
     // SAFETY: the exit callbacks release whatever the process holds.
-    unsafe { pg_sys::proc_exit(1) }
+    unsafe { pg_sys::proc_exit(1) };
 }

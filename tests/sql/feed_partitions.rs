@@ -123,6 +123,10 @@ fn a_poller_gets_every_row_while_partitions_are_attached_and_filled() {
         }
         is_done.store(true, SeqCst);
         let all: Vec<i64> = db.get("SELECT 0::bigint || array_agg(id ORDER BY id) FROM t");
-        pollers.into_iter().for_each(|poller| assert_eq!(poller.join().unwrap(), all));
+        for (n, ids) in pollers.map(|poller| poller.join().unwrap()).iter().enumerate() {
+            let missed: Vec<usize> =
+                (0..all.len()).filter(|row| !ids.contains(&all[*row])).collect();
+            assert!(*ids == all, "poller {n} missed the rows {missed:?}");
+        }
     });
 }

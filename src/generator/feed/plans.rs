@@ -18,14 +18,16 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Once;
 
-use arrayvec::ArrayVec;
-
 use crate::pg::{Oid, catalog, invalidation, lock, planning};
+
+/// More count as all relations.
+const MAX_SUSPECTS: usize = 64;
 
 thread_local! {
     static CHANGES: Cell<u16> = const { Cell::new(0) };
-    /// Invalidated while we had them locked. A callback cannot look up which of them are parents.
-    static SUSPECTS: RefCell<ArrayVec<Oid, 64>> = const { RefCell::new(ArrayVec::new_const()) };
+    /// Invalidated while we had them locked, where `None` stands for all. A
+    /// callback cannot look up which of them are parents.
+    static SUSPECTS: RefCell<Vec<Option<Oid>>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn watch() {
@@ -54,9 +56,12 @@ pub(super) fn is_outdated(stamp: u16) -> bool {
 fn count_changes() -> u16 {
     invalidation::accept();
     // A lookup can take in further invalidations.
-    while let Some(suspect) = SUSPECTS.with_borrow_mut(ArrayVec::pop) {
-        if catalog::may_have_children(suspect) {
-            add_change();
+    while let Some(suspect) = SUSPECTS.with_borrow_mut(Vec::pop) {
+        if suspect.is_none_or(catalog::may_have_children) {
+            CHANGES.set(CHANGES.get().wrapping_add(1));
+            // If the invalidation came while PostgreSQL was listing the partitions, it has
+            // cached the old list, and the next plan would lack the new one too.
+            invalidation::forget(suspect);
         }
     }
     CHANGES.get()
@@ -64,13 +69,11 @@ fn count_changes() -> u16 {
 
 /// No borrow of [`SUSPECTS`] lasts across a call into PostgreSQL.
 fn note_invalidation(relation: Option<Oid>) {
-    let keep =
-        |oid| SUSPECTS.with_borrow_mut(|all| all.contains(&oid) || all.try_push(oid).is_ok());
-    if relation.is_none_or(|oid| lock::is_held_on(oid) && !keep(oid)) {
-        add_change();
+    if relation.is_none_or(lock::is_held_on) {
+        SUSPECTS.with_borrow_mut(|suspects| match suspects.len() {
+            _ if suspects.contains(&relation) || suspects.contains(&None) => {}
+            MAX_SUSPECTS => *suspects = vec![None],
+            _ => suspects.push(relation),
+        });
     }
-}
-
-fn add_change() {
-    CHANGES.set(CHANGES.get().wrapping_add(1));
 }

@@ -29,7 +29,8 @@ impl Source for Mapped {
     /// map the readable entries count, so a typing error stops only the servers that it concerns.
     fn renew(&self, _: &Layout, bound: WorkerId) -> Result<WorkerId> {
         settings::require_sure()?;
-        let (map, number) = (Map::readable_part(&MAP.get().unwrap_or_default()), bound.0.into());
+        let (map, number) =
+            (Map::readable_part(&MAP.get().unwrap_or_default()), i64::from(bound.0));
         let lost = |why| failed(format!("This server has made IDs as worker {number}. {why}"));
         let own = own_entry(&map).map_err(lost)?;
         if own.1 != number {
