@@ -1,8 +1,8 @@
 //! Time-ordered 64-bit IDs for PostgreSQL. See `docs/architecture.md`.
 //!
-//! Each module depends only on those after it: `api`, `planner`, `generator`, `bgworker`,
-//! `settings`, `error`, `pg`, `coordinator`, `id`. The last two are free of PostgreSQL, and
-//! public for the tests.
+//! Each module depends only on those after it: `api`, `schema`, `planner`, `generator`,
+//! `bgworker`, `settings`, `error`, `pg`, `coordinator`, `id`. The last two are free of PostgreSQL,
+//! and public for the tests.
 
 // The lean build leaves out the callers of some shared code. The full build is
 // the one that finds dead code.
@@ -20,6 +20,7 @@ pub mod id;
 #[allow(unsafe_code, reason = "its wrappers are what the others use instead")]
 mod pg;
 mod planner;
+mod schema;
 mod settings;
 
 pgrx::pg_module_magic!(name, version);
@@ -28,15 +29,7 @@ pgrx::pg_module_magic!(name, version);
 pgrx::extension_sql_file!("../sql/functions.sql", bootstrap);
 pgrx::extension_sql_file!("../sql/feed.sql");
 pgrx::extension_sql_file!("../sql/planner.sql", requires = ["feed"]);
-pgrx::extension_sql_file!("../sql/convert/find.sql", requires = ["planner"]);
-pgrx::extension_sql_file!("../sql/convert/rebuild.sql", requires = ["find"]);
-pgrx::extension_sql_file!("../sql/convert/indexes.sql", requires = ["rebuild"]);
-pgrx::extension_sql_file!("../sql/convert/plan.sql", requires = ["indexes"]);
-pgrx::extension_sql_file!("../sql/convert/try.sql", requires = ["plan"]);
-pgrx::extension_sql_file!("../sql/convert/breaks.sql", requires = ["try"]);
-pgrx::extension_sql_file!("../sql/convert/check.sql", requires = ["breaks"]);
-pgrx::extension_sql_file!("../sql/convert/run.sql", requires = ["check"]);
-pgrx::extension_sql_file!("../sql/partitions.sql", finalize);
+pgrx::extension_sql_file!("../sql/schema.sql", finalize);
 
 /// Runs in the postmaster if the library is preloaded, and otherwise in each backend
 /// that uses it. It must not raise an error: pg_upgrade loads the library to try it.

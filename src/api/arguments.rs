@@ -4,14 +4,15 @@ use crate::error::{Error, Result};
 use crate::generator::binding::database_layout;
 use crate::id::Id;
 use crate::id::layout::{self, BadLayout, Layout};
-use crate::id::time::{POSTGRES_EPOCH, UnixMillis};
+use crate::id::time::UnixMillis;
 use crate::pg::call::arguments::{Optional, taken_as};
+use crate::pg::datetime::Instant;
 use crate::pg::text::in_utf8;
 
 taken_as! {
     Id => "bigint": |value| Id::new(value).unwrap_or_else(|| Error::NegativeId(value).raise());
-    // Rounds down. The infinities land outside every layout's years.
-    UnixMillis => "timestamptz": |micros| POSTGRES_EPOCH.plus(micros.div_euclid(1000));
+    UnixMillis => "timestamptz": |micros| Instant(micros).millis();
+    Instant => "timestamptz": |micros| Instant(micros);
 }
 
 /// The layout that the argument names or, without one, the database's.

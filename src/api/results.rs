@@ -5,10 +5,11 @@ use std::fmt;
 use pgrx::datum::{Interval, TimestampWithTimeZone};
 
 use crate::error::Error;
-use crate::id::time::{POSTGRES_EPOCH, UnixMillis};
+use crate::id::time::UnixMillis;
 use crate::id::{Id, WorkerId};
 use crate::pg::call::results::returned_as;
-use crate::pg::text::printable;
+use crate::pg::datetime::Instant;
+use crate::pg::text::{encode, printable};
 
 /// What an entry point returns. In one, `?` raises the error at once. pgrx would
 /// raise a returned error by `panic!`, whose hook adds a backtrace to the detail.
@@ -34,13 +35,18 @@ pub struct Millis(pub i64);
 /// Any text, made valid in the database's encoding.
 pub struct Printable(pub String);
 
+/// Text that came from the database, and goes back as the same bytes.
+pub struct Stored(pub String);
+
 /// Text that is valid in every encoding, and needs no heap.
 pub struct Ascii(pub crate::id::encoding::Text);
 
 returned_as! {
     Id => i64: |id| id.get();
     WorkerId => i32 as "integer": |worker| worker.0.cast_signed();
-    UnixMillis => TimestampWithTimeZone: |time| time.since(POSTGRES_EPOCH) * 1000;
+    UnixMillis => TimestampWithTimeZone: |time| Instant::of(time).0;
+    Instant => TimestampWithTimeZone: |time| time.0;
+    Stored => String as "text": |Stored(text)| encode(&text).as_bytes();
     Millis => Interval: |Millis(span)| Interval::from_micros(span.saturating_mul(1000));
     Printable => String: |Printable(text)| printable(&text);
     Ascii => String as "text": |Ascii(text)| text.as_slice();

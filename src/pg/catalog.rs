@@ -5,7 +5,14 @@ use std::ptr::NonNull;
 
 use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
 
-fn valid(oid: Oid) -> Option<Oid> {
+use super::text;
+use super::tree::Type;
+
+pub const RELATIONS: Oid = pg_sys::RelationRelationId;
+pub const CONSTRAINTS: Oid = Oid::from_u32(2606);
+pub const FUNCTIONS: Oid = pg_sys::ProcedureRelationId;
+
+pub(super) fn valid(oid: Oid) -> Option<Oid> {
     (oid != Oid::INVALID).then_some(oid)
 }
 
@@ -35,6 +42,94 @@ pub fn function_named(schema: &CStr, name: &CStr, arguments: &[Oid]) -> Option<O
 pub fn owner_of(relation: Oid) -> Option<Oid> {
     const RELOWNER: i16 = 6;
     by_value(SysCacheIdentifier::RELOID, relation, RELOWNER).map(|owner| (owner as u32).into())
+}
+
+/// `relkind`, or `None` if there is no such relation.
+pub fn kind_of(relation: Oid) -> Option<char> {
+    // SAFETY: a lookup.
+    Some(unsafe { pg_sys::get_rel_relkind(relation) } as u8)
+        .filter(|kind| *kind != 0)
+        .map(char::from)
+}
+
+/// Without quotes. Empty if there is no such relation.
+pub fn name_of(relation: Oid) -> String {
+    // SAFETY: a lookup, which returns NULL or a C string.
+    unsafe { text::from_c(pg_sys::get_rel_name(relation)) }.unwrap_or_default()
+}
+
+pub fn schema_of(relation: Oid) -> Oid {
+    // SAFETY: a lookup.
+    unsafe { pg_sys::get_rel_namespace(relation) }
+}
+
+/// `name` in the schema of `relation`, as SQL that means the same under any search path.
+pub fn name_beside(relation: Oid, name: &str) -> String {
+    // SAFETY: a lookup, which returns NULL or a C string.
+    let schema = unsafe { text::from_c(pg_sys::get_namespace_name_or_temp(schema_of(relation))) };
+    format!("{}.{}", text::quote(&schema.unwrap_or_default()), text::quote(name))
+}
+
+pub fn qualified_name(relation: Oid) -> String {
+    match name_of(relation) {
+        name if name.is_empty() => relation.to_u32().to_string(),
+        name => name_beside(relation, &name),
+    }
+}
+
+pub fn constraint_name(constraint: Oid) -> String {
+    // SAFETY: a lookup, which returns NULL or a C string.
+    unsafe { text::from_c(pg_sys::get_constraint_name(constraint)) }.unwrap_or_default()
+}
+
+/// As `pg_describe_object` has it.
+pub fn describe(catalog: Oid, id: Oid, sub_id: i32) -> String {
+    let address = pg_sys::ObjectAddress { classId: catalog, objectId: id, objectSubId: sub_id };
+    // SAFETY: a lookup, which returns NULL or a C string.
+    unsafe { text::from_c(pg_sys::getObjectDescription(&address, true)) }.unwrap_or_default()
+}
+
+/// Whether a new table could not have that name.
+pub fn is_name_taken(schema: Oid, name: &str) -> bool {
+    let (name, types) = (text::encode(name), SysCacheIdentifier::TYPENAMENSP as i32);
+    // SAFETY: the keys are of the types that the caches have.
+    unsafe {
+        valid(pg_sys::get_relname_relid(name.as_ptr(), schema)).is_some()
+            || pg_sys::SearchSysCacheExists(
+                types,
+                name.as_ptr().into(),
+                schema.into(),
+                Datum::null(),
+                Datum::null(),
+            )
+    }
+}
+
+pub fn column_name(table: Oid, number: i16) -> Option<String> {
+    // SAFETY: a lookup, which returns NULL or a C string.
+    unsafe { text::from_c(pg_sys::get_attname(table, number, true)) }
+}
+
+pub fn column_number(table: Oid, name: &str) -> Option<i16> {
+    // SAFETY: a lookup by a C string.
+    Some(unsafe { pg_sys::get_attnum(table, text::encode(name).as_ptr()) })
+        .filter(|number| *number != 0)
+}
+
+pub fn column_type(table: Oid, number: i16) -> Option<Type> {
+    let mut found = Type { oid: Oid::INVALID, modifier: -1 };
+    // SAFETY: lookups. The second raises an error for a column that does not exist.
+    unsafe {
+        valid(pg_sys::get_atttype(table, number))?;
+        pg_sys::get_atttypetypmodcoll(
+            table,
+            number,
+            &mut found.oid,
+            &mut found.modifier,
+            &mut Oid::default(),
+        );
+    }
+    Some(found)
 }
 
 /// Whether a relation has, or once had, partitions or children.

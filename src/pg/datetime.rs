@@ -2,6 +2,8 @@
 
 use pgrx::pg_sys;
 
+use crate::id::time::{POSTGRES_EPOCH, UnixMillis};
+
 /// In the session's time zone. A time that no instant can hold becomes an infinity.
 pub fn instant_of_timestamp(micros: i64) -> i64 {
     // SAFETY: it takes any timestamp.
@@ -12,4 +14,34 @@ pub fn instant_of_timestamp(micros: i64) -> i64 {
 pub fn instant_of_date(days: i32) -> i64 {
     // SAFETY: it takes any date.
     unsafe { pg_sys::date2timestamptz_opt_overflow(days, &mut 0) }
+}
+
+/// A `timestamptz`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instant(pub i64);
+
+impl Instant {
+    pub const EARLIEST: Self = Self(i64::MIN);
+    pub const LATEST: Self = Self(i64::MAX);
+
+    pub fn of(time: UnixMillis) -> Self {
+        Self(time.since(POSTGRES_EPOCH) * 1000)
+    }
+
+    /// Rounds down. The infinities land outside every layout's years.
+    #[inline]
+    pub fn millis(self) -> UnixMillis {
+        POSTGRES_EPOCH.plus(self.0.div_euclid(1000))
+    }
+
+    pub fn is_finite(self) -> bool {
+        Self::EARLIEST < self && self < Self::LATEST
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Interval {
+    pub months: i32,
+    pub days: i32,
+    pub micros: i64,
 }

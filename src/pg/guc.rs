@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, AsPgCStr, GucSource};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 use super::Override;
-use super::text::printable;
+use super::text::{self, printable};
 
 /// Below any level that is logged.
 const SILENT: i32 = pg_sys::DEBUG5 as i32;
@@ -58,6 +58,38 @@ pub fn define_text(
         GucRegistry::define_string_guc_with_hooks(
             name, about, c"", value, context, flags, check, None, None,
         );
+    }
+}
+
+/// As SHOW prints it.
+pub fn get(name: &CStr) -> String {
+    // SAFETY: a lookup, which returns NULL or a C string.
+    unsafe { text::from_c(pg_sys::GetConfigOption(name.as_ptr(), false, false)) }
+        .unwrap_or_default()
+}
+
+/// Runs `work` under other values, as a function's SET clauses would.
+pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
+    let (context, source) = (pg_sys::GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
+    // SAFETY: it copies the strings. If `work` raises an error, the abort restores the settings.
+    unsafe {
+        let level = pg_sys::NewGUCNestLevel();
+        for (name, value) in settings {
+            let (value, action) = (text::encode(value), pg_sys::GucAction::GUC_ACTION_SAVE);
+            pg_sys::set_config_option(
+                name.as_ptr(),
+                value.as_ptr(),
+                context,
+                source,
+                action,
+                true,
+                0,
+                false,
+            );
+        }
+        let result = work();
+        pg_sys::AtEOXact_GUC(true, level);
+        result
     }
 }
 

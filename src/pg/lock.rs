@@ -1,6 +1,8 @@
 //! Heavyweight locks. Unlike lightweight ones, they may be held across I/O: a waiter
 //! can be cancelled, and the deadlock detector sees it.
 
+use std::time::Duration;
+
 use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid};
 
 use super::{Override, process};
@@ -10,6 +12,7 @@ use super::{Override, process};
 pub enum Mode {
     AccessShare = 1,
     RowExclusive = 3,
+    ShareUpdateExclusive = 4,
     ShareRowExclusive = 6,
     AccessExclusive = 8,
 }
@@ -31,10 +34,33 @@ pub fn unlock_relation(oid: Oid, mode: Mode) {
     unsafe { pg_sys::UnlockRelationOid(oid, mode as _) };
 }
 
+/// Waits for the end of each transaction that now holds a lock in the way of `mode`. Unlike a
+/// request for the lock, this makes nobody queue.
+pub fn await_holders(relation: Oid, mode: Mode) {
+    // SAFETY: the tag is complete.
+    unsafe { pg_sys::WaitForLockers(relation_tag(relation), mode as _, false) };
+}
+
+/// `lock_timeout`, unless it is off.
+pub fn timeout() -> Option<Duration> {
+    // SAFETY: a setting's variable.
+    Some(unsafe { pg_sys::LockTimeout })
+        .filter(|millis| *millis > 0)
+        .map(|millis| Duration::from_millis(millis as u64))
+}
+
+pub fn deadlock_timeout() -> Duration {
+    // SAFETY: as above.
+    Duration::from_millis(unsafe { pg_sys::DeadlockTimeout } as u64)
+}
+
+fn relation_tag(relation: Oid) -> pg_sys::LOCKTAG {
+    tag(LockTagType::LOCKTAG_RELATION, [process::database().to_u32(), relation.to_u32()], 0)
+}
+
 /// Whether this backend holds any lock on a relation. It reads no catalog.
 pub fn is_held_on(relation: Oid) -> bool {
-    let fields = [process::database().to_u32(), relation.to_u32()];
-    let tag = tag(LockTagType::LOCKTAG_RELATION, fields, 0);
+    let tag = relation_tag(relation);
     // SAFETY: a lookup in the backend's own table of locks.
     (1..=Mode::AccessExclusive as i32).any(|mode| unsafe {
         #[cfg(any(feature = "pg17", feature = "pg18"))]

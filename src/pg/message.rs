@@ -3,8 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, ErrorContextCallback, panic::ErrorReport};
+use pgrx::{PgLogLevel, PgSqlErrorCode};
 
 use super::Override;
 use super::text::printable;
@@ -18,6 +18,14 @@ pub struct Report {
 
 pub fn report(code: PgSqlErrorCode, message: impl Into<String>) -> Report {
     Report { code, message: message.into(), detail: None, hint: String::new() }
+}
+
+pub fn warning(message: impl Into<String>) -> Report {
+    report(PgSqlErrorCode::ERRCODE_WARNING, message)
+}
+
+pub fn notice(message: impl Into<String>) -> Report {
+    report(PgSqlErrorCode::ERRCODE_SUCCESSFUL_COMPLETION, message)
 }
 
 impl Report {
@@ -40,12 +48,23 @@ impl Report {
     /// Unwinds to pgrx's guard, which calls `ereport`. It does not use `panic!`, whose
     /// hook would add a backtrace to the detail.
     pub fn raise(self) -> ! {
-        let error = ErrorReport::new(self.code, printable(&self.message), "snowflake_id");
-        let mut error = error.set_hint(printable(&self.hint));
-        if let Some(detail) = self.detail {
-            error = error.set_detail(printable(&detail));
+        std::panic::resume_unwind(Box::new(self.printable()))
+    }
+
+    pub fn warn(self) {
+        self.printable().report(PgLogLevel::WARNING);
+    }
+
+    pub fn notify(self) {
+        self.printable().report(PgLogLevel::NOTICE);
+    }
+
+    fn printable(self) -> ErrorReport {
+        let mut report = ErrorReport::new(self.code, printable(&self.message), "snowflake_id");
+        if !self.hint.is_empty() {
+            report = report.set_hint(printable(&self.hint));
         }
-        std::panic::resume_unwind(Box::new(error))
+        self.detail.into_iter().fold(report, |report, detail| report.set_detail(printable(&detail)))
     }
 
     /// As [`Self::raise`], for a statement that may spell out a secret.

@@ -7,6 +7,8 @@ use std::ptr::{NonNull, null_mut};
 use pgrx::pg_sys::{self, BoolExprType, Datum, NodeTag, Oid};
 use pgrx::{FromDatum, pg_guard};
 
+use super::types;
+
 /// A node's structure, and the tag that stands for it.
 ///
 /// # Safety
@@ -33,11 +35,12 @@ tagged!(
     FuncExpr: T_FuncExpr,
     JoinExpr: T_JoinExpr,
     OpExpr: T_OpExpr,
+    PartitionBoundSpec: T_PartitionBoundSpec,
     RelabelType: T_RelabelType,
     SupportRequestSimplify: T_SupportRequestSimplify,
     RawStmt: T_RawStmt,
     RuleStmt: T_RuleStmt,
-    TargetEntry: T_TargetEntry,
+    TriggerData: T_TriggerData,
     Var: T_Var,
 );
 
@@ -290,15 +293,14 @@ impl<'a> Builder<'a> {
 
 /// Panics unless `function` takes such arguments.
 fn result_type(function: Oid, arguments: &[Node]) -> Oid {
-    let (mut wanted, mut count) = (null_mut(), 0);
-    // SAFETY: it returns an array of that many types.
+    let wanted = types::argument_types(function);
+    // SAFETY: lookups.
     unsafe {
-        let result = pg_sys::get_func_signature(function, &mut wanted, &mut count);
-        let fits = |(n, argument): (usize, &Node)| {
-            pg_sys::IsBinaryCoercible(argument.sql_type(), *wanted.add(n))
+        let fits = |(argument, wanted): (&Node, &Oid)| {
+            pg_sys::IsBinaryCoercible(argument.sql_type(), *wanted)
         };
-        assert!(count as usize == arguments.len() && arguments.iter().enumerate().all(fits));
-        result
+        assert!(wanted.len() == arguments.len() && arguments.iter().zip(&wanted).all(fits));
+        pg_sys::get_func_rettype(function)
     }
 }
 

@@ -2,6 +2,10 @@
 
 use pgrx::pg_sys::{self, AclResult, Oid};
 
+/// As `pg_has_role` takes it.
+pub const RIGHT_TO_SET_ROLE: &str =
+    if pg_sys::PG_VERSION_NUM >= 160_000 { "SET" } else { "MEMBER" };
+
 pub fn current() -> Oid {
     // SAFETY: it reads a global.
     unsafe { pg_sys::GetUserId() }

@@ -1,4 +1,4 @@
-//! Running SQL.
+//! A connection to SPI, through which SQL runs.
 
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -31,6 +31,10 @@ impl Connection {
 }
 
 impl Plan<'_> {
+    pub(super) fn as_ptr(self) -> pg_sys::SPIPlanPtr {
+        self.0
+    }
+
     /// The first value of the result, if that is a bigint.
     pub fn first_bigint(self) -> Option<i64> {
         // SAFETY: SPI is connected, and a row is read only if there is one.

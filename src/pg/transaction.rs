@@ -26,6 +26,12 @@ pub fn is_parallel() -> bool {
     IsInParallelMode()
 }
 
+/// Whether each statement has a snapshot of its own.
+pub fn is_read_committed() -> bool {
+    // SAFETY: a setting's variable.
+    unsafe { pg_sys::XactIsoLevel < pg_sys::XACT_REPEATABLE_READ as i32 }
+}
+
 pub fn in_recovery() -> bool {
     // SAFETY: callable in any process that is attached to shared memory.
     unsafe { pg_sys::RecoveryInProgress() }

@@ -3,6 +3,7 @@
 //! Trying the real DDL would take exclusive locks. Instead, a parser hook changes the type
 //! of each reference to such a column, before operators and functions are chosen for it.
 
+use std::collections::HashMap;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
@@ -10,18 +11,16 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Node, Oid, ParseState};
 
 use super::node::{cast, items};
+use super::read_tree::trees;
 use super::relation::Relation;
+use super::tree::Tree;
 
-/// A column, and the type that it is taken to have.
-pub struct Retyped {
-    pub relation: Oid,
-    pub number: i16,
-    pub new_type: Oid,
-}
+/// The type that a column is taken to have, by its relation and its number.
+pub type Retyped = HashMap<(Oid, i16), Oid>;
 
-/// The result types of a query. For CREATE TRIGGER or CREATE RULE on `relation` there are
-/// none. Raises the error that the statement would.
-pub fn result_types(relation: &Relation, statement: &CStr, columns: &[Retyped]) -> Vec<Oid> {
+/// A query as the parser analyzes it. CREATE RULE on `relation` gives its actions, and CREATE
+/// TRIGGER nothing. Raises the error that the statement would.
+pub fn analyze(relation: &Relation, statement: &CStr, columns: &Retyped) -> Vec<Tree> {
     // SAFETY: the parser's nodes are ours alone, and `columns` outlives the parse states.
     unsafe {
         let analyze = |node: *mut Node, kind: Kind| {
@@ -32,15 +31,13 @@ pub fn result_types(relation: &Relation, statement: &CStr, columns: &[Retyped]) 
             if kind != Kind::Query {
                 add_old_and_new(state, relation);
             }
-            let targets: &[*mut Node] = if kind == Kind::Condition {
-                pg_sys::transformExpr(state, node, pg_sys::ParseExprKind::EXPR_KIND_WHERE);
-                &[]
+            let analyzed = if kind == Kind::Condition {
+                pg_sys::transformExpr(state, node, pg_sys::ParseExprKind::EXPR_KIND_WHERE)
             } else {
-                items((*pg_sys::transformStmt(state, node)).targetList)
+                pg_sys::transformStmt(state, node).cast()
             };
             pg_sys::free_parsestate(state);
-            let targets = targets.iter().filter_map(|&item| cast::<pg_sys::TargetEntry>(item));
-            targets.map(|target| pg_sys::exprType(target.expr.cast())).collect::<Vec<_>>()
+            trees(analyzed)
         };
         let parsed =
             pg_sys::raw_parser(statement.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
@@ -51,8 +48,7 @@ pub fn result_types(relation: &Relation, statement: &CStr, columns: &[Retyped]) 
         };
         if let Some(rule) = cast::<pg_sys::RuleStmt>(first.stmt) {
             analyze(rule.whereClause, Kind::Condition);
-            items(rule.actions).iter().for_each(|&item| _ = analyze(item, Kind::Action));
-            Vec::new()
+            items(rule.actions).iter().flat_map(|&item| analyze(item, Kind::Action)).collect()
         } else if let Some(trigger) = cast::<pg_sys::CreateTrigStmt>(first.stmt) {
             analyze(trigger.whenClause, Kind::Condition);
             Vec::new()
@@ -91,16 +87,13 @@ unsafe extern "C-unwind" fn retype(
     _reference: *mut pg_sys::ColumnRef,
     found: *mut Node,
 ) -> *mut Node {
-    // SAFETY: the parser has just made `found`, and `result_types` set the hook's state.
+    // SAFETY: the parser has just made `found`, and `analyze` set the hook's state.
     unsafe {
         if let Some(var) = cast::<pg_sys::Var>(found) {
-            let columns = *(*state).p_ref_hook_state.cast::<&[Retyped]>();
+            let columns = *(*state).p_ref_hook_state.cast::<&Retyped>();
             let table = pg_sys::GetRTEByRangeTablePosn(state, var.varno as _, var.varlevelsup as _);
-            let is_it = |column: &&Retyped| {
-                (column.relation, column.number) == ((*table).relid, var.varattno)
-            };
-            if let Some(column) = columns.iter().find(is_it) {
-                (var.vartype, var.vartypmod) = (column.new_type, -1);
+            if let Some(new_type) = columns.get(&((*table).relid, var.varattno)) {
+                (var.vartype, var.vartypmod) = (*new_type, -1);
             }
         }
     }

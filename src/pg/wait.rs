@@ -33,6 +33,13 @@ pub fn check_for_interrupts() {
     pgrx::check_for_interrupts!();
 }
 
+/// For each level of a recursion over a user's data. It checks for interrupts too.
+pub fn check_depth() {
+    // SAFETY: it only compares addresses.
+    unsafe { pg_sys::check_stack_depth() };
+    check_for_interrupts();
+}
+
 /// Sleeps for `time` on the monotonic clock, or until this process's latch is set.
 pub fn nap(time: Duration, event: Event) {
     sleep(time, event);

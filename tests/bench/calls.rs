@@ -134,7 +134,7 @@ pub fn memory() {
     target("A connection's growth over a batch of 50M, kB", peak - before, ..=1024.0);
 }
 
-fn private_kilobytes(pid: i32) -> f64 {
+pub fn private_kilobytes(pid: i32) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let mut words = status.split_whitespace().skip_while(|word| *word != "RssAnon:");
     words.nth(1).unwrap().parse().unwrap()

@@ -10,15 +10,18 @@ mod calls;
 mod chart;
 mod coordinator;
 mod feed;
+mod plain;
 mod planner;
+mod schema;
 mod table;
 mod transactions;
+mod widen;
 
 use std::time::Instant;
 
 use support::{Db, Server};
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 14] = [
     ("calls", calls::per_id),
     ("rates", calls::rates),
     ("decoding", calls::decoding),
@@ -26,6 +29,9 @@ const SECTIONS: [(&str, fn()); 11] = [
     ("coordinator", coordinator::run),
     ("feed", feed::run),
     ("planner", planner::run),
+    ("schema", schema::run),
+    ("widen", widen::run),
+    ("plain", plain::run),
     ("bulk", bulk::run),
     ("pgbench", transactions::pgbench),
     ("connect", transactions::new_connections),

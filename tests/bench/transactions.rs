@@ -8,11 +8,11 @@ use crate::support::{Server, pause};
 use crate::table::{Table, quantile, target};
 use crate::{KEYS, new_table, seconds, start};
 
-const INSERT: &str = "INSERT INTO orders (total) VALUES (1)";
+pub const INSERT: &str = "INSERT INTO orders (total) VALUES (1)";
 
 /// Long enough for the mark's flushes, and short so that the contenders of a
 /// round meet the same disk.
-const SECONDS: u32 = 2;
+pub const SECONDS: u32 = 2;
 
 pub fn pgbench() {
     compare(&[

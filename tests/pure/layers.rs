@@ -5,8 +5,18 @@ use std::fs;
 use std::path::Path;
 
 /// Each may import only those after it.
-const LAYERS: [&str; 9] =
-    ["api", "planner", "generator", "bgworker", "settings", "error", "pg", "coordinator", "id"];
+const LAYERS: [&str; 10] = [
+    "api",
+    "schema",
+    "planner",
+    "generator",
+    "bgworker",
+    "settings",
+    "error",
+    "pg",
+    "coordinator",
+    "id",
+];
 
 type Module = Vec<String>;
 

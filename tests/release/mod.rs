@@ -1,7 +1,7 @@
 //! As users get it: packages, upgrades and a pooler.
 
-mod packages;
+pub mod packages;
 mod pooler;
-mod releases;
+pub mod releases;
 mod stored;
 mod upgrade;

@@ -8,6 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::process::{output, scratch};
+use crate::support::server::PLAIN_EDITION;
 use crate::support::{Server, assert_contains, assert_rising};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -27,7 +28,7 @@ fn every_copy_of_the_version_agrees() {
 }
 
 /// Mirrors the server under `root`, without the extension, and returns its programs.
-fn copy_of_server(root: &Path) -> PathBuf {
+pub fn copy_of_server(root: &Path) -> PathBuf {
     fs::set_permissions(root, fs::Permissions::from_mode(0o755)).unwrap();
     output(Command::new("scripts/copy-server").arg(root)).into()
 }
@@ -65,6 +66,8 @@ fn the_packages_install_work_and_the_deb_goes_away() {
     fs::create_dir_all(root.path().join("var/lib/dpkg")).unwrap();
     output(dpkg(root.path()).arg("--install").arg(package("deb")));
     assert_works();
+    let plain = root.path().join(format!("usr/share/{name}/plain/snowflake_id.sql"));
+    assert_eq!(fs::read_to_string(plain).unwrap(), PLAIN_EDITION);
     assert_contains(&output(dpkg(root.path()).args(["--status", &name])), "libc6");
     output(dpkg(root.path()).args(["--purge", &name]));
     assert_eq!(

@@ -3,7 +3,11 @@
 use crate::support::pooler::Pooler;
 use crate::support::{Server, assert_rising_and_distinct, in_parallel};
 
-#[test]
+crate::both_editions!(
+    behind_pgbouncer_ids_hold_but_lastval_only_within_a_transaction,
+    a_session_pool_gives_no_client_the_last_id_of_another,
+);
+
 fn behind_pgbouncer_ids_hold_but_lastval_only_within_a_transaction() {
     let server = Server::worker(1).ready();
     let pooler = Pooler::new(&server, "transaction");
@@ -25,7 +29,6 @@ fn behind_pgbouncer_ids_hold_but_lastval_only_within_a_transaction() {
     mine.expect("SELECT snowflake_lastval()", &theirs.to_string());
 }
 
-#[test]
 fn a_session_pool_gives_no_client_the_last_id_of_another() {
     let server = Server::worker(1).ready();
     let pooler = Pooler::new(&server, "session");

@@ -106,7 +106,7 @@ pub const RELEASES: &[Release] = &[
 
 /// One line for each function, column and setting, with all that a program depends on. The
 /// helpers in `snowflake_internal` are no part of that, nor is a function's language.
-const CONTRACT: &str = "
+pub const CONTRACT: &str = "
     WITH member AS (
         SELECT classid, objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
         WHERE extname = 'snowflake_id' AND deptype = 'e')

@@ -79,6 +79,21 @@ fn the_library_answers_every_function_of_an_old_catalog() {
 }
 
 #[test]
+fn the_helpers_of_0_2_0_give_a_role_nothing_over_the_tables_of_others() {
+    let (server, mut db) = with_catalog("0.2.0", Server::worker(1));
+    db.run("CREATE ROLE clerk LOGIN; CREATE TABLE t (id serial PRIMARY KEY)");
+    for call in [
+        "as_owner('t', 'SELECT 1', true)",
+        "types_if_widened('t', 'SELECT 1', '{}', '{}', '{}')",
+        "try_lock('t', 0, false)",
+    ] {
+        server
+            .connect("clerk", "postgres")
+            .refuses(&format!("SELECT snowflake_internal.{call}"), "42501");
+    }
+}
+
+#[test]
 fn an_upgraded_database_answers_the_queries_of_its_release() {
     for_each_release(|version| {
         let (_server, mut db) = with_catalog(version, for_queries());

@@ -3,3 +3,4 @@
 mod cron;
 mod frameworks;
 mod patroni;
+mod widen;

@@ -1,10 +1,21 @@
 //! The functions that read and rewrite IDs, through SQL.
 
+use crate::support::server::IS_PLAIN;
 use crate::support::{Server, assert_contains};
+
+crate::both_editions!(
+    published_ids_decode_to_their_published_parts,
+    outside_the_layouts_years_the_bounds_are_its_lowest_and_highest_id,
+    one_call_site_follows_a_changing_argument,
+    encodings_have_known_values_and_read_what_people_type,
+    a_time_range_uses_the_primary_key_and_prunes_partitions,
+    the_forms_with_a_layout_work_in_an_index_and_a_generated_column,
+    parallel_workers_decode,
+    base32_survives_being_read_aloud_or_pasted_in_any_encoding,
+);
 
 const TWEET: i64 = 265605588183052288;
 
-#[test]
 fn published_ids_decode_to_their_published_parts() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -61,7 +72,6 @@ fn no_result_depends_on_time_zone_or_date_style() {
     }
 }
 
-#[test]
 fn outside_the_layouts_years_the_bounds_are_its_lowest_and_highest_id() {
     let server = Server::worker(1).ready();
     server.db().expect(
@@ -123,7 +133,6 @@ fn a_long_argument_is_refused_before_it_is_fetched() {
     db.run("SELECT md5(long) FROM toasted").expect(fetched, "t");
 }
 
-#[test]
 fn one_call_site_follows_a_changing_argument() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -138,7 +147,6 @@ fn one_call_site_follows_a_changing_argument() {
     );
 }
 
-#[test]
 fn encodings_have_known_values_and_read_what_people_type() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -193,7 +201,6 @@ fn uuids_are_version_7_with_the_ids_time_and_order() {
     }
 }
 
-#[test]
 fn a_time_range_uses_the_primary_key_and_prunes_partitions() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -222,7 +229,6 @@ fn a_time_range_uses_the_primary_key_and_prunes_partitions() {
     }
 }
 
-#[test]
 fn the_forms_with_a_layout_work_in_an_index_and_a_generated_column() {
     let server = Server::worker(5).ready();
     let mut db = server.db();
@@ -240,7 +246,6 @@ fn the_forms_with_a_layout_work_in_an_index_and_a_generated_column() {
     db.error("CREATE INDEX ON t (snowflake_timestamp(id))", "42P17");
 }
 
-#[test]
 fn parallel_workers_decode() {
     let server = Server::worker(5).ready();
     let mut db = server.db();
@@ -254,13 +259,12 @@ fn parallel_workers_decode() {
     db.expect(query, "100000");
 }
 
-#[test]
 fn base32_survives_being_read_aloud_or_pasted_in_any_encoding() {
     let server = Server::worker(1).ready();
     server.db().run("CREATE DATABASE windows ENCODING 'WIN1252' TEMPLATE template0");
     for database in ["postgres", "windows"] {
-        let mut db = server.connect("postgres", database);
-        db.run("CREATE EXTENSION IF NOT EXISTS snowflake_id");
+        let mut db = server.connect(server.user(), database);
+        server.install(&mut db);
         for text in [
             "07BW YW07 04W00",
             "o7bw\u{2013}yw07 \u{2014} 04w00",
@@ -269,7 +273,8 @@ fn base32_survives_being_read_aloud_or_pasted_in_any_encoding() {
             db.expect(&format!("SELECT snowflake_decode('{text}')"), "265605588183052288");
         }
         db.refuses("SELECT snowflake_decode('07BW YW07 04W0')", "22P02");
-        db.expect("SELECT snowflake_worker_id(4096, '\u{201c}twitter\u{201d}')", "1");
+        let quoted = if IS_PLAIN.get() { "\"twitter\"" } else { "\u{201c}twitter\u{201d}" };
+        db.expect(&format!("SELECT snowflake_worker_id(4096, '{quoted}')"), "1");
     }
 }
 

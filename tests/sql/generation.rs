@@ -6,6 +6,14 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use crate::support::{Server, assert_rising, assert_rising_and_distinct, in_parallel, pause};
 
+crate::both_editions!(
+    the_time_of_an_id_lies_between_two_readings_of_the_clock,
+    copy_and_add_column_give_every_row_its_own_id,
+    shards_fill_evenly_at_low_traffic,
+    lastval_is_this_connections_last_id,
+    a_batch_has_the_size_asked_for_and_can_be_cut_short,
+);
+
 #[test]
 fn ten_million_ids_from_eight_connections_in_two_databases_are_distinct() {
     let server = Server::worker(1).ready();
@@ -34,7 +42,6 @@ fn an_id_exceeds_all_that_were_returned_before_its_call() {
     });
 }
 
-#[test]
 fn the_time_of_an_id_lies_between_two_readings_of_the_clock() {
     let server = Server::worker(1).ready();
     server.db().settle().expect(
@@ -100,7 +107,6 @@ fn an_ordinary_role_inserts_with_no_grant_and_an_empty_search_path() {
     clerk.error("SELECT setval('snowflake_internal.high_water', 0)", "42501");
 }
 
-#[test]
 fn copy_and_add_column_give_every_row_its_own_id() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -115,7 +121,6 @@ fn copy_and_add_column_give_every_row_its_own_id() {
     );
 }
 
-#[test]
 fn shards_fill_evenly_at_low_traffic() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -138,7 +143,6 @@ fn shards_fill_evenly_at_low_traffic() {
     }
 }
 
-#[test]
 fn lastval_is_this_connections_last_id() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
@@ -149,7 +153,6 @@ fn lastval_is_this_connections_last_id() {
     db.expect("SELECT snowflake_lastval(), lastval()", &format!("{last}|5"));
 }
 
-#[test]
 fn a_batch_has_the_size_asked_for_and_can_be_cut_short() {
     let server = Server::worker(1).ready();
     let mut db = server.db();

@@ -1,6 +1,6 @@
 //! `snowflake_create_partitions`, `snowflake_drop_partitions` and `snowflake_partitions`.
 
-use crate::support::{Db, Server, assert_contains, in_parallel};
+use crate::support::{Db, Server, assert_contains, in_parallel, manual};
 
 const BOUNDS: &str = "SELECT partition, starts_at, ends_at FROM snowflake_partitions";
 const TABLE: &str = "
@@ -51,6 +51,10 @@ fn periods_follow_the_zones_calendar() {
         (
             "'1 hour', '2027-11-07 06:30Z', '2027-11-07 05:30Z', 'America/New_York'",
             "t_2027_11_07_00|2027-11-07 04:00|2027-11-07 06:00 t_2027_11_07_01|2027-11-07 06:00|2027-11-07 07:00",
+        ),
+        (
+            "'1 hour', '2027-03-28 01:30Z', '2027-03-28 00:30Z', 'Antarctica/Troll'",
+            "t_2027_03_28_00|2027-03-28 00:00|2027-03-28 01:00 t_2027_03_28_03|2027-03-28 01:00|2027-03-28 02:00",
         ),
     ] {
         let planned = db.run(TABLE).text(&create(&format!("{arguments}, dry_run => true")));
@@ -179,6 +183,7 @@ fn a_bad_interval_zone_or_table_is_refused_and_nothing_changes() {
         ("'1 day', 'infinity'", "finite"),
         ("'1 day', '2020-01-01'", "not after"),
         ("'1 hour', now() + '2 years'", "10,000"),
+        ("'1 day', '200000-01-01'", "10,000"),
         ("'1 day', now(), now(), 'UTC+8'", "west of Greenwich"),
         ("'1 day', now(), now(), 'Mars/Olympus'", "pg_timezone_names"),
     ] {
@@ -194,4 +199,87 @@ fn a_bad_interval_zone_or_table_is_refused_and_nothing_changes() {
     }
     server.connect("clerk", "postgres").refuses(&create("'1 day', now()"), "42501");
     server.connect("clerk", "postgres").expect(BOUNDS, "");
+}
+
+#[test]
+fn a_new_partition_has_its_parents_replica_identity_and_the_newest_ones_options() {
+    let (_server, mut db) = with_table();
+    for (identity, expected) in [("FULL", "f|f"), ("USING INDEX t_pkey", "i|t"), ("DEFAULT", "d|f")]
+    {
+        db.run(TABLE).run(&format!("ALTER TABLE t REPLICA IDENTITY {identity}"));
+        db.run(&create("'1 month', '2025-03-01Z', '2025-01-01Z'"));
+        db.run("ALTER TABLE t_2025_01 SET (fillfactor = 50); ALTER TABLE t_2025_02 SET (fillfactor = 70, autovacuum_enabled = off)");
+        db.run(&create("'1 day', now()")).expect(
+            "INSERT INTO t DEFAULT VALUES;
+             SELECT reloptions, relreplident, indisreplident FROM t JOIN pg_class c ON c.oid = t.tableoid JOIN pg_index ON indrelid = c.oid",
+            &format!("{{fillfactor=70,autovacuum_enabled=off}}|{expected}"),
+        );
+    }
+}
+
+#[test]
+fn extreme_times_and_periods_give_what_the_layout_can_hold() {
+    let (_server, mut db) = with_table();
+    for (arguments, count) in [
+        ("'100000 years', now()", 2),
+        ("'1 year', '0100-01-01 BC', '0101-01-01 BC'", 0),
+        ("'2000000000 days', '294000-01-01', now()", 2),
+        ("'1 hour', '294000-01-02', '294000-01-01'", 0),
+    ] {
+        assert_eq!(
+            db.lines(&create(&format!("{arguments}, dry_run => true"))).len(),
+            count,
+            "{arguments}"
+        );
+    }
+}
+
+#[test]
+fn the_manuals_alert_fires_for_any_time_without_a_partition() {
+    let (_server, mut db) = with_table();
+    let alert =
+        manual::blocks("docs/time.md", "Keeping them up", "sql")[1].replace("{events}", "{t}");
+    let range = |name, from: &str, to: &str| {
+        format!("CREATE TABLE {name} PARTITION OF t FOR VALUES FROM ({from}) TO ({to})")
+    };
+    let [soon, later] = [5, 9].map(|days| format!("snowflake_min_id(current_date + {days})"));
+    for (change, fires) in [
+        (String::new(), true),
+        ("CREATE TABLE rest PARTITION OF t DEFAULT".into(), true),
+        (range("open", &later, "MAXVALUE"), true),
+        (range("first", "MINVALUE", &soon), true),
+        (range("gap", &soon, &later), false),
+    ] {
+        assert_eq!(db.run(&change).lines(&alert).len(), usize::from(fires), "{change}");
+    }
+}
+
+#[test]
+fn a_table_in_use_becomes_the_first_partition_with_no_scan_that_blocks_writers() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut writer) = (server.db(), server.db());
+    db.run(
+        "CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), n int CHECK (n > 0));
+         CREATE INDEX ON events (n); INSERT INTO events (n) SELECT generate_series(1, 1000)",
+    );
+    let files = "SELECT relfilenode FROM pg_class WHERE oid > 16384 AND relkind IN ('r', 'i') ORDER BY oid LIMIT 3";
+    let (before, insert) =
+        (db.text(files), writer.0.prepare("INSERT INTO events (n) VALUES (1)").unwrap());
+    let recipe =
+        manual::blocks("docs/time.md", "Partitioning a table that is in use", "sql").remove(0);
+    let (checking, swapping) = recipe.split_once("BEGIN;").unwrap();
+    for statement in manual::statements(checking) {
+        writer.0.execute(&insert, &[]).unwrap();
+        db.script(&statement);
+    }
+    let scans =
+        format!("SELECT pg_stat_get_xact_numscans({})", db.text("SELECT 'events'::regclass::oid"));
+    let scanned = db.run("BEGIN").text(&scans);
+    db.script(swapping.strip_suffix("COMMIT;\n").unwrap());
+    db.expect(&scans, &scanned);
+    db.run("COMMIT").expect(files, &before);
+
+    writer.0.execute(&insert, &[]).unwrap();
+    db.run("INSERT INTO events VALUES (snowflake_min_id(now() + '3 months'))");
+    db.expect("SELECT count(*), count(DISTINCT tableoid) FROM events", "1005|2");
 }

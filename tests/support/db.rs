@@ -20,9 +20,20 @@ impl Db {
     pub fn script(&mut self, sql: &str) -> String {
         let mut rows = String::new();
         for statement in super::manual::statements(sql) {
-            rows = self.text(&statement);
+            rows = match statement.split_once("\\gexec") {
+                Some((query, _)) => self.gexec(query).join("\n"),
+                None => self.text(&statement),
+            };
         }
         rows
+    }
+
+    /// Runs each row of a query as a statement, as psql's `\gexec` does, and returns them.
+    #[track_caller]
+    pub fn gexec(&mut self, query: &str) -> Vec<String> {
+        let statements = self.lines(query);
+        statements.iter().for_each(|statement| _ = self.run(statement));
+        statements
     }
 
     #[track_caller]
@@ -105,9 +116,11 @@ impl Db {
         self.refuses("SELECT snowflake_nextval()", code)
     }
 
-    /// Waits out the lead that a new cursor starts with.
+    /// Waits out the lead that the library's new cursor starts with.
     pub fn settle(&mut self) -> &mut Self {
-        self.wait_for("SELECT lead = '0' FROM snowflake_status");
+        if !super::server::IS_PLAIN.get() {
+            self.wait_for("SELECT lead = '0' FROM snowflake_status");
+        }
         self
     }
 

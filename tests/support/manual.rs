@@ -20,7 +20,8 @@ pub fn statements(block: &str) -> Vec<String> {
         let statement = statements.last_mut().unwrap();
         *statement += &format!("{line}\n");
         let code = line.split("--").next().unwrap().trim_end();
-        if code.ends_with(';') && statement.matches("$$").count().is_multiple_of(2) {
+        let ends = code.ends_with(';') || code.ends_with("\\gexec");
+        if ends && statement.matches("$$").count().is_multiple_of(2) {
             statements.push(String::new());
         }
     }

@@ -16,6 +16,29 @@ use super::{Db, eventually, until};
 thread_local! {
     /// Whether the servers that this test makes preload the library.
     pub static PRELOADS: Cell<bool> = const { Cell::new(true) };
+    /// Whether they have the plain edition instead, and a database owner who is no superuser.
+    pub static IS_PLAIN: Cell<bool> = const { Cell::new(false) };
+}
+
+pub const PLAIN_EDITION: &str = include_str!("../../sql/plain/snowflake_id.sql");
+
+/// Declares each `fn()` as a test of the library, and as one of the plain edition.
+#[macro_export]
+macro_rules! both_editions {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn library() {
+                super::$test();
+            }
+
+            #[test]
+            fn plain() {
+                $crate::support::server::IS_PLAIN.set(true);
+                super::$test();
+            }
+        }
+    )+};
 }
 
 /// Declares each `fn()` as a test with preloading, and as one without.
@@ -41,6 +64,7 @@ pub struct Server {
     postmaster: Option<Daemon>,
     dir: TempDir,
     bin: PathBuf,
+    is_plain: bool,
     env: Vec<(String, String)>,
     /// For the command line of `postgres`.
     pub arguments: Vec<String>,
@@ -60,7 +84,19 @@ pub fn packaged_file(package: &str, ending: &str) -> String {
 impl Server {
     /// A new cluster, not yet started, that has no identity.
     pub fn new() -> Self {
-        Self::from_programs(from_environment("SNOWFLAKE_BINDIR"))
+        Self::from_programs(from_environment(if IS_PLAIN.get() {
+            "SNOWFLAKE_STOCK_BINDIR"
+        } else {
+            "SNOWFLAKE_BINDIR"
+        }))
+    }
+
+    /// As [`Self::worker`], for the plain edition in any test.
+    pub fn plain(id: u32) -> Self {
+        let was_plain = IS_PLAIN.replace(true);
+        let server = Self::worker(id);
+        IS_PLAIN.set(was_plain);
+        server
     }
 
     pub fn from_programs(bin: PathBuf) -> Self {
@@ -68,7 +104,7 @@ impl Server {
         // With checksums in every version, or pg_upgrade would refuse the pair.
         let options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-k", "-N"];
         output(server.program("initdb").args(options).arg("data"));
-        if PRELOADS.get() {
+        if PRELOADS.get() && !server.is_plain {
             server.configure("shared_preload_libraries", "snowflake_id");
         }
         for (name, value) in [("fsync", "off"), ("shared_buffers", "32MB"), ("timezone", "UTC")] {
@@ -84,7 +120,8 @@ impl Server {
 
     /// A base backup, not yet started, with the same settings and a true clock.
     pub fn backup(&self, options: &[&str]) -> Self {
-        let copy = Self::without_data(self.bin.clone());
+        let mut copy = Self::without_data(self.bin.clone());
+        copy.is_plain = self.is_plain;
         let mut backup = self.client("pg_basebackup");
         output(backup.args(["-c", "fast", "-N", "-D"]).arg(copy.path("data")).args(options));
         copy.listen()
@@ -157,7 +194,7 @@ impl Server {
     /// Starts, and creates the extension in the database `postgres`.
     pub fn ready(self) -> Self {
         let server = self.started();
-        server.db().run("CREATE EXTENSION IF NOT EXISTS snowflake_id");
+        server.install(&mut server.db());
         server
     }
 
@@ -176,6 +213,10 @@ impl Server {
             self.try_connect("postgres", "postgres").is_ok()
         });
         self.postmaster = Some(postmaster);
+        if self.is_plain && self.try_connect("owner", "postgres").is_err() {
+            self.admin()
+                .run("CREATE ROLE owner LOGIN CREATEDB; ALTER DATABASE postgres OWNER TO owner");
+        }
     }
 
     pub fn stop(&mut self) {
@@ -261,7 +302,16 @@ impl Server {
         self.assert_clock(seconds);
     }
 
+    /// As the role that installs the edition.
     pub fn db(&self) -> Db {
+        self.connect(self.user(), "postgres")
+    }
+
+    pub fn user(&self) -> &'static str {
+        if self.is_plain { "owner" } else { "postgres" }
+    }
+
+    pub fn admin(&self) -> Db {
         self.connect("postgres", "postgres")
     }
 
@@ -292,9 +342,17 @@ impl Server {
     /// A new database with the extension.
     pub fn database(&self, name: &str) -> Db {
         self.db().run(&format!("CREATE DATABASE {name}"));
-        let mut db = self.connect("postgres", name);
-        db.run("CREATE EXTENSION snowflake_id");
+        let mut db = self.connect(self.user(), name);
+        self.install(&mut db);
         db
+    }
+
+    pub fn install(&self, db: &mut Db) {
+        db.run(if self.is_plain {
+            PLAIN_EDITION
+        } else {
+            "CREATE EXTENSION IF NOT EXISTS snowflake_id"
+        });
     }
 
     pub fn conninfo(&self) -> String {
@@ -350,6 +408,7 @@ impl Server {
             postmaster: None,
             dir: process::scratch(),
             bin,
+            is_plain: IS_PLAIN.get(),
             env: vec![],
             arguments: vec![],
             port: process::free_port(),

@@ -7,6 +7,7 @@ use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use pgrx::{impl_sql_translatable, varlena};
 
 use super::site::Site;
+use crate::pg::sql::{Reader, Value};
 
 /// Takes each type as an argument of a 64-bit SQL type, by way of `$convert`.
 macro_rules! taken_as {
@@ -92,3 +93,18 @@ unsafe impl<'a, const N: usize> ArgAbi<'a> for Optional<'a, N> {
 impl_sql_translatable!(Bytes<'_>, arg_only = "text");
 impl_sql_translatable!(Optional<'_, 1>, arg_only = "text");
 impl_sql_translatable!(Optional<'_, 3>, arg_only = "text");
+
+/// An argument of any type, by way of its text. It is slow, and for functions that run DDL.
+pub struct Printed<T>(pub T);
+
+// SAFETY: it is read as the type that it is declared to have.
+unsafe impl<'a, T: Value> ArgAbi<'a> for Printed<T> {
+    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
+        let mut reader = Reader::new(arg.raw_oid());
+        // SAFETY: as above.
+        Self(T::read(unsafe { reader.read(Datum::from(arg.unbox_unchecked::<i64>())) }))
+    }
+}
+
+impl_sql_translatable!(Printed<String>, arg_only = "text");
+impl_sql_translatable!(Printed<Vec<Option<String>>>, arg_only = "text[]");

@@ -39,7 +39,7 @@ impl<'a> Site<'a> {
     /// # Safety
     /// `fcinfo` must be that of the running call, and the result must not outlive it.
     #[inline]
-    pub(super) unsafe fn of(fcinfo: FunctionCallInfo) -> Self {
+    pub(in crate::pg) unsafe fn of(fcinfo: FunctionCallInfo) -> Self {
         // SAFETY: in a function that returns no set, only this sets `fn_extra`, to
         // a value that lives as long as `flinfo`.
         unsafe {

@@ -72,6 +72,10 @@ fn whatever_blocks_is_named_and_nothing_changes() {
             "unique but not valid",
         ),
         ("CREATE TABLE archive (old child)", "used by public.archive.old"),
+        (
+            "CREATE TYPE pair AS (c child[]); CREATE DOMAIN kept AS pair; CREATE TABLE archive (old kept)",
+            "the row type of public.child is used by public.archive.old",
+        ),
         ("CREATE TABLE up (id int PRIMARY KEY); ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES up", "values from public.up"),
         (
             "REVOKE ALL ON FUNCTION snowflake_nextval FROM PUBLIC; CREATE ROLE r; GRANT INSERT ON t TO r",
@@ -138,16 +142,17 @@ fn what_will_probably_break_is_named_and_draws_a_warning() {
     assert_eq!(
         db.lines(&format!("SELECT object {breaks}")),
         [
+            "check constraint visits_who_check on public.visits",
             "default value for column holder of table public.badge",
+            "default value for column n of table public.badge",
+            "publication everything",
+            "view public.padded",
             "function public.by_argument(integer)",
             "function public.by_currval()",
             "function public.by_result()",
             "function public.by_variable()",
             "public.store.\"deputyStaffId\"",
             "public.store.manager_staff_id",
-            "publication everything",
-            "view public.padded",
-            "check constraint visits_who_check on public.visits",
         ]
     );
     let problems = db.lines(&format!("SELECT 'WARNING: ' || problem {breaks}"));
@@ -188,6 +193,7 @@ fn the_check_and_a_dry_run_change_nothing_and_tell_what_would_happen() {
         "prepared again",
         "lastInsertId",
         "retention rule",
+        "fixed steps",
     ];
     let said = server.notices("SELECT snowflake_convert('t', dry_run => true)");
     assert_eq!((notes.len(), said.len()), (expected.len(), expected.len()));

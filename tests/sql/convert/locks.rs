@@ -93,3 +93,75 @@ fn it_holds_no_table_while_it_waits_and_lock_timeout_bounds_the_wait() {
         writer.run("LOCK customers NOWAIT; COMMIT");
     });
 }
+
+/// Each tool, with the table that a long reader keeps it from locking.
+const TOOLS: [(&str, &str); 5] = [
+    ("SELECT snowflake_convert('customers')", "orders"),
+    (
+        "SELECT snowflake_create_partitions('events', '1 year', '2025-06-01', '2023-01-01')",
+        "events",
+    ),
+    ("SELECT snowflake_drop_partitions('events', '2024-01-02')", "events"),
+    ("SELECT snowflake_detach_partitions('events', '2025-01-02')", "events"),
+    ("CALL snowflake_internal.widen('prepare', '{small.id}')", "small"),
+];
+
+#[test]
+fn no_writer_queues_behind_a_tool_that_waits_for_a_reader() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut reader, mut writer) = (server.db(), server.db(), server.db());
+    let pid = db.run(TABLES).pid();
+    db.run(
+        "ALTER TABLE orders ALTER customer_id SET DEFAULT 1; CREATE TABLE small (id serial);
+         CREATE TABLE events (id bigint DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
+         CREATE TABLE rest PARTITION OF events DEFAULT",
+    );
+    writer.run("SET lock_timeout = '10s'");
+    for (call, table) in TOOLS {
+        reader.run(&format!("BEGIN; TABLE {table} LIMIT 1"));
+        std::thread::scope(|scope| {
+            scope.spawn(|| _ = db.run(call));
+            writer.wait_for(&format!(
+                "SELECT wait_event = 'virtualxid' FROM pg_stat_activity WHERE pid = {pid}"
+            ));
+            writer.run(&format!(
+                "BEGIN; INSERT INTO {table} DEFAULT VALUES; ANALYZE {table}; COMMIT"
+            ));
+            // The tool has drawn no ID, so it holds back no feed.
+            writer.expect("SELECT count(*) FROM snowflake_writers", "0");
+            reader.run("COMMIT");
+        });
+    }
+}
+
+#[test]
+fn autovacuum_gives_way() {
+    let server =
+        Server::worker(1).with("autovacuum_naptime", "1").with("deadlock_timeout", "200ms").ready();
+    server.db().run(
+        "CREATE TABLE t (id bigserial PRIMARY KEY) WITH (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1);
+         INSERT INTO t SELECT generate_series(1, 200000)",
+    );
+    let mut db = server.db();
+    db.wait_for("SELECT true FROM pg_stat_progress_vacuum WHERE relid = 't'::regclass");
+    db.run("SET lock_timeout = '20s'; SELECT snowflake_convert('t')");
+    assert_contains(&server.log(), "canceling autovacuum task");
+}
+
+#[test]
+fn what_is_added_while_it_waits_is_converted_too() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut other) = (server.db(), server.db());
+    let pid = db.run(TABLES).pid();
+    other.run(
+        "BEGIN; CREATE TABLE late (customer int REFERENCES customers); CREATE VIEW v AS TABLE late",
+    );
+    std::thread::scope(|scope| {
+        scope.spawn(|| _ = db.run("SELECT snowflake_convert('customers')"));
+        server.db().wait_for(&format!(
+            "SELECT wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = {pid}"
+        ));
+        other.run("COMMIT");
+    });
+    db.expect("SELECT pg_typeof(max(customer)) FROM v", "bigint");
+}

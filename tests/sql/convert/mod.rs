@@ -1,9 +1,11 @@
 //! `snowflake_convert` and `snowflake_convert_check`.
 
 mod check;
+mod connections;
 mod keys;
 mod locks;
 mod rebuild;
+mod report;
 mod rights;
 
 use crate::support::Server;

@@ -33,7 +33,7 @@ fn a_whole_schema_converts_and_differs_only_in_types_and_defaults() {
 
     let plan = db.text("SELECT snowflake_convert('staff', dry_run => true)");
     db.expect("SELECT snowflake_convert('staff')", &plan);
-    db.script(&manual::blocks("docs/convert.md", "A whole schema", "sql")[0]);
+    db.script(&manual::blocks("docs/convert.md", "A whole schema", "sql")[1]);
 
     let after = lasting_lines(&server);
     for (before, after) in before.iter().zip(&after) {

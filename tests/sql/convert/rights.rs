@@ -76,21 +76,13 @@ fn a_function_in_the_callers_path_cannot_stand_in_for_a_built_in_one() {
 }
 
 #[test]
-fn the_helpers_give_a_role_nothing_over_the_tables_of_others() {
+fn another_roles_table_is_refused_and_a_closed_schema_is_no_obstacle() {
     let server = Server::worker(1).ready();
     server.db().run(
         "CREATE ROLE clerk LOGIN; CREATE TABLE t (id serial PRIMARY KEY CHECK (id > 0));
          CREATE SCHEMA closed; CREATE TABLE closed.t (id bigserial PRIMARY KEY); ALTER TABLE closed.t OWNER TO clerk",
     );
-    let mut clerk = server.connect("clerk", "postgres");
-    for call in [
-        "as_owner('t', 'SELECT 1', true)",
-        "types_if_widened('t', 'SELECT 1', '{}', '{}', '{}')",
-        "try_lock('t', 0, false)",
-    ] {
-        clerk.refuses(&format!("SELECT snowflake_internal.{call}"), "42501");
-    }
-    clerk.expect(&problems("blocks"), "must be owner of public.t");
+    server.connect("clerk", "postgres").expect(&problems("blocks"), "must be owner of public.t");
     assert_contains(&server.db().text("SELECT snowflake_convert('closed.t')"), "SET DEFAULT");
 }
 

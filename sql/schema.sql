@@ -1,0 +1,137 @@
+
+-- Converting a key
+
+CREATE FUNCTION snowflake_convert_check(tbl regclass, col name DEFAULT NULL)
+RETURNS TABLE (severity text, object text, problem text, hint text)
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_convert_check(regclass, name) IS
+    'what blocks the conversion of a key, what it will probably break, and what else to know';
+
+CREATE FUNCTION snowflake_convert(tbl regclass, col name DEFAULT NULL, dry_run boolean DEFAULT false)
+RETURNS SETOF text
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_convert(regclass, name, boolean) IS
+    'moves an integer key to snowflake_nextval(), and returns the DDL that does it';
+
+-- Dry runs print calls of it, which may stand in people's migrations.
+CREATE FUNCTION snowflake_internal.rename_partition_index(root regclass, partition regclass, name name) RETURNS void
+    AS 'MODULE_PATHNAME', 'snowflake_rename_partition_index' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.rename_partition_index(regclass, regclass, name) IS
+    'gives a name to the part of a partitioned index that is on one partition';
+
+
+-- Partitions by time
+
+CREATE FUNCTION snowflake_create_partitions(
+    tbl regclass,
+    every interval,
+    until timestamptz,
+    since timestamptz DEFAULT now(),
+    time_zone text DEFAULT 'UTC',
+    dry_run boolean DEFAULT false
+) RETURNS SETOF text
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_create_partitions(regclass, interval, timestamptz, timestamptz, text, boolean) IS
+    'covers a span of time with partitions by ID, and returns the DDL that does it';
+
+CREATE FUNCTION snowflake_drop_partitions(tbl regclass, before timestamptz, dry_run boolean DEFAULT false)
+RETURNS SETOF text
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_drop_partitions(regclass, timestamptz, boolean) IS
+    'drops the partitions by ID that end by a time, and returns the DDL that does it';
+
+CREATE FUNCTION snowflake_internal.partitions()
+RETURNS TABLE (parent regclass, partition regclass, starts_at timestamptz, ends_at timestamptz)
+    AS 'MODULE_PATHNAME', 'snowflake_partitions' LANGUAGE c STABLE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.partitions() IS
+    'the rows of snowflake_partitions';
+
+CREATE VIEW snowflake_partitions AS SELECT * FROM snowflake_internal.partitions();
+COMMENT ON VIEW snowflake_partitions IS 'the bounds, as times, of partitions by ID';
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.partitions() TO PUBLIC;
+GRANT SELECT ON snowflake_partitions TO PUBLIC;
+
+CREATE FUNCTION snowflake_detach_partitions(tbl regclass, before timestamptz, dry_run boolean DEFAULT false)
+RETURNS SETOF text
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_detach_partitions(regclass, timestamptz, boolean) IS
+    'detaches the partitions by ID that end by a time, and returns the DDL that does it';
+
+
+-- Surveying keys
+
+CREATE FUNCTION snowflake_internal.keys() RETURNS TABLE (
+    name text,
+    tbl regclass,
+    col text,
+    generator text,
+    used double precision,
+    narrow_columns text[],
+    rewrite_bytes bigint
+)
+    AS 'MODULE_PATHNAME', 'snowflake_keys' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.keys() IS
+    'the rows of snowflake_keys';
+
+CREATE VIEW snowflake_keys AS
+    SELECT name, tbl, col::pg_catalog.name, generator, used, narrow_columns, rewrite_bytes
+    FROM snowflake_internal.keys();
+COMMENT ON VIEW snowflake_keys IS 'the generated keys of this database, and how near each is to its end';
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.keys() TO PUBLIC;
+GRANT SELECT ON snowflake_keys TO PUBLIC;
+
+
+-- Widening keys
+
+CREATE FUNCTION snowflake_widen_script(columns text[], online boolean DEFAULT true) RETURNS SETOF text
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_widen_script(text[], boolean) IS
+    'the statements that are still needed to make these columns, and all that refer to them, bigint';
+
+CREATE FUNCTION snowflake_widen_abort_script(columns text[]) RETURNS SETOF text
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_widen_abort_script(text[]) IS
+    'the statements that remove what an unfinished online widening has added';
+
+CREATE FUNCTION snowflake_internal.widen_step(step text, columns text[], is_first boolean) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'snowflake_widen_step' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.widen_step(text, text[], boolean) IS
+    'does one transaction of a step, and tells whether the step needs another';
+
+-- A SET clause would forbid the COMMIT, so the body has no name that a search_path could take over.
+CREATE PROCEDURE snowflake_internal.widen(step text, columns text[]) LANGUAGE plpgsql AS $$
+DECLARE
+    is_first boolean := true;
+    goes_on boolean;
+BEGIN
+    LOOP
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        goes_on := snowflake_internal.widen_step(step, columns, is_first);
+        EXIT WHEN goes_on IS NOT TRUE;
+        is_first := false;
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE snowflake_internal.widen(text, text[]) IS
+    'runs a step of an online widening';
+
+CREATE FUNCTION snowflake_internal.fill_shadows() RETURNS trigger
+    AS 'MODULE_PATHNAME', 'snowflake_fill_shadows' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.fill_shadows() IS
+    'copies the columns that are being widened to the ones that will replace them';
+
+CREATE FUNCTION snowflake_internal.lock_for_widening(columns text[], checksum bigint) RETURNS void
+    AS 'MODULE_PATHNAME', 'snowflake_lock_for_widening' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.lock_for_widening(text[], bigint) IS
+    'takes the locks of a widening that is not online, and refuses if its script is out of date';
+
+-- A grant on a public function must be enough, whatever the default privileges are. These check
+-- the caller's rights themselves.
+GRANT EXECUTE ON ROUTINE
+    snowflake_internal.rename_partition_index(regclass, regclass, name),
+    snowflake_internal.widen_step(text, text[], boolean), snowflake_internal.widen(text, text[]),
+    snowflake_internal.fill_shadows(), snowflake_internal.lock_for_widening(text[], bigint)
+TO PUBLIC;

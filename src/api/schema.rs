@@ -1,0 +1,241 @@
+//! The tools that read or change a user's schema. Those that are not STRICT refuse a NULL.
+
+use pgrx::iter::{SetOfIterator, TableIterator};
+use pgrx::{name, pg_extern};
+
+use super::results::Stored;
+use crate::pg::call::arguments::Printed;
+use crate::pg::call::export;
+use crate::pg::datetime::{Instant, Interval};
+use crate::pg::shadow::{NewRow, Trigger};
+use crate::pg::{Oid, role};
+use crate::schema::partitions::{self, Fate};
+use crate::schema::refusal::{Refusal, not_null};
+use crate::schema::session::Session;
+use crate::schema::widen::steps::{self, Step};
+use crate::schema::widen::{columns, offline, script};
+use crate::schema::{convert, keys};
+
+export!(
+    snowflake_convert,
+    snowflake_convert_check,
+    snowflake_keys,
+    snowflake_widen_script,
+    snowflake_widen_abort_script,
+    snowflake_widen_step,
+    snowflake_lock_for_widening,
+    snowflake_fill_shadows,
+    snowflake_create_partitions,
+    snowflake_drop_partitions,
+    snowflake_detach_partitions,
+    snowflake_partitions,
+    snowflake_rename_partition_index,
+);
+
+const WIDEN: &str = "snowflake_widen_script(text[], boolean)";
+const ABORT: &str = "snowflake_widen_abort_script(text[])";
+
+fn statements(work: impl FnOnce(&Session) -> Vec<String>) -> SetOfIterator<'static, Stored> {
+    SetOfIterator::new(Session::with(work).into_iter().map(Stored))
+}
+
+/// A helper does nothing for a role that may execute none of the functions whose scripts name it.
+fn require_any(session: &Session, functions: &[&str]) {
+    if !functions.iter().any(|function| session.may_execute(role::current(), function)) {
+        Refusal::Revoked(functions[0]).raise();
+    }
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_convert(
+    table: Option<Oid>,
+    column: Option<Printed<String>>,
+    is_dry_run: Option<bool>,
+) -> SetOfIterator<'static, Stored> {
+    let column = column.as_ref().map(|name| name.0.as_str());
+    statements(|session| convert::convert(session, not_null(table), column, not_null(is_dry_run)))
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_convert_check(
+    table: Option<Oid>,
+    column: Option<Printed<String>>,
+) -> TableIterator<
+    'static,
+    (
+        name!(severity, &'static str),
+        name!(object, Stored),
+        name!(problem, Stored),
+        name!(hint, Stored),
+    ),
+> {
+    let column = column.as_ref().map(|name| name.0.as_str());
+    let findings = Session::with(|session| convert::check(session, not_null(table), column));
+    TableIterator::new(
+        findings
+            .into_iter()
+            .map(|it| (it.severity.name(), Stored(it.object), Stored(it.problem), Stored(it.hint))),
+    )
+}
+
+#[pg_extern(sql = false)]
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from it")]
+fn snowflake_keys() -> TableIterator<
+    'static,
+    (
+        name!(name, Stored),
+        name!(tbl, Oid),
+        name!(col, Stored),
+        name!(generator, String),
+        name!(used, Option<f64>),
+        name!(narrow_columns, Vec<Stored>),
+        name!(rewrite_bytes, i64),
+    ),
+> {
+    TableIterator::new(Session::with(keys::all).into_iter().map(|key| {
+        let narrow = key.narrow_columns.into_iter().map(Stored).collect();
+        (
+            Stored(key.name),
+            key.table,
+            Stored(key.column),
+            key.generator,
+            key.used,
+            narrow,
+            key.rewrite_bytes,
+        )
+    }))
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_widen_script(
+    names: Option<Printed<Vec<Option<String>>>>,
+    is_online: Option<bool>,
+) -> SetOfIterator<'static, Stored> {
+    statements(|session| {
+        script::widen(session, &columns::parse(session, &not_null(names).0), not_null(is_online))
+    })
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_widen_abort_script(
+    names: Option<Printed<Vec<Option<String>>>>,
+) -> SetOfIterator<'static, Stored> {
+    statements(|session| script::abort(&columns::parse(session, &not_null(names).0)))
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_widen_step(
+    step: Printed<String>,
+    names: Printed<Vec<Option<String>>>,
+    is_first: bool,
+) -> bool {
+    let step = Step::named(&step.0)
+        .unwrap_or_else(|| Refusal::OutOfStep("There is no such step.").raise());
+    crate::error::require_writable("a step of a widening").unwrap_or_else(|error| error.raise());
+    Session::with(|session| {
+        require_any(
+            session,
+            if [Step::Remove, Step::Complete].contains(&step) { &[WIDEN, ABORT] } else { &[WIDEN] },
+        );
+        steps::run(session, step, &columns::parse(session, &names.0), is_first)
+    })
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_lock_for_widening(names: Printed<Vec<Option<String>>>, checksum: i64) {
+    Session::with(|session| {
+        require_any(session, &[WIDEN]);
+        offline::lock(session, &columns::parse(session, &names.0), checksum);
+    });
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_fill_shadows<'a>(trigger: Trigger<'a>) -> NewRow<'a> {
+    trigger.fill().unwrap_or_else(|| {
+        Refusal::OutOfStep("This trigger must fire before a row's INSERT or UPDATE.").raise()
+    })
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_create_partitions(
+    table: Option<Oid>,
+    every: Option<pgrx::datum::Interval>,
+    until: Option<Instant>,
+    since: Option<Instant>,
+    zone: Option<Printed<String>>,
+    is_dry_run: Option<bool>,
+) -> SetOfIterator<'static, Stored> {
+    let (every, span) = (not_null(every), [since, until].map(not_null));
+    let every = Interval { months: every.months(), days: every.days(), micros: every.micros() };
+    statements(|session| {
+        partitions::create(
+            session,
+            not_null(table),
+            every,
+            span,
+            &not_null(zone).0,
+            not_null(is_dry_run),
+        )
+    })
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_drop_partitions(
+    table: Option<Oid>,
+    before: Option<Instant>,
+    is_dry_run: Option<bool>,
+) -> SetOfIterator<'static, Stored> {
+    statements(|session| {
+        partitions::retire(
+            session,
+            not_null(table),
+            not_null(before),
+            Fate::Drop,
+            not_null(is_dry_run),
+        )
+    })
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_detach_partitions(
+    table: Option<Oid>,
+    before: Option<Instant>,
+    is_dry_run: Option<bool>,
+) -> SetOfIterator<'static, Stored> {
+    statements(|session| {
+        partitions::retire(
+            session,
+            not_null(table),
+            not_null(before),
+            Fate::Detach,
+            not_null(is_dry_run),
+        )
+    })
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_partitions() -> TableIterator<
+    'static,
+    (
+        name!(parent, Oid),
+        name!(partition, Oid),
+        name!(starts_at, Option<Instant>),
+        name!(ends_at, Option<Instant>),
+    ),
+> {
+    let rows = Session::with(partitions::list).into_iter();
+    TableIterator::new(rows.map(|row| {
+        (row.parent, row.partition, row.times.map(|it| it[0]), row.times.map(|it| it[1]))
+    }))
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_rename_partition_index(
+    root: Option<Oid>,
+    partition: Option<Oid>,
+    name: Option<Printed<String>>,
+) {
+    Session::with(|session| {
+        partitions::rename_index(session, not_null(root), not_null(partition), &not_null(name).0)
+    });
+}

@@ -1,0 +1,88 @@
+//! Making a trigger, rule, policy or published table anew.
+
+use super::restore::comment;
+use crate::pg::Oid;
+use crate::pg::catalog::qualified_name as name;
+use crate::schema::model::attachments::Attachment;
+use crate::schema::model::links::Column;
+use crate::schema::model::parts::{Part, PartKind};
+
+fn target(part: &Part, keyword: &str, table: Oid) -> String {
+    format!("{keyword} {} ON {}", part.quoted(), name(table))
+}
+
+pub fn drop(Attachment { part, .. }: &Attachment) -> String {
+    match part.kind {
+        PartKind::Publication => {
+            format!("ALTER PUBLICATION {} DROP TABLE ONLY {}", part.quoted(), name(part.host))
+        }
+        kind => format!("DROP {}", target(part, kind.keyword(), part.host)),
+    }
+}
+
+pub fn create(attachment: &Attachment) -> Vec<String> {
+    let Attachment { part, printed: [first, second], copies, policy, .. } = attachment;
+    let own_target = target(part, part.kind.keyword(), part.host);
+    let clause = |keyword, text: &Option<String>| Some(format!("{keyword} ({})", text.as_ref()?));
+    let joined = |clauses: &[Option<String>]| {
+        Some(clauses.iter().flatten().cloned().collect::<Vec<_>>().join(" "))
+    };
+    let statements = match (part.kind, policy) {
+        (PartKind::Trigger, _) => {
+            let states = copies.iter().map(|copy| state(part, copy.table, copy.state));
+            let comments = copies.iter().flat_map(|copy| {
+                [
+                    comment(&target(part, "TRIGGER", copy.table), &copy.comment),
+                    comment(&target(part, "CONSTRAINT", copy.table), &copy.constraint_comment),
+                ]
+            });
+            [first.clone()].into_iter().chain(states).chain(comments).collect()
+        }
+        (PartKind::Policy, Some(policy)) => vec![
+            joined(&[
+                Some(format!("CREATE {own_target}")),
+                (!policy.is_permissive).then(|| "AS RESTRICTIVE".into()),
+                policy.command.as_ref().map(|command| format!("FOR {command}")),
+                Some(format!("TO {}", policy.roles)),
+                clause("USING", first),
+                clause("WITH CHECK", second),
+            ]),
+            comment(&own_target, &part.comment),
+        ],
+        (PartKind::Publication, _) => {
+            let columns =
+                part.columns.iter().map(|&number| Column { table: part.host, number }.quoted());
+            let columns = columns.collect::<Vec<_>>().join(", ");
+            vec![joined(&[
+                Some(format!(
+                    "ALTER PUBLICATION {} ADD TABLE ONLY {}",
+                    part.quoted(),
+                    name(part.host)
+                )),
+                (!columns.is_empty()).then(|| format!("({columns})")),
+                clause("WHERE", first),
+            ])]
+        }
+        _ => vec![
+            first.clone(),
+            state(part, part.host, part.state),
+            comment(&own_target, &part.comment),
+        ],
+    };
+    statements.into_iter().flatten().collect()
+}
+
+fn state(part: &Part, table: Oid, state: char) -> Option<String> {
+    let change = match state {
+        'D' => "DISABLE",
+        'R' => "ENABLE REPLICA",
+        'A' => "ENABLE ALWAYS",
+        _ => return None,
+    };
+    Some(format!(
+        "ALTER TABLE ONLY {} {change} {} {}",
+        name(table),
+        part.kind.keyword(),
+        part.quoted()
+    ))
+}

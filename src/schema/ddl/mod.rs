@@ -1,0 +1,77 @@
+//! The statements that widen a model's columns. None ends in a semicolon.
+
+mod attachments;
+pub mod indexes;
+pub mod restore;
+pub mod views;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::model::Model;
+use super::model::links::distinct;
+use crate::pg::Oid;
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::text::quote;
+
+/// Drops the attachments and views that are in the way.
+pub fn clear(model: &Model) -> Vec<String> {
+    let mut doomed: Vec<_> = model.views.iter().collect();
+    doomed.sort_by_key(|view| Reverse(view.depth));
+    model
+        .attachments
+        .iter()
+        .map(attachments::drop)
+        .chain(doomed.into_iter().map(views::drop))
+        .collect()
+}
+
+/// Makes anew what [`clear`] dropped. Materialized views are left empty.
+pub fn remake(model: &Model) -> Vec<String> {
+    let views = model.views.iter().flat_map(|view| views::create(model, view));
+    views.chain(model.attachments.iter().flat_map(attachments::create)).collect()
+}
+
+/// One statement for each table, so that each is rewritten once.
+pub fn retype(model: &Model) -> Vec<String> {
+    let (distances, first) =
+        (model.numeric_distances(), model.holders.first().map(|key| key.table));
+    let mut changes = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for holder in model.narrow.iter().filter(|holder| !holder.is_inherited) {
+        let rank = match distances.get(&holder.table) {
+            Some(distance) => -distance.unwrap_or_default().cast_signed(),
+            None => (Some(holder.table) != first).into(),
+        };
+        let change = format!("ALTER COLUMN {} TYPE bigint", quote(&holder.name));
+        changes.entry((rank, name(holder.table))).or_default().insert(holder.number, change);
+    }
+    let statement = |((_, table), changes): (_, BTreeMap<_, _>)| {
+        format!("ALTER TABLE {table} {}", changes.into_values().collect::<Vec<_>>().join(", "))
+    };
+    changes.into_iter().map(statement).collect()
+}
+
+/// All that follows [`retype`].
+pub fn finish(model: &Model) -> Vec<String> {
+    // A partitioned table's ANALYZE covers its partitions.
+    let tables =
+        model.narrow.iter().filter(|holder| !holder.is_in_partition).map(|holder| holder.table);
+    let mut analyses: Vec<_> =
+        distinct(tables).into_iter().map(|table| format!("ANALYZE {}", name(table))).collect();
+    analyses.sort();
+    // Last, since a refresh must meet the policies again.
+    let refreshes = populated(model).flat_map(views::refresh).collect();
+    [indexes::after_retyping(model), remake(model), analyses, refreshes].concat()
+}
+
+/// The materialized views that have rows.
+pub fn populated(model: &Model) -> impl Iterator<Item = Oid> {
+    let relations =
+        model.views.iter().filter_map(|view| Some(&model.details.get(&view.id)?.relation));
+    relations.filter(|view| view.kind == 'm' && view.is_populated).map(|view| view.id)
+}
+
+/// As a client would send them.
+pub fn terminated(statements: Vec<String>) -> Vec<String> {
+    statements.into_iter().map(|statement| statement + ";").collect()
+}

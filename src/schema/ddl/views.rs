@@ -1,0 +1,83 @@
+//! Making a view anew.
+
+use super::restore::{self, comment};
+use crate::pg::Oid;
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::text::quote;
+use crate::schema::model::parts::view_keyword;
+use crate::schema::model::{Model, View};
+
+pub fn drop(view: &View) -> String {
+    format!("DROP {} {}", view_keyword(view.id), name(view.id))
+}
+
+/// A materialized view is made empty, so that its query and its indexes' expressions first run
+/// when it has its owner.
+pub fn create(model: &Model, view: &View) -> Vec<String> {
+    let Some(details) = model.details.get(&view.id) else { return Vec::new() };
+    let (relation, keyword, own_name) = (&details.relation, view_keyword(view.id), name(view.id));
+    let (target, is_materialized) = (format!("{keyword} {own_name}"), relation.kind == 'm');
+    let mut statements = vec![
+        format!(
+            "CREATE {}{target}{}{} AS\n{}{}",
+            if relation.is_temporary { "TEMP " } else { "" },
+            relation
+                .access_method
+                .as_ref()
+                .map(|method| format!(" USING {method}"))
+                .unwrap_or_default(),
+            relation
+                .options
+                .as_ref()
+                .map(|options| format!(" WITH ({options})"))
+                .unwrap_or_default(),
+            view.query,
+            if is_materialized { "\nWITH NO DATA" } else { "" },
+        ),
+        format!("ALTER {target} OWNER TO {}", relation.owner),
+    ];
+
+    let [mut indexes, mut placing, mut settings, mut comments, mut column_comments] =
+        <[Vec<String>; 5]>::default();
+    let moved = |target: &str, space: &Option<String>| {
+        Some(format!("ALTER {target} SET TABLESPACE {}", space.as_ref()?))
+    };
+    placing.extend(moved(&target, &relation.needed_tablespace).filter(|_| is_materialized));
+    comments.extend(comment(&target, &relation.comment));
+    for (index, definition) in &view.indexes {
+        let Some(own) = model.details.get(&index.id) else { continue };
+        let index_target = format!("INDEX {}", name(index.id));
+        indexes.push(definition.clone());
+        placing.extend(moved(&index_target, &own.relation.needed_tablespace));
+        placing.extend(
+            index.is_clustered.then(|| format!("ALTER {target} CLUSTER ON {}", quote(&index.name))),
+        );
+        settings.extend(restore::index_targets(own));
+        comments.extend(comment(&index_target, &own.relation.comment));
+    }
+    for column in &details.attributes {
+        let default = view.defaults.iter().find(|(number, _)| *number == column.number);
+        let stored = [
+            column.storage.as_ref().map(|storage| format!("SET STORAGE {storage}")),
+            column.compression.as_ref().map(|method| format!("SET COMPRESSION {method}")),
+        ];
+        let changes = restore::column_settings(column)
+            .chain(default.map(|(_, default)| format!("SET DEFAULT {default}")))
+            .chain(stored.into_iter().flatten().filter(|_| is_materialized));
+        settings.extend(
+            changes.map(|change| format!("ALTER {target} ALTER COLUMN {} {change}", column.name)),
+        );
+        column_comments
+            .extend(comment(&format!("COLUMN {own_name}.{}", column.name), &column.comment));
+    }
+    for mut group in [indexes, placing, settings, comments, column_comments] {
+        group.sort();
+        statements.extend(group);
+    }
+    statements.extend(restore::privileges(details));
+    statements
+}
+
+pub fn refresh(view: Oid) -> [String; 2] {
+    [format!("REFRESH MATERIALIZED VIEW {}", name(view)), format!("ANALYZE {}", name(view))]
+}

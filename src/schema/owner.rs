@@ -1,0 +1,31 @@
+//! Running a table's expressions as its owner.
+//!
+//! They are the owner's code. Even parsing one can run a domain's constraint, and planning a query
+//! can run an index's expression. So all of that happens in a security-restricted operation.
+
+use crate::pg::lock::Mode;
+use crate::pg::relation::Relation;
+use crate::pg::sql::{self, Record};
+use crate::pg::subtransaction::{self, Caught};
+use crate::pg::{Oid, catalog, guc, role};
+
+/// The relation's owner, if the caller has that role's rights.
+pub fn of(relation: Oid) -> Option<Oid> {
+    catalog::owner_of(relation).filter(|owner| role::has_rights_of(*owner))
+}
+
+/// Runs `work` as the owner, and undoes it. `None` if the caller lacks the owner's rights.
+pub fn try_as<T>(relation: Oid, work: impl FnOnce(&Relation) -> T) -> Option<Result<T, Caught>> {
+    let owner = of(relation)?;
+    let restricted = |open: &Relation| role::restricted(owner, || work(open));
+    Some(subtransaction::tried(|| Relation::with(relation, Mode::AccessShare, restricted)))
+}
+
+/// Runs a query of ours over all of a table's rows, whatever its policies say. The caller parses
+/// it, which works even where the owner has no right on the table's schema.
+pub fn read<T: Record>(table: Oid, query: &str) -> Vec<T> {
+    let Some(owner) = of(table) else { return Vec::new() };
+    let settings = [(c"row_security", "off"), (c"enable_seqscan", "on")];
+    let run = || sql::select_once(query, |run| role::restricted(owner, run));
+    subtransaction::undone(|| guc::with(&settings, run))
+}

@@ -1,0 +1,187 @@
+//! Tries constraints, indexes and partition bounds on IDs of the present moment.
+
+use super::conditions::Condition;
+use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::sql::{self, Record, StoredTree, record};
+use crate::pg::subtransaction::Caught;
+use crate::pg::tree::{Bound, Tree};
+use crate::pg::wait;
+use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
+use crate::schema::model::holders::Holder;
+use crate::schema::model::links::Column;
+use crate::schema::model::parts::Parts;
+use crate::schema::model::{partitions::Partition, print};
+use crate::schema::owner;
+use crate::schema::session::Session;
+
+record! {
+    struct PartitionKey {
+        /// 0 for an expression.
+        columns: Vec<i16>,
+        expressions: Option<StoredTree>,
+    }
+}
+
+const PARTITION_KEY: &str = "
+    SELECT partattrs::int2[] AS columns, partexprs AS expressions
+    FROM pg_partitioned_table WHERE partrelid = $1 AND partstrat <> 'h'";
+
+pub struct Misfits<'a> {
+    pub session: &'a Session,
+    pub parts: &'a Parts,
+    /// The lowest and the highest ID of the present tick.
+    pub samples: [i64; 2],
+}
+
+impl Misfits<'_> {
+    pub fn of(&self, holders: &[Holder]) -> Vec<Finding> {
+        let mut found = Vec::new();
+        for holder in holders.iter().filter(|holder| !holder.is_in_partition) {
+            found.extend(
+                Condition::of_domain(holder.column())
+                    .filter(|_| !holder.is_inherited)
+                    .and_then(|domain| self.judge(holder, holder.column(), &domain)),
+            );
+            self.visit(holder, holder.column(), &mut found);
+        }
+        found
+    }
+
+    /// Follows new IDs down a partition tree.
+    fn visit(&self, holder: &Holder, column: Column, found: &mut Vec<Finding>) {
+        wait::check_depth();
+        for part in self
+            .parts
+            .of(column.table)
+            .iter()
+            .filter(|part| Condition::is_in(part) && part.reads(column.number))
+        {
+            let condition = self.session.with_callers_path(|| Condition::of_part(part));
+            found.extend(condition.and_then(|condition| self.judge(holder, column, &condition)));
+        }
+        if catalog::kind_of(column.table) != Some('p') {
+            return;
+        }
+        let partitions = Partition::of(column.table);
+        let bounds: Vec<_> = partitions.iter().map(Partition::bound).collect();
+        let reached = self.reached(column, &bounds);
+        if !partitions.is_empty() && reached.iter().flatten().any(Vec::is_empty) {
+            let (label, table) = (column.label(), name(column.table));
+            let problem = format!("new IDs in {label} would not fit any partition of {table}");
+            found.push(OBSTACLE.of(
+                &label,
+                problem,
+                "Add a partition for them, or a default partition.",
+            ));
+        }
+        for (place, partition) in partitions.iter().enumerate() {
+            let is_reached =
+                reached.as_ref().is_none_or(|each| each.iter().any(|it| it.contains(&place)));
+            if let Some(number) =
+                catalog::column_number(partition.id, &holder.name).filter(|_| is_reached)
+            {
+                self.visit(holder, Column { table: partition.id, number }, found);
+            }
+        }
+    }
+
+    /// For each sample, the places of the bounds that may take it. `None` if that cannot be told,
+    /// as when the table is partitioned by something else. Only a key's first column is considered.
+    fn reached(&self, column: Column, bounds: &[Bound]) -> Option<Vec<Vec<usize>>> {
+        let key: PartitionKey = sql::select(PARTITION_KEY, &[column.table.into()]).pop()?;
+        let values: Vec<i128> = match (&key.columns[..], &key.expressions) {
+            ([first, ..], _) if *first == column.number => self.samples.map(i128::from).into(),
+            ([0], Some(tree))
+                if tree.read().iter().flat_map(Tree::columns).all(|it| it == column.number) =>
+            {
+                let value =
+                    self.session.with_callers_path(|| print::expression(tree, column.table));
+                let values = self
+                    .evaluate::<String>(column, &[column.number], &self.samples, &value)?
+                    .ok()?;
+                values.iter().map(|value| value.parse().ok()).collect::<Option<_>>()?
+            }
+            _ => return None,
+        };
+        let has_more_columns = key.columns.len() > 1;
+        let takers = |value: i128| {
+            let takes = |bound: &Bound| match bound {
+                Bound::List(items) => items.iter().any(|item| item.integer() == Some(value)),
+                Bound::Range(lower, upper) => {
+                    let [lower, upper] =
+                        [lower, upper].map(|end| end.as_ref().and_then(Tree::integer));
+                    lower.is_none_or(|lower| lower <= value)
+                        && upper.is_none_or(|upper| value < upper + i128::from(has_more_columns))
+                }
+                Bound::Default | Bound::Hash => false,
+            };
+            let mut places: Vec<_> =
+                (0..bounds.len()).filter(|place| takes(&bounds[*place])).collect();
+            if places.is_empty() || has_more_columns {
+                places.extend(bounds.iter().position(|bound| matches!(bound, Bound::Default)));
+            }
+            places
+        };
+        Some(values.into_iter().map(takers).collect())
+    }
+
+    fn judge(&self, holder: &Holder, column: Column, condition: &Condition) -> Option<Finding> {
+        let test = format!("({}) IS NOT FALSE", condition.sql);
+        let attempt =
+            |samples: &[i64]| self.evaluate::<bool>(column, &condition.columns, samples, &test);
+        let (label, hint) = (column.label(), "Make it work for any bigint, or drop it.");
+        let error = match attempt(&self.samples)? {
+            Ok(verdicts) if !verdicts.contains(&false) => return None,
+            Ok(_) => None,
+            Err(error) if error.is("42501") => {
+                let problem = format!(
+                    "new IDs in {label} could not be tried on {}: {}",
+                    condition.title, error.message
+                );
+                return Some(Severity::Note.of(&condition.object(), problem, hint));
+            }
+            Err(error) if ["22", "23", "P0"].iter().any(|class| error.is(class)) => Some(error),
+            // The rest show when the condition is parsed for bigint.
+            Err(_) => return None,
+        };
+
+        let is_alone = condition.columns == [column.number];
+        if !is_alone && attempt(&[1])?.ok()? != [true] {
+            return None;
+        }
+        let overflows = error.as_ref().is_some_and(|error| error.is("22003"));
+        // An inheritance child often holds only old rows. And the samples are in no table yet, as a
+        // real ID would be.
+        let may_pass = holder.is_inherited
+            || !overflows && (condition.may_look_up || !is_alone && !condition.is_strict);
+        let severity = if may_pass { Severity::Breaks(Certainty::Shown) } else { OBSTACLE };
+        let reason = error.map(|error| format!(": {}", error.message)).unwrap_or_default();
+        let problem = format!("new IDs in {label} would not fit {}{reason}", condition.title);
+        Some(severity.of(&condition.object(), problem, hint))
+    }
+
+    /// The value of an expression for each sample in `column`. The other columns are NULL.
+    fn evaluate<T: Record>(
+        &self,
+        column: Column,
+        columns: &[i16],
+        samples: &[i64],
+        expression: &str,
+    ) -> Option<Result<Vec<T>, Caught>> {
+        let others = columns.iter().filter(|&&number| number > 0 && number != column.number);
+        let others = others.map(|&number| {
+            let other = Column { number, ..column };
+            format!(", NULL::{} AS {}", other.sql_type().base().qualified(), other.quoted())
+        });
+        let rows: Vec<_> = samples.iter().map(|sample| format!("({sample}::bigint)")).collect();
+        let query = format!(
+            "SELECT {expression} FROM (SELECT *{} FROM (VALUES {}) sample ({}) OFFSET 0) sample",
+            others.collect::<String>(),
+            rows.join(", "),
+            column.quoted(),
+        );
+        owner::try_as(column.table, |_| {
+            self.session.with_callers_path(|| sql::select_freely(&query))
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! The settings that a tool works under.
+//!
+//! Our own queries need a `search_path` that nobody can plant an operator in. Users' code, such
+//! as an event trigger or a constraint, must see the caller's.
+
+use std::ffi::CStr;
+
+use crate::pg::sql::{self, record};
+use crate::pg::{Oid, guc, role};
+
+const OURS: [(&CStr, &str); 5] = [
+    (c"search_path", "pg_catalog, pg_temp"),
+    // The catalog's statistics are often stale, and each of our queries has an index.
+    (c"enable_seqscan", "off"),
+    (c"jit", "off"),
+    // Constants are printed in forms that read back the same under any settings.
+    (c"DateStyle", "ISO"),
+    (c"extra_float_digits", "3"),
+];
+
+record! {
+    pub struct Extension {
+        /// Quoted.
+        schema: String,
+        /// `snowflake_nextval` and `snowflake_next_id`.
+        generators: Vec<Oid>,
+    }
+}
+
+const EXTENSION: &str = "
+    SELECT extnamespace::regnamespace::text AS schema,
+        ARRAY(SELECT oid FROM pg_proc
+              WHERE proname IN ('snowflake_nextval', 'snowflake_next_id') AND pronargs = 0
+                  AND pronamespace = extnamespace) AS generators
+    FROM pg_extension WHERE extname = 'snowflake_id'";
+
+pub struct Session {
+    /// The caller's values of [`OURS`].
+    settings: [String; 5],
+    pub extension: Extension,
+}
+
+impl Session {
+    pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
+        let settings = OURS.map(|(name, _)| guc::get(name));
+        guc::with(&OURS, || {
+            let extension = sql::select(EXTENSION, &[]).pop().expect("the extension is installed");
+            work(&Self { settings, extension })
+        })
+    }
+
+    /// Text that is to be parsed under the caller's path must be printed under it too. Otherwise a
+    /// function in that path could stand in for a built-in one.
+    pub fn with_callers_path<T>(&self, work: impl FnOnce() -> T) -> T {
+        guc::with(&[(OURS[0].0, &self.settings[0])], work)
+    }
+
+    /// Runs statements as if the caller had sent them.
+    pub fn run(&self, statements: &[String]) {
+        let callers = OURS.iter().zip(&self.settings);
+        let callers: Vec<_> = callers.map(|((name, _), value)| (*name, value.as_str())).collect();
+        guc::with(&callers, || statements.iter().for_each(|statement| sql::execute(statement)));
+    }
+
+    /// For statements that evaluate a table's checks, which are its owner's code.
+    pub fn run_as(&self, owner: Oid, statements: &[String]) {
+        if owner == role::current() {
+            self.run(statements);
+        } else {
+            role::restricted(owner, || self.run(statements));
+        }
+    }
+
+    /// Whether the role may execute one of our public functions, such as `snowflake_reset()`.
+    pub fn may_execute(&self, role: Oid, signature: &str) -> bool {
+        let function = format!("{}.{signature}", self.extension.schema);
+        let query = "SELECT has_function_privilege($1, $2, 'EXECUTE')";
+        sql::select::<bool>(query, &[role.into(), function.as_str().into()]) == [true]
+    }
+}

@@ -1,0 +1,58 @@
+//! The columns that a caller names.
+
+use crate::pg::text::{self, literal, quote};
+use crate::pg::{Oid, catalog, sql, subtransaction};
+use crate::schema::model::links::{Column, distinct};
+use crate::schema::refusal::{Refusal, not_null};
+use crate::schema::session::Session;
+
+const MOST: usize = 10_000;
+/// Three names, each of them quoted and full of quotes.
+const MAX_BYTES: usize = 400;
+
+pub fn parse(session: &Session, names: &[Option<String>]) -> Vec<Column> {
+    if names.len() > MOST {
+        Refusal::TooManyColumns(MOST).raise();
+    }
+    distinct(names.iter().map(|name| one(session, not_null(name.as_deref()))))
+}
+
+/// As an argument that [`parse`] takes, under any search path.
+pub fn argument(columns: &[Column]) -> String {
+    let labels: Vec<_> = columns.iter().map(|column| literal(&column.label())).collect();
+    format!("ARRAY[{}]", labels.join(", "))
+}
+
+fn one(session: &Session, name: &str) -> Column {
+    let split = || {
+        subtransaction::tried(|| {
+            sql::select::<Vec<String>>("SELECT parse_ident($1)", &[name.into()]).pop()
+        })
+    };
+    let parts =
+        (name.len() <= MAX_BYTES).then(split).and_then(|parts| parts.ok()?).unwrap_or_default();
+    let Some((column, path)) = parts.split_last().filter(|(_, path)| (1..=2).contains(&path.len()))
+    else {
+        Refusal::BadColumnName(name).raise()
+    };
+
+    let path = path.iter().map(|part| quote(part)).collect::<Vec<_>>().join(".");
+    let find = || {
+        sql::select::<Option<Oid>>(
+            "SELECT pg_catalog.to_regclass($1)::pg_catalog.oid",
+            &[path.as_str().into()],
+        )
+        .pop()
+    };
+    let table = session
+        .with_callers_path(find)
+        .flatten()
+        .unwrap_or_else(|| Refusal::NoSuchTable(&path).raise());
+    if !matches!(catalog::kind_of(table), Some('r' | 'p')) {
+        Refusal::NotATable(table).raise();
+    }
+    match catalog::column_number(table, &text::name_from(column, "")) {
+        Some(number @ 1..) => Column { table, number },
+        _ => Refusal::NoSuchColumn(table, &quote(column)).raise(),
+    }
+}

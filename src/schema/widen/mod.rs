@@ -1,0 +1,15 @@
+//! Widening keys to `bigint`, online or by a rewrite. See `docs/architecture.md`.
+
+pub mod columns;
+mod fill;
+mod obstacles;
+pub mod offline;
+mod pending;
+pub mod script;
+mod shadows;
+pub mod steps;
+mod swap;
+mod table;
+mod twins;
+mod warnings;
+mod work;

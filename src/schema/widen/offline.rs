@@ -1,0 +1,91 @@
+//! The script of `online => false`: one block of plain DDL.
+
+use super::columns;
+use super::table::Table;
+use super::work::{Work, common_obstacles};
+use crate::pg::text::literal;
+use crate::pg::{sql, subtransaction};
+use crate::schema::ddl;
+use crate::schema::finding::{Finding, OBSTACLE};
+use crate::schema::locks::Locker;
+use crate::schema::model::Model;
+use crate::schema::model::links::Column;
+use crate::schema::refusal::{self, Refusal};
+use crate::schema::report::connections::StalePlans;
+use crate::schema::report::obstacles;
+use crate::schema::report::unparsable::Trial;
+use crate::schema::session::Session;
+
+fn statements(work: &Work, model: &Model) -> Vec<String> {
+    [ddl::clear(model), ddl::retype(model), work.sequence_statements(), ddl::finish(model)].concat()
+}
+
+fn checksum(statements: &[String]) -> i64 {
+    crc32fast::hash(statements.join(";").as_bytes()).into()
+}
+
+pub fn obstacles(work: &Work, model: &Model) -> Vec<Finding> {
+    let is_begun = !Table::unfinished(&work.tables).is_empty() || !work.pending().is_empty();
+    let begun = is_begun.then(|| {
+        OBSTACLE.that(
+            "an online widening",
+            "of these tables is unfinished",
+            "Finish it, or run snowflake_widen_abort_script.",
+        )
+    });
+    [
+        Vec::from_iter(begun),
+        common_obstacles(model),
+        obstacles::unfit_numbers(model),
+        Trial::of(model),
+    ]
+    .concat()
+}
+
+pub fn script(
+    keys: &[Column],
+    work: &Work,
+    model: &Model,
+    stale_plans: &StalePlans,
+) -> Option<String> {
+    let own = Some(statements(work, model)).filter(|statements| !statements.is_empty())?;
+    let lock = format!(
+        "PERFORM snowflake_internal.lock_for_widening({}, {});",
+        columns::argument(keys),
+        checksum(&own)
+    );
+    let executed = own
+        .iter()
+        .cloned()
+        .chain(stale_plans.statements())
+        .map(|statement| format!("EXECUTE {};", literal(&statement)));
+    let body = [lock].into_iter().chain(executed).collect::<Vec<_>>().join("\n    ");
+    let tag =
+        (0..).map(|count| format!("${}$", "w".repeat(count))).find(|tag| !body.contains(tag))?;
+    Some(format!("DO {tag} BEGIN\n    {body}\nEND {tag}"))
+}
+
+/// Takes the block's locks, and refuses unless its statements are still the right ones.
+pub fn lock(session: &Session, keys: &[Column], expected: i64) {
+    let read = || {
+        let (work, model) = sql::at_one_moment(|| {
+            let work = Work::read(keys);
+            let model = work.model(session);
+            (work, model)
+        });
+        refusal::if_blocked("widen those columns", &obstacles::not_owned(model.tables()));
+        if checksum(&statements(&work, &model)) != expected || !common_obstacles(&model).is_empty()
+        {
+            Refusal::OutOfStep(
+                "The schema or the search path has changed since the script was made.",
+            )
+            .raise();
+        }
+        ([model.locks.clone(), work.sequence_locks()].concat(), model)
+    };
+    let (_, model) = Locker::insistent().settle(read, |(locks, _)| locks.clone());
+    refusal::if_blocked(
+        "widen those columns",
+        &subtransaction::undone(|| obstacles::unfit_numbers(&model)),
+    );
+}

@@ -1,0 +1,131 @@
+//! `snowflake_widen_script` and `snowflake_widen_abort_script`.
+
+use super::steps::Step;
+use super::table::Table;
+use super::work::{Work, common_obstacles};
+use super::{columns, obstacles, offline, shadows, warnings};
+use crate::pg::{sql, subtransaction};
+use crate::schema::ddl;
+use crate::schema::finding::{self, Certainty, Finding, Severity};
+use crate::schema::model::Model;
+use crate::schema::model::links::Column;
+use crate::schema::refusal;
+use crate::schema::report::connections::{self, StalePlans};
+use crate::schema::report::unparsable::Trial;
+use crate::schema::report::uses::Uses;
+use crate::schema::report::{self, references};
+use crate::schema::session::Session;
+
+/// A key that no `integer` holds.
+const BIG_KEY: i64 = 4_294_967_297;
+const ACTION: &str = "widen those columns";
+
+pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String> {
+    let (statements, findings) = looking(|| {
+        let work = Work::read(keys);
+        let model = work.model(session);
+        let (uses, stale_plans) = (Uses::read(&model.holders, &[]), StalePlans::of(&model));
+        let mut findings =
+            [consequences(keys, &work, &model, &uses), stale_plans.findings()].concat();
+        if !is_online {
+            refusal::if_blocked(ACTION, &finding::in_order(offline::obstacles(&work, &model)));
+            return (Vec::from_iter(offline::script(keys, &work, &model, &stale_plans)), findings);
+        }
+
+        let groups = work.by_table();
+        let tables: Vec<_> =
+            groups.iter().map(|group| Table::read(session, &work.links, group)).collect();
+        let (open, _): (Vec<_>, Vec<_>) =
+            tables.into_iter().zip(&groups).partition(|(table, _)| !table.columns.is_empty());
+        let (open, open_groups): (Vec<_>, Vec<_>) = open.into_iter().unzip();
+        refusal::if_blocked(ACTION, &finding::in_order(online_obstacles(&work, &model, &open)));
+        findings.extend(warnings::all(&open, &uses));
+
+        // What a rewrite has widened meanwhile needs only tidying.
+        let mut statements: Vec<_> = groups
+            .iter()
+            .filter(|group| !open_groups.contains(group))
+            .map(|group| call(Step::Remove, group))
+            .collect();
+        statements.extend(open.iter().flat_map(table_steps));
+        let has_foreign_keys = open.iter().any(|table| !table.model.foreign_keys.is_empty());
+        statements.extend(
+            (has_foreign_keys || !work.pending().is_empty()).then(|| call(Step::Complete, keys)),
+        );
+        statements
+            .extend((!work.sequence_statements().is_empty()).then(|| call(Step::Sequences, keys)));
+        (statements, findings)
+    });
+    if !statements.is_empty() {
+        finding::in_order(findings).iter().for_each(Finding::announce);
+    }
+    ddl::terminated(statements)
+}
+
+pub fn abort(keys: &[Column]) -> Vec<String> {
+    ddl::terminated(looking(|| {
+        let work = Work::read(keys);
+        let unfinished = Table::unfinished(&work.tables);
+        refusal::if_blocked(
+            "abort that widening",
+            &report::obstacles::not_owned(unfinished.iter().copied()),
+        );
+        let groups =
+            work.by_table().into_iter().filter(|group| unfinished.contains(&group[0].table));
+        groups
+            .map(|group| call(Step::Remove, &group))
+            .chain((!work.pending().is_empty()).then(|| call(Step::Complete, keys)))
+            .collect()
+    }))
+}
+
+/// Leaves no lock, and nothing that an owner's code did.
+fn looking<T>(work: impl FnOnce() -> T) -> T {
+    subtransaction::undone(|| sql::at_one_moment(work))
+}
+
+fn call(step: Step, columns: &[Column]) -> String {
+    format!("CALL snowflake_internal.widen('{}', {})", step.name(), columns::argument(columns))
+}
+
+fn table_steps(table: &Table) -> Vec<String> {
+    let columns: Vec<_> = table.columns.iter().map(|widened| widened.column).collect();
+    let step = |step, is_needed: bool| Vec::from_iter(is_needed.then(|| call(step, &columns)));
+    let steps = [
+        shadows::drop_indexes(table),
+        step(Step::Prepare, !shadows::prepare(table).is_empty()),
+        step(Step::Fill, !table.is_filled()),
+        step(Step::Validate, !shadows::validate(table).is_empty()),
+        shadows::build_indexes(table),
+        step(Step::Swap, true),
+        step(Step::Refresh, true),
+    ];
+    steps.concat()
+}
+
+/// A definition must also parse in each state between two swaps.
+fn online_obstacles(work: &Work, model: &Model, tables: &[Table]) -> Vec<Finding> {
+    let (mut at_the_end, mut between) = (Trial::of(model), Trial::default());
+    tables.iter().for_each(|table| between.add(&table.model));
+    let hint = "Drop it for the time of the widening, or pass online => false.";
+    at_the_end
+        .extend(between.findings.into_iter().map(|found| Finding { hint: hint.into(), ..found }));
+    let own = tables.iter().flat_map(|table| obstacles::all(table, &work.links)).collect();
+    [common_obstacles(model), finding::one_for_each_object(at_the_end), own].concat()
+}
+
+/// What fails once keys outgrow `integer`. It would fail no sooner than the key itself does today,
+/// so none of it stops a widening.
+fn consequences(keys: &[Column], work: &Work, model: &Model, uses: &Uses) -> Vec<Finding> {
+    let at_most_breaks = |found: Finding| Finding {
+        severity: found.severity.max(Severity::Breaks(Certainty::Shown)),
+        ..found
+    };
+    let all = [
+        uses.too_narrow(&model.holders, BIG_KEY).into_iter().map(at_most_breaks).collect(),
+        references::without_foreign_key(&work.links, keys, &model.holders),
+        connections::subscribers(model),
+        work.sequence_findings(),
+    ];
+    all.concat()
+}

@@ -1,0 +1,206 @@
+//! The steps of an online script.
+//!
+//! The procedure `snowflake_internal.widen` calls [`run`] in one transaction after another, until it
+//! returns false. A client may skip, repeat or cancel any step, so each reads the state anew and
+//! checks what it needs.
+
+use super::table::Table;
+use super::work::{Work, common_obstacles};
+use super::{fill, obstacles, pending, shadows, swap};
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::{Oid, sql, subtransaction};
+use crate::schema::locks::{self, Lock, Locker};
+use crate::schema::model::links::{Column, Links};
+use crate::schema::owner;
+use crate::schema::refusal::{self, Refusal};
+use crate::schema::report::connections::StalePlans;
+use crate::schema::session::Session;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    // These take the columns of one table.
+    Prepare,
+    Fill,
+    Validate,
+    Swap,
+    Refresh,
+    Remove,
+    // These take the keys.
+    Complete,
+    Sequences,
+}
+
+impl Step {
+    const NAMES: [(Self, &str); 8] = [
+        (Self::Prepare, "prepare"),
+        (Self::Fill, "fill"),
+        (Self::Validate, "validate"),
+        (Self::Swap, "swap"),
+        (Self::Refresh, "refresh"),
+        (Self::Remove, "remove"),
+        (Self::Complete, "complete"),
+        (Self::Sequences, "sequences"),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMES.into_iter().find_map(|(step, own)| (own == name).then_some(step))
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+}
+
+/// Tells whether the step needs another transaction.
+pub fn run(session: &Session, step: Step, columns: &[Column], is_first: bool) -> bool {
+    if step == Step::Fill && !is_first {
+        return fill::go_on();
+    }
+    match step {
+        Step::Complete => {
+            return run_first(session, sql::at_one_moment(|| Work::read(columns).pending()));
+        }
+        Step::Sequences => sequences(session, columns),
+        _ if columns.is_empty()
+            || columns.iter().any(|column| column.table != columns[0].table) =>
+        {
+            Refusal::OutOfStep("It takes the columns of one table.").raise()
+        }
+        _ => return OnTable { session, columns }.run(step),
+    }
+    false
+}
+
+/// Tells whether there was a job.
+fn run_first(session: &Session, jobs: Vec<Vec<String>>) -> bool {
+    jobs.first().inspect(|statements| session.run(statements)).is_some()
+}
+
+fn sequences(session: &Session, keys: &[Column]) {
+    let read = || {
+        let work = sql::at_one_moment(|| Work::read(keys));
+        if !work.is_wide() {
+            Refusal::OutOfStep("A column that holds the key is still narrow.").raise();
+        }
+        work
+    };
+    session.run(&Locker::yielding().settle(read, Work::sequence_locks).sequence_statements());
+}
+
+struct OnTable<'a> {
+    session: &'a Session,
+    columns: &'a [Column],
+}
+
+impl OnTable<'_> {
+    fn run(&self, step: Step) -> bool {
+        let id = self.columns[0].table;
+        let owner = owner::of(id).unwrap_or_else(|| Refusal::NotOwner(id).raise());
+        match step {
+            Step::Prepare => self.locked(true, Table::own_locks, |table| {
+                if !table.columns.is_empty() {
+                    self.session.run_as(owner, &shadows::prepare(table));
+                }
+            }),
+            Step::Fill => {
+                let is_filled = subtransaction::undone(|| self.prepared().is_filled());
+                if !is_filled {
+                    fill::begin(id);
+                }
+                return !is_filled;
+            }
+            Step::Validate => self
+                .session
+                .run_as(owner, &subtransaction::undone(|| shadows::validate(&self.prepared()))),
+            Step::Swap => self.swap(owner),
+            Step::Remove => self
+                .locked(false, Table::own_locks, |table| self.session.run(&shadows::remove(table))),
+            _ => {
+                // Readers of the materialized views wait for this, so they go first.
+                let has_refreshed = run_first(self.session, pending::refreshes(&[id]));
+                if !has_refreshed {
+                    self.session.run(&[format!("ANALYZE {}", name(id))]);
+                }
+                return has_refreshed;
+            }
+        }
+        false
+    }
+
+    fn read(&self, looks_for_obstacles: bool) -> Table {
+        sql::at_one_moment(|| {
+            let links = Links::read();
+            let table = Table::read(self.session, &links, self.columns);
+            if looks_for_obstacles && !table.columns.is_empty() {
+                let found =
+                    [common_obstacles(&table.model), obstacles::all(&table, &links)].concat();
+                if !found.is_empty() {
+                    Refusal::OutOfStep(&refusal::listed(&found)).raise();
+                }
+            }
+            table
+        })
+    }
+
+    fn prepared(&self) -> Table {
+        let table = self.read(true);
+        if !table.columns.is_empty() && !shadows::prepare(&table).is_empty() {
+            Refusal::OutOfStep(&format!("{} is not prepared, or has changed since.", table.name()))
+                .raise();
+        }
+        table
+    }
+
+    /// Calls `work` on the table as it is under the locks that it needs.
+    fn locked(
+        &self,
+        looks_for_obstacles: bool,
+        needs: fn(&Table) -> Vec<Lock>,
+        work: impl Fn(&Table),
+    ) {
+        let mut locker = Locker::yielding();
+        loop {
+            let held = subtransaction::undone(|| needs(&self.read(looks_for_obstacles)));
+            let attempt = || {
+                let table = self.read(looks_for_obstacles);
+                locks::covers(&held, &needs(&table)).then(|| work(&table))
+            };
+            if locker.hold(&held, || locks::briefly(attempt)).is_some() {
+                return;
+            }
+        }
+    }
+
+    fn swap(&self, owner: Oid) {
+        let require_ready = |table: &Table| {
+            shadows::refuse_users(table, table.shadows());
+            let left = [
+                shadows::prepare,
+                shadows::validate,
+                shadows::drop_indexes,
+                shadows::build_indexes,
+            ];
+            if left.iter().any(|statements| !statements(table).is_empty()) {
+                Refusal::OutOfStep(&format!(
+                    "An earlier step is missing, or {} has changed since.",
+                    table.name()
+                ))
+                .raise();
+            }
+        };
+        // A refusal should block nobody, and reading functions' text is slow.
+        let stale_plans = subtransaction::undone(|| {
+            let table = Some(self.read(true)).filter(|table| !table.columns.is_empty())?;
+            require_ready(&table);
+            Some(StalePlans::of(&table.model).statements())
+        });
+        let Some(stale_plans) = stale_plans else { return };
+        self.locked(true, Table::swap_locks, |table| {
+            if !table.columns.is_empty() {
+                require_ready(table);
+                swap::run(self.session, table, owner);
+                self.session.run(&stale_plans);
+            }
+        });
+    }
+}

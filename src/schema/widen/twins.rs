@@ -1,0 +1,101 @@
+//! A *twin* is an index or a check on the shadows that takes the original's place at the swap.
+//!
+//! Its name is made of the original's OID and a checksum of its own definition. So a twin whose
+//! original has changed or gone is no longer wanted, and no other state is needed.
+
+use std::collections::HashMap;
+
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::shadow::PREFIX;
+use crate::schema::lexer::{self, outermost};
+use crate::schema::model::indexes::Index;
+use crate::schema::model::links::Column;
+use crate::schema::model::parts::Part;
+use crate::schema::model::print;
+use crate::schema::model::relations::Relation;
+
+/// The name of each column's shadow, by the column's number.
+pub type Shadows = HashMap<i16, String>;
+
+pub struct Twin {
+    pub name: String,
+    /// A check's definition, or an index's statement.
+    pub definition: String,
+    pub must_be_valid: bool,
+}
+
+impl Twin {
+    /// `None` if the definition cannot be moved to the shadows.
+    pub fn of_check(check: &Part, shadows: &Shadows) -> Option<Self> {
+        let printed = print::constraint(check.id);
+        let definition =
+            substituted(check, printed.strip_suffix(" NOT VALID").unwrap_or(&printed), shadows)?;
+        Some(Self {
+            name: named(check, &definition),
+            definition,
+            must_be_valid: check.is_enabled(),
+        })
+    }
+
+    /// With it, SET NOT NULL scans nothing.
+    pub fn of_not_null(shadow: &str, is_valid: bool) -> Self {
+        Self {
+            name: format!("{shadow}_not_null"),
+            definition: format!("CHECK ({shadow} IS NOT NULL)"),
+            must_be_valid: is_valid,
+        }
+    }
+
+    pub fn of_index(
+        part: &Part,
+        index: &Index,
+        relation: &Relation,
+        shadows: &Shadows,
+    ) -> Option<Self> {
+        let printed = print::index(index.id);
+        let tokens = lexer::tokens(&printed);
+        let find = |word| outermost(&tokens).find(|&place| tokens[place].is(word));
+        let (method, columns) =
+            (tokens.get(find("using")?)?.span.start, tokens.get(find("(")?)?.span.start);
+        let filter = find("where").map_or(printed.len(), |place| tokens[place].span.start - 1);
+
+        // The clause is left out of the checksum, since it depends on the caller's settings.
+        let marked = format!("{}\0{}", &printed[columns..filter], &printed[filter..]);
+        let rest = format!("{}{}", &printed[method..columns], substituted(part, &marked, shadows)?);
+        let own_name = named(part, &format!("{rest}{:?}", relation.tablespace));
+        let tablespace =
+            relation.needed_tablespace.as_ref().map(|space| format!(" TABLESPACE {space}"));
+        let definition = format!(
+            "CREATE {}INDEX CONCURRENTLY {own_name} ON {} {}",
+            if index.is_unique { "UNIQUE " } else { "" },
+            name(index.table),
+            rest.replace('\0', &tablespace.unwrap_or_default()),
+        );
+        Some(Self { name: own_name, definition, must_be_valid: true })
+    }
+}
+
+fn named(original: &Part, definition: &str) -> String {
+    format!("{PREFIX}{}_{:08x}", original.id.to_u32(), crc32fast::hash(definition.as_bytes()))
+}
+
+/// Puts the shadows in place of their columns. Each use of a column is printed as its name, but a
+/// word that is spelled the same may be something else. The count from the trees rules that out.
+fn substituted(part: &Part, printed: &str, shadows: &Shadows) -> Option<String> {
+    let by_name: HashMap<_, _> = shadows
+        .iter()
+        .map(|(&number, shadow)| (Column { table: part.host, number }.quoted(), shadow))
+        .collect();
+    let tokens = lexer::tokens(printed);
+    let (mut result, mut done, mut count) = (String::new(), 0, 0);
+    for (place, token) in tokens.iter().enumerate() {
+        let is_other = place > 0 && tokens[place - 1].is_any(&[".", "::", "collate"])
+            || tokens.get(place + 1).is_some_and(|next| next.is_any(&[".", "(", "=>"]));
+        if let Some(shadow) = by_name.get(&printed[token.span.clone()]).filter(|_| !is_other) {
+            result.extend([&printed[done..token.span.start], shadow]);
+            (done, count) = (token.span.end, count + 1);
+        }
+    }
+    let uses = part.uses().into_iter().filter(|number| shadows.contains_key(number));
+    (uses.count() == count).then(|| result + &printed[done..])
+}

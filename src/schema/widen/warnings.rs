@@ -1,0 +1,114 @@
+//! What an application can notice of an online widening.
+
+use super::table::Table;
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::tree::Type;
+use crate::pg::{Oid, sql};
+use crate::schema::ddl;
+use crate::schema::finding::{Certainty, Finding, Severity};
+use crate::schema::lexer::Token;
+use crate::schema::model::routines::Routine;
+use crate::schema::report::statements::{Statement, find, select_list};
+use crate::schema::report::uses::Uses;
+
+const HAS_LOGICAL_SLOT: &str =
+    "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())";
+
+pub fn all(tables: &[Table], uses: &Uses) -> Vec<Finding> {
+    let list = |relations: &mut dyn Iterator<Item = Oid>| {
+        let mut names: Vec<_> = relations.map(name).collect();
+        names.sort();
+        names.dedup();
+        Some(names.join(", ")).filter(|names| !names.is_empty())
+    };
+    let all = list(&mut tables.iter().map(|table| table.id));
+    let unique = list(
+        &mut tables
+            .iter()
+            .filter(|table| table.indexes.iter().any(|(_, index)| index.is_unique))
+            .map(|table| table.id),
+    );
+    let views = list(&mut tables.iter().flat_map(|table| ddl::populated(&table.model)));
+    let slot = all.clone().filter(|_| sql::select::<bool>(HAS_LOGICAL_SLOT, &[]) == [true]);
+    let warnings = [
+        (
+            &all,
+            "until its swap, each of these has extra columns, which *, NEW.*, to_jsonb and COPY show",
+            "Name the columns. A prepared SELECT * must be prepared again.",
+        ),
+        (
+            &all,
+            "after its swap, the widened columns of each of these are its last",
+            "An INSERT or COPY without a column list can fill the wrong columns with no error.",
+        ),
+        (
+            &all,
+            "while one of these is filled, a writer above READ COMMITTED can get 40001",
+            "Retry the transaction.",
+        ),
+        (
+            &unique,
+            "before the swap of one of these, two upserts of one new key at once can give 23505",
+            "Retry the statement.",
+        ),
+        (
+            &slot,
+            "the reader of a logical slot may see extra columns, and an UPDATE of each row, in these",
+            "Have it ignore columns whose names begin with snowflake_widen_.",
+        ),
+        (
+            &views,
+            "these materialized views give 55000 from a swap to their refresh",
+            "The script refreshes them right after each swap.",
+        ),
+    ];
+    let finding = |(names, problem, hint): (&Option<String>, &str, &str)| {
+        Some(Severity::Breaks(Certainty::Shown).of(
+            "",
+            format!("{problem}: {}", names.as_ref()?),
+            hint,
+        ))
+    };
+
+    let ids: Vec<_> = tables.iter().map(|table| table.id).collect();
+    let positional = uses.routines.iter().filter_map(|(routine, text)| {
+        let table = text.iter().find_map(|statement| relies_on_order(routine, statement, &ids))?;
+        let problem =
+            format!("seems to rely on the number or order of the columns of {}", name(table));
+        Some(Severity::Breaks(Certainty::Likely).that(
+            &routine.object(),
+            &problem,
+            "Name the columns there first.",
+        ))
+    });
+    warnings.into_iter().filter_map(finding).chain(positional).collect()
+}
+
+fn relies_on_order(routine: &Routine, statement: &Statement, tables: &[Oid]) -> Option<Oid> {
+    let (tokens, insert) = (&statement.tokens[..], statement.insert());
+    let ours = |candidates: &[Oid]| candidates.iter().copied().find(|table| tables.contains(table));
+    let named: Vec<_> = statement.tables.iter().map(|(_, table)| *table).collect();
+    let is_bare_copy = tokens[0].is("copy")
+        && find(tokens, &["("]).is_none_or(|list| find(tokens, &["from"]) < Some(list));
+    let written = insert.as_ref().filter(|insert| {
+        insert.columns.is_none() && !insert.rest.first().is_some_and(|it| it.is("default"))
+    });
+    if let Some(table) =
+        written.and_then(|insert| ours(&insert.tables)).or(ours(&named).filter(|_| is_bare_copy))
+    {
+        return Some(table);
+    }
+
+    // A star is harmless where its columns stay together in a row of the same table.
+    let is_row_star = |three: &[_]| matches!(three, [row, _, star] if Token::is_any(row, &["new", "old"]) && Token::is(star, "*"));
+    let selects_star =
+        select_list(tokens).iter().any(|item| item.last().is_some_and(|last| last.is("*")));
+    let table = ours(&named)
+        .filter(|_| selects_star)
+        .or(ours(&routine.triggered_by).filter(|_| tokens.windows(3).any(is_row_star)))?;
+    let is_result = routine.language == "sql" || tokens[0].is("return");
+    let is_spread = insert.is_some_and(|insert| !insert.tables.contains(&table))
+        || statement.into().len() > 1
+        || find(tokens, &["union"]).is_some();
+    (is_spread || is_result && Type::of(routine.result).relation() != Some(table)).then_some(table)
+}

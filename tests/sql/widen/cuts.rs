@@ -1,0 +1,165 @@
+//! A script may stop anywhere, or meet a changed schema. Nothing is lost, and nothing left behind.
+//!
+//! These try every few statements, and the slow tier tries each.
+
+use super::{Fixture, abort, offline, online, place, run_on};
+use crate::support::in_parallel;
+
+const SOME: usize = 7;
+
+/// Calls `cut` with the script and a place in it, on a new copy. A new script then completes the work.
+fn at_each(stride: usize, mut cut: impl FnMut(&mut Fixture, &[String], usize)) {
+    let mut fixture = Fixture::new();
+    let (expected, script) = (fixture.expected(""), fixture.fresh().lines(&online()));
+    assert!(script.len() > 30);
+    for place in (0..script.len()).rev().step_by(stride) {
+        assert!(run_on(&mut fixture.fresh(), &script[..place]).is_empty());
+        cut(&mut fixture, &script, place);
+        fixture.keeper().gexec(&online());
+        fixture.keeper().expect(&online(), "");
+        fixture.assert_state(&expected, &script[place]);
+    }
+}
+
+pub fn cancel(stride: usize) {
+    at_each(stride, |fixture, script, place| {
+        // An open writer stops the statement at its first wait, if it has one.
+        let mut writer = fixture.admin();
+        writer.run(r#"BEGIN; LOCK customers, tenants, "O dd"."Or.ders", profiles, photos, versions IN ROW EXCLUSIVE MODE"#);
+        let errors =
+            run_on(fixture.keeper().run("SET statement_timeout = '200ms'"), &script[place..=place]);
+        assert!(errors.iter().all(|code| code == "57014"), "{errors:?}");
+        writer.run("ROLLBACK");
+    });
+}
+
+pub fn crash(stride: usize) {
+    at_each(stride, |fixture, _, _| {
+        fixture.0.crash();
+        fixture.0.start();
+    });
+}
+
+pub fn skip(stride: usize) {
+    at_each(stride, |fixture, script, place| {
+        _ = run_on(&mut fixture.keeper(), &script[place + 1..])
+    });
+}
+
+pub fn go_back(stride: usize) {
+    at_each(stride, |fixture, _, _| {
+        fixture.keeper().gexec(&abort());
+        fixture.keeper().expect(&abort(), "");
+        assert_eq!(fixture.state().iter().find(|line| line.contains("snowflake_widen_")), None);
+        fixture.keeper().run("TABLE very_best").gexec(&offline());
+    });
+}
+
+#[test]
+fn after_a_cancel() {
+    cancel(SOME);
+}
+
+#[test]
+fn after_a_crash() {
+    crash(SOME + 4);
+}
+
+#[test]
+fn with_a_statement_left_out() {
+    skip(SOME + 1);
+}
+
+#[test]
+fn after_an_abort() {
+    go_back(SOME + 2);
+}
+
+#[test]
+fn an_abort_before_the_first_swap_leaves_all_as_it_was() {
+    let fixture = Fixture::new();
+    let mut db = fixture.fresh();
+    let (before, mut script) = (fixture.state(), db.lines(&online()));
+    script.retain(|line| {
+        ["'prepare'", "'fill'", "'validate'", "CREATE"].iter().any(|step| line.contains(step))
+    });
+    assert!(run_on(&mut db, &script).is_empty());
+    db.refuses(&offline(), "0A000");
+    db.gexec(&abort());
+    fixture.assert_state(&before, "aborted");
+}
+
+#[test]
+fn two_scripts_at_once() {
+    let fixture = Fixture::new();
+    let (expected, script) = (fixture.expected(""), fixture.fresh().lines(&online()));
+    in_parallel(2, |_| run_on(&mut fixture.keeper(), &script));
+    fixture.keeper().gexec(&online());
+    fixture.assert_state(&expected, "two at once");
+}
+
+#[test]
+fn what_is_changed_midway_is_carried_over() {
+    let fixture = Fixture::new();
+    for (change, is_refused) in [
+        ("CREATE INDEX added ON customers (name, referrer)", true),
+        ("ALTER TABLE customers ADD CHECK (id < 2000000000)", true),
+        (
+            "ALTER TABLE customers DROP CONSTRAINT not_self; ALTER TABLE customers ALTER tenant DROP NOT NULL",
+            true,
+        ),
+        ("ALTER INDEX \"the key\" SET (fillfactor = 60)", true),
+        (
+            "ALTER TABLE customers RENAME referrer TO sponsor; ALTER TABLE customers ALTER sponsor SET DEFAULT 1",
+            false,
+        ),
+        (
+            "CREATE VIEW added AS SELECT id FROM customers; COMMENT ON COLUMN customers.tenant IS 'new'",
+            false,
+        ),
+        ("CREATE TABLE added (c int REFERENCES customers)", true),
+    ] {
+        let (expected, mut db) = (fixture.expected(change), fixture.fresh());
+        let script = db.lines(&online());
+        let (before, after) = script.split_at(place(&script, "swap", "customers"));
+        assert!(run_on(&mut db, before).is_empty());
+        let errors = run_on(db.run(change), after);
+        assert!(!is_refused || errors[0] == "55000", "{change}: {errors:?}");
+        db.gexec(&online());
+        fixture.assert_state(&expected, change);
+    }
+}
+
+#[test]
+fn a_row_that_the_fill_has_missed_is_found_and_filled() {
+    let fixture = Fixture::new();
+    let (expected, mut db) = (fixture.expected(""), fixture.fresh());
+    let script = db.lines(&online());
+    let fill = place(&script, "fill", "customers");
+    run_on(&mut db, &script[..fill]);
+    assert_eq!(run_on(&mut db, &script[fill + 1..])[0], "23514");
+    // Whoever drops the proof cannot have a shadow taken for true.
+    db.run("ALTER TABLE customers DROP CONSTRAINT snowflake_widen_equal_1").gexec(&online());
+    fixture.assert_state(&expected, "filled again");
+}
+
+#[test]
+fn on_a_promoted_standby_and_in_a_restored_dump() {
+    let fixture = Fixture::new();
+    let (expected, mut db) = (fixture.expected(""), fixture.fresh());
+    let (script, standby) = (db.lines(&online()), fixture.0.standby().started());
+    assert!(run_on(&mut db, &script[..place(&script, "swap", "customers")]).is_empty());
+    let written = db.text("SELECT pg_current_wal_lsn()");
+    standby.db().wait_for(&format!("SELECT pg_last_wal_replay_lsn() >= '{written}'"));
+    standby.db().run("SELECT pg_promote()");
+    let standby = Fixture(standby);
+    standby.keeper().gexec(&online());
+    standby.assert_state(&expected, "promoted");
+
+    // The columns have other numbers there, and the objects other OIDs.
+    let restored = Fixture(crate::support::Server::worker(2).started());
+    restored.0.db().run("CREATE ROLE keeper LOGIN; CREATE ROLE clerk");
+    fixture.0.copy_database("postgres", "work", &restored.0, "work");
+    restored.keeper().gexec(&online());
+    restored.assert_state(&expected, "restored");
+}
