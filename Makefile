@@ -4,7 +4,9 @@ export PG_CONFIG
 PACKAGES ?= target/packages
 # Link-time optimization takes a minute for each build, so the tests go without.
 LTO ?= true
-export LTO
+# The demo goes without any optimization.
+OPT_LEVEL ?= 3
+export LTO OPT_LEVEL
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
@@ -13,30 +15,32 @@ FEATURES := --no-default-features --features pg$(MAJOR)$(if $(LEAN),,$(comma)coo
 LIBPQ_DIR := $(shell '$(PG_CONFIG)' --libdir 2>/dev/null)
 CARGO := PGRX_PG_CONFIG_PATH='$(shell command -v '$(PG_CONFIG)')' PQ_LIB_DIR='$(LIBPQ_DIR)' \
 	CARGO_PROFILE_RELEASE_LTO=$(LTO) CARGO_PROFILE_RELEASE_STRIP=$(LTO) \
-	CPATH='$(CURDIR)/target/include' cargo
+	CARGO_PROFILE_RELEASE_OPT_LEVEL=$(OPT_LEVEL) CPATH='$(CURDIR)/target/include' cargo \
+	$(if $(filter false,$(LTO)),--config profile.release.package.snowflake_id.codegen-units=16)
 # Finds libpq in the way that the server's own modules do.
 RPATH := $(if $(findstring rpath,$(shell '$(PG_CONFIG)' --ldflags 2>/dev/null)),\
 	-C 'link-arg=-Wl$(comma)-rpath$(comma)$(LIBPQ_DIR)')
 # Two installations of one major version can differ in their headers.
 INSTALLATION := $(firstword $(shell '$(PG_CONFIG)' --version --includedir-server --configure 2>/dev/null | cksum))
-OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)$(if $(filter false,$(LTO)),-quick)
+OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)$(if $(filter false,$(LTO)),-O$(OPT_LEVEL))
 LIBRARY := $(OUT)/snowflake_id.so
 SCRIPT := $(OUT)/snowflake_id--$(VERSION).sql
 CONTROL := $(OUT)/snowflake_id.control
 LIB_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
 EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
+PLAIN_SCRIPT = $(EXTENSION_DIR)/snowflake_id--$(VERSION)-plain.sql
 
 SUITE := $(CARGO) test --locked $(FEATURES)
 THREADS := --test-threads=4
 QUICK := $(THREADS) --skip slow::
 # The packages are for the distribution's server, and the rest do not depend on the version.
 OTHER_VERSION := --test suite -- $(QUICK) \
-	$(addprefix --skip ,release::packages:: pure:: ::redis ::zookeeper)
+	$(addprefix --skip ,release::packages:: plain::extension:: pure:: ::redis ::zookeeper)
 # What also runs on the newest PostgreSQL in `make test`.
-ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy feed late_loading partitions time_filters) \
-	release::upgrade::
+ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy feed late_loading partitions retention time_filters widen::result) \
+	release::upgrade:: plain::parity::
 
-.PHONY: all install installcheck uninstall package demo psql test test-slow test-versions soak bench lint clean
+.PHONY: all install installcheck uninstall install-plain uninstall-plain package demo psql test test-slow test-versions soak bench lint clean
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY) $(SCRIPT) $(CONTROL)
@@ -76,12 +80,25 @@ uninstall:
 	rm -f '$(LIB_DIR)/snowflake_id.so' '$(EXTENSION_DIR)/snowflake_id.control' \
 		'$(EXTENSION_DIR)'/snowflake_id--*.sql
 
+# The plain edition as an extension. It needs neither Rust nor a compiler.
+install-plain:
+	@if [ -e '$(LIB_DIR)/snowflake_id.so' ]; then \
+		echo "This server has the snowflake_id library, whose files it would replace." >&2; exit 1; fi
+	install -d '$(EXTENSION_DIR)'
+	install -m 644 sql/plain/snowflake_id.sql '$(PLAIN_SCRIPT)'
+	sed 's/@CARGO_VERSION@/$(VERSION)/' sql/plain/snowflake_id.control | \
+		install -m 644 /dev/stdin '$(EXTENSION_DIR)/snowflake_id.control'
+
+uninstall-plain:
+	rm -f '$(PLAIN_SCRIPT)'
+	[ -e '$(LIB_DIR)/snowflake_id.so' ] || rm -f '$(EXTENSION_DIR)/snowflake_id.control'
+
 package: all
 	scripts/package $(VERSION) $(MAJOR) '$(PACKAGES)'
 
 demo psql:
 	@scripts/setup build
-	@LEAN=1 LTO=false scripts/with-install scripts/demo $@
+	@LEAN=1 LTO=false OPT_LEVEL=0 scripts/with-install scripts/demo $@
 
 # These may install PostgreSQL first, so a second make reads its version.
 test test-slow test-versions soak bench lint:

@@ -3,6 +3,7 @@
 
 mod coordinator;
 mod faults;
+mod plain;
 mod pure;
 mod release;
 mod slow;
