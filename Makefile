@@ -31,6 +31,8 @@ EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 PLAIN_SCRIPT = $(EXTENSION_DIR)/snowflake_id--$(VERSION)-plain.sql
 
 SUITE := $(CARGO) test --locked $(FEATURES)
+# Each is a part of the soak, with and without preloading and on the plain edition.
+SOAK_SEEDS ?= 1 2 3 4 5
 THREADS := --test-threads=4
 QUICK := $(THREADS) --skip slow::
 # The packages are for the distribution's server, and the rest do not depend on the version.
@@ -120,8 +122,10 @@ run-test-versions: all
 	done
 
 run-soak: all
-	SOAK_IDS=100000000 SOAK_FAULTS=200 \
-		scripts/with-install env $(SUITE) --profile bench --test suite -- --nocapture soak::
+	for seed in $(SOAK_SEEDS); do \
+		SOAK_SEED=$$seed SOAK_IDS=100000000 SOAK_FAULTS=100 scripts/with-install \
+			env $(SUITE) --profile bench --test suite -- --nocapture --test-threads=3 soak:: || exit; \
+	done
 
 run-bench: all
 	scripts/with-install --on 18 env $(CARGO) bench --locked $(FEATURES) --bench bench -- $(BENCH)

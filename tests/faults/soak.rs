@@ -1,7 +1,7 @@
 //! Writers run while seeded random faults strike. Every ID that reaches a client
 //! is logged: none may repeat, and each must exceed all that had arrived before
 //! its call began. A poller must receive every committed row once, and in order.
-//! `make soak` sets the sizes.
+//! `make soak` sets the sizes. The plain edition promises that only for IDs that were committed.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::SeqCst};
@@ -13,9 +13,16 @@ use postgres::{Config, NoTls};
 
 use crate::both_ways;
 use crate::support::db::sqlstate;
+use crate::support::server::IS_PLAIN;
 use crate::support::{Db, Server, assert_rising_and_distinct, in_parallel, pause, until};
 
 both_ways!(no_fault_makes_an_id_repeat_or_fall,);
+
+#[test]
+fn nor_in_the_plain_edition() {
+    IS_PLAIN.set(true);
+    no_fault_makes_an_id_repeat_or_fall();
+}
 
 const WRITERS: usize = 3;
 
@@ -36,9 +43,12 @@ enum Fault {
     LowerMark,
     Promotion,
     DumpAndRestore,
+    OtherWorkerId,
+    AttachPartition,
+    CancelledTool,
 }
 
-const FAULTS: [Fault; 11] = {
+const FAULTS: [Fault; 14] = {
     use Fault::*;
     [
         StepBack,
@@ -52,6 +62,9 @@ const FAULTS: [Fault; 11] = {
         LowerMark,
         Promotion,
         DumpAndRestore,
+        OtherWorkerId,
+        AttachPartition,
+        CancelledTool,
     ]
 };
 
@@ -59,7 +72,16 @@ fn size(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
+/// Its worker ID is 1, from the map where the edition has one.
+fn on_soak_host(server: Server) -> Server {
+    let server = server.on_host("soak").with("snowflake_id.worker_id_strategy", "map");
+    server.with("snowflake_id.worker_id_map", "soak=1").with_coarse_clock()
+}
+
 struct Soak {
+    is_plain: bool,
+    /// The newest partition of the feed, which writers fill.
+    partition: AtomicUsize,
     /// Where writers connect.
     address: Mutex<Config>,
     /// Writers hold it shared during a call, so that a switchover can drain them.
@@ -89,7 +111,7 @@ impl Soak {
         log
     }
 
-    /// Makes a batch, and leaves its transaction open until the next call.
+    /// Makes a batch, and leaves its transaction open until the next call if the edition allows.
     fn call(&self, kept: &mut Option<Db>, rng: &mut Rng) -> Result<Vec<i64>, postgres::Error> {
         let mut db = match kept.take().filter(|_| rng.u8(..20) != 0) {
             Some(db) => db,
@@ -97,7 +119,9 @@ impl Soak {
         };
         db.0.batch_execute(if rng.u8(..5) == 0 { "COMMIT; BEGIN" } else { "ROLLBACK; BEGIN" })?;
         let ids = db.try_ids(1 << rng.u8(..14))?;
-        db.0.batch_execute(&format!("INSERT INTO feed VALUES ({})", ids[0]))?;
+        let (partition, end) =
+            (self.partition.load(SeqCst), if self.is_plain { "COMMIT; BEGIN" } else { "" });
+        db.0.batch_execute(&format!("INSERT INTO feed VALUES ({}, {partition}); {end}", ids[0]))?;
         *kept = Some(db);
         Ok(ids)
     }
@@ -111,8 +135,12 @@ impl Soak {
             let mut poll = || {
                 let connect = || self.address.lock().unwrap().clone().connect(NoTls).map(Db);
                 let mut db = connection.take().map_or_else(connect, Ok)?;
+                let mut bound = String::from("snowflake_settled_id()");
+                if self.is_plain {
+                    bound = db.try_get(&format!("SELECT {bound}::text"))?;
+                }
                 let rows: Vec<i64> = db.try_get(&format!(
-                    "SELECT ARRAY(SELECT id FROM feed WHERE id > {} AND id <= snowflake_settled_id() ORDER BY id)",
+                    "SELECT ARRAY(SELECT id FROM feed WHERE id > {} AND id <= {bound} ORDER BY id)",
                     received.last().unwrap_or(&0)
                 ))?;
                 connection = Some(db);
@@ -141,7 +169,9 @@ impl Soak {
             Fault::StepBack => server.set_clock(behind),
             Fault::StepPastMaxLag => {
                 server.set_clock(-3.0 * 86_400.0);
-                server.db().refuses_ids("55000");
+                if !self.is_plain {
+                    server.db().refuses_ids("55000");
+                }
                 server.set_clock(behind);
             }
             Fault::JumpAhead => {
@@ -179,27 +209,69 @@ impl Soak {
                     .wait_for("SELECT last_value > 1 FROM snowflake_internal.high_water");
             }
             Fault::Promotion | Fault::DumpAndRestore => self.move_house(fault, server, behind),
+            Fault::OtherWorkerId if self.is_plain => {
+                server.db().run(&format!("SELECT snowflake_configure({})", rng.u16(..1024)));
+                return;
+            }
+            Fault::OtherWorkerId => {
+                server.reload("snowflake_id.worker_id_map", "soak=2, other=1");
+                server.db().refuses_ids("55000");
+                return server.reload("snowflake_id.worker_id_map", "soak=1");
+            }
+            Fault::AttachPartition => return self.attach(server, self.partition.load(SeqCst) + 1),
+            Fault::CancelledTool => return self.cancel_tools(server, rng),
         }
         *clock = behind;
+    }
+
+    fn attach(&self, server: &Server, number: usize) {
+        server.db().run(&format!(
+            "CREATE TABLE feed_{number} (LIKE feed); ALTER TABLE feed ATTACH PARTITION feed_{number} FOR VALUES IN ({number})"
+        ));
+        self.partition.store(number, SeqCst);
+    }
+
+    /// The plain edition's only tool is its own file.
+    fn cancel_tools(&self, server: &Server, rng: &mut Rng) {
+        let mut db = server.db();
+        db.run("CREATE TABLE old (id serial PRIMARY KEY); INSERT INTO old SELECT generate_series(1, 2000)");
+        let statements = match self.is_plain {
+            true => vec![crate::support::server::PLAIN_EDITION.into()],
+            false => [
+                db.lines("SELECT snowflake_widen_script('{old.id}')"),
+                vec!["SELECT snowflake_convert('old')".into()],
+            ]
+            .concat(),
+        };
+        for statement in statements {
+            let mut db = server.db();
+            let errors = [&format!("SET statement_timeout = {}", rng.u8(1..60)), &statement]
+                .map(|sql| db.0.batch_execute(sql).err());
+            let is_expected = |error: &postgres::Error| {
+                ["57014", "55000", "42703", "23514"].contains(&sqlstate(error))
+            };
+            assert!(errors.iter().flatten().all(is_expected), "{errors:?}");
+        }
+        db.expect("SELECT count(DISTINCT id) FROM old; DROP TABLE old", "2000");
     }
 
     /// The promise covers what the copy holds, so writers wait while it catches up.
     fn move_house(&self, fault: Fault, server: &mut Server, clock: f64) {
         let is_promotion = fault == Fault::Promotion;
         let next = if is_promotion { server.standby() } else { Server::worker(1) };
-        let mut next = next.with_coarse_clock();
+        let mut next = on_soak_host(next);
         next.start_at(clock);
 
         let _drained = self.gate.write().unwrap();
         // Or a writer could still commit here, in a transaction that it has left open.
         let end_others = "SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity
                           WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
-        server.db().wait_for(end_others);
+        server.admin().wait_for(end_others);
         if is_promotion {
             let flushed = server.db().text("SELECT pg_current_wal_flush_lsn()");
             next.db().wait_for(&format!("SELECT pg_last_wal_receive_lsn() >= '{flushed}'"));
             server.crash();
-            next.db().expect("SELECT pg_promote()", "t");
+            next.admin().expect("SELECT pg_promote()", "t");
         } else {
             let dump = crate::support::process::output(
                 server.client("pg_dump").arg("--rows-per-insert=1000"),
@@ -225,15 +297,21 @@ impl Drop for Finish<'_> {
 fn no_fault_makes_an_id_repeat_or_fall() {
     let (ids, faults) = (size("SOAK_IDS", 2_000_000), size("SOAK_FAULTS", FAULTS.len()));
     let seed = size("SOAK_SEED", 1) as u64;
-    let mut server = Server::worker(1).with_coarse_clock().ready();
-    server.db().run("CREATE TABLE feed (id bigint PRIMARY KEY)");
+    let mut server = on_soak_host(Server::worker(1)).ready();
+    server.db().run(
+        "CREATE TABLE feed (id bigint, part int, PRIMARY KEY (id, part)) PARTITION BY LIST (part)",
+    );
     let soak = Soak {
+        is_plain: IS_PLAIN.get(),
+        partition: AtomicUsize::default(),
         address: Mutex::new(server.config("postgres", "postgres")),
         gate: RwLock::default(),
         highest: AtomicI64::default(),
         count: AtomicUsize::default(),
         is_over: AtomicBool::default(),
     };
+
+    soak.attach(&server, 0);
 
     let mut struck = BTreeMap::new();
     let have_writers_gone = AtomicBool::new(false);
@@ -254,7 +332,12 @@ fn no_fault_makes_an_id_repeat_or_fall() {
         soak.await_ids(faults);
         drop(finish);
         let logs = writers.join().unwrap();
-        server.db().wait_for("SELECT count(*) = 0 FROM snowflake_writers");
+        server
+            .db()
+            .wait_for("SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_xid IS NOT NULL");
+        if !soak.is_plain {
+            server.db().wait_for("SELECT count(*) = 0 FROM snowflake_writers");
+        }
         drop(finish_polling);
         (logs, poller.join().unwrap())
     });

@@ -10,6 +10,7 @@ mod encryption;
 pub mod feed;
 mod feed_limits;
 mod feed_partitions;
+mod feed_recipes;
 mod generation;
 mod keys;
 mod late_loading;

@@ -5,16 +5,31 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::support::process::output;
+use crate::release::packages::copy_of_server;
+use crate::support::process::{output, scratch};
 use crate::support::{Server, assert_contains, manual};
 
 /// An application's folder, and a server with no extension yet.
 struct Project(Server);
 
 impl Project {
-    fn new() -> Self {
-        let server = Server::worker(1).not_preloaded().with("listen_addresses", "127.0.0.1");
-        Self(server.with("log_statement", "mod").started())
+    /// Runs `test` for a new table on each edition, and then, with `true`, for a conversion.
+    fn each(test: impl Fn(Self, bool)) {
+        let root = scratch();
+        let plain = copy_of_server(root.path());
+        output(
+            Command::new("make")
+                .args(["install-plain", &format!("DESTDIR={}", root.path().display())]),
+        );
+        for (server, is_converted) in
+            [(Server::from_programs(plain), false), (Server::new(), false), (Server::new(), true)]
+        {
+            let server = server
+                .not_preloaded()
+                .with("snowflake_id.worker_id", "1")
+                .with("listen_addresses", "127.0.0.1");
+            test(Self(server.with("log_statement", "mod").started()), is_converted);
+        }
     }
 
     fn write(&self, name: &str, contents: &str) {
@@ -62,45 +77,80 @@ fn snippets<const N: usize>(heading: &str, language: &str) -> [String; N] {
     manual::blocks("docs/frameworks.md", heading, language).try_into().unwrap()
 }
 
+const AS_TEXT: &str = "Sending IDs as text";
+
+fn django_project(project: &Project) -> (String, impl Fn(&str) -> String) {
+    let python = tool("python-clients").join("bin/python");
+    let [field, model, app, _] = snippets("Django", "python");
+    project.write(
+        "manage.py",
+        &include_str!("django_app.py").replace(
+            "# SERIALIZERS",
+            &snippets::<2>(AS_TEXT, "python").concat().replace('\n', "\n    "),
+        ),
+    );
+    for app in ["accounts", "shop"] {
+        project.write(&format!("{app}/migrations/__init__.py"), "");
+        project.write(&format!("{app}/__init__.py"), "");
+    }
+    project.write(
+        "accounts/models.py",
+        "from django.db import models\nclass Account(models.Model):\n    pass\n",
+    );
+    project.write_snippet(&field);
+    project.write_snippet(&app);
+    let child = "class Line(models.Model):\n    order = models.ForeignKey(Order, models.CASCADE)\n";
+    (model + child, move |arguments: &str| project.run(&python, &format!("manage.py {arguments}")))
+}
+
 #[test]
 fn django() {
-    let python = tool("python-clients").join("bin/python");
-    let [field, model, extension, conversion] = snippets("Django", "python");
-    for is_converted in [false, true] {
-        let project = Project::new();
-        project.write("manage.py", include_str!("django_app.py"));
-        project.write("shop/migrations/__init__.py", "");
-        project.write("shop/__init__.py", "");
-        project.write_snippet(&field);
-        let child =
-            "class Line(models.Model):\n    order = models.ForeignKey(Order, models.CASCADE)\n";
-        let manage = |arguments| project.run(&python, &format!("manage.py {arguments}"));
-        if is_converted {
-            project
-                .write_snippet(&(model.replace("= SnowflakeField", "= models.AutoField") + child));
-            manage("makemigrations");
-            manage("migrate");
-            project.0.db().run("INSERT INTO shop_order (item) VALUES ('old')");
-        }
-        project.write_snippet(&(model.clone() + child));
-        project.write_snippet(if is_converted { &conversion } else { &extension });
-        if !is_converted {
-            manage("makemigrations");
-        }
+    Project::each(|project, is_converted| {
+        let (model, manage) = django_project(&project);
+        project.write_snippet(&if is_converted {
+            model.replace("= SnowflakeField", "= models.AutoField")
+        } else {
+            model.clone()
+        });
+        manage("makemigrations");
         manage("migrate");
+        if is_converted {
+            project.0.db().run("INSERT INTO shop_order (item) VALUES ('old')");
+            project.write_snippet(&model);
+            project.write_snippet(&snippets::<4>("Django", "python")[3]);
+            manage("migrate");
+        }
         project.assert_learned(&manage("exercise"), "shop_order");
+        project
+            .0
+            .db()
+            .expect("INSERT INTO accounts_account DEFAULT VALUES RETURNING id > 2^60", "t");
         assert_contains(&manage("makemigrations --check"), "No changes");
         manage("dumpdata -o rows.json shop.Line");
         manage("loaddata rows.json");
+    });
+}
+
+#[test]
+fn the_migration_that_django_writes_converts_nothing_and_the_survey_shows_it() {
+    let project = Project(Server::worker(1).with("listen_addresses", "127.0.0.1").started());
+    let (model, manage) = django_project(&project);
+    for model in [model.replace("= SnowflakeField", "= models.AutoField"), model] {
+        project.write_snippet(&model);
+        manage("makemigrations");
+        manage("migrate");
     }
+    project.0.db().expect(
+        "INSERT INTO shop_order (item) VALUES ('') RETURNING id; SELECT generator FROM snowflake_keys WHERE tbl = 'shop_order'::regclass",
+        "1\nidentity",
+    );
 }
 
 #[test]
 fn sqlalchemy_and_alembic() {
     let programs = tool("python-clients").join("bin");
-    let [new_model, first_line, old_model, conversion] = snippets("SQLAlchemy", "python");
-    for is_converted in [false, true] {
-        let project = Project::new();
+    let [model, first_line, conversion] = snippets("SQLAlchemy", "python");
+    Project::each(|project, is_converted| {
         let set_model = |model: &str| {
             project.write("app.py", &include_str!("sqlalchemy_app.py").replace("# MODEL", model))
         };
@@ -121,65 +171,100 @@ fn sqlalchemy_and_alembic() {
             fs::write(file, text.replace(start, &format!("{start}{body}"))).unwrap();
             alembic("upgrade head");
         };
-        set_model(&if is_converted {
-            old_model.replace("BigInteger, ", "")
-        } else {
-            new_model.clone()
-        });
+        let serial = model
+            .replace("BigInteger, ", "")
+            .replace(", server_default=func.snowflake_nextval(monotonic=True)", "");
+        set_model(if is_converted { &serial } else { &model });
         alembic("init migrations");
         project.write("migrations/env.py", "import app\napp.migrate()\n");
         migrate("revision --autogenerate --rev-id 1", if is_converted { "" } else { &first_line });
         if is_converted {
-            set_model(&old_model);
-            migrate("revision --rev-id 2", &conversion);
+            set_model(&model);
+            migrate("revision --rev-id 2", &(first_line.clone() + &conversion));
         }
         project.assert_learned(&project.run(programs.join("python"), "app.py"), "orders");
         assert_contains(&alembic("check"), "No new upgrade operations");
-    }
+
+        project.0.db().run("DROP TABLE orders");
+        project.run(
+            programs.join("python"),
+            "-c __import__('app').Base.metadata.create_all(__import__('app').engine)",
+        );
+        project.0.db().expect("INSERT INTO orders (item) VALUES ('') RETURNING id > 2^60, (SELECT count(*) FROM json_object_keys(to_json(orders)))", "t|2");
+    });
 }
 
 #[test]
 fn drizzle() {
     let modules = tool("node-clients").join("node_modules");
-    let ([schema, config], [conversion]) = (snippets("Drizzle", "ts"), snippets("Drizzle", "sql"));
-    for is_converted in [false, true] {
-        let project = Project::new();
-        project.write("app.ts", include_str!("drizzle_app.ts"));
+    let (files, [extension, conversion]) =
+        (snippets::<3>("Drizzle", "ts"), snippets("Drizzle", "sql"));
+    Project::each(|project, is_converted| {
+        project.write(
+            "app.ts",
+            &include_str!("drizzle_app.ts").replace("// TO JSON", &snippets::<1>(AS_TEXT, "ts")[0]),
+        );
         std::os::unix::fs::symlink(&modules, project.0.path("app/node_modules")).unwrap();
-        project.write_snippet(&schema);
-        project.write_snippet(&config);
+        files.iter().for_each(|file| project.write_snippet(file));
         let (mut db, push) =
             (project.0.db(), || project.run(modules.join(".bin/drizzle-kit"), "push"));
+        db.run(&extension);
         if is_converted {
-            db.run("CREATE TABLE orders (id serial PRIMARY KEY, item text)").script(&conversion);
-        } else {
-            db.run("CREATE EXTENSION snowflake_id");
-            assert_contains(&push(), "Changes applied");
+            db.run("CREATE TABLE orders (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY)")
+                .run(&conversion)
+                .run("DROP TABLE orders");
+            db.run("CREATE TABLE orders (id serial PRIMARY KEY, item text)").run(&conversion);
         }
+        assert_contains(&push(), "Changes applied");
         project.assert_learned(&project.run(modules.join(".bin/tsx"), "app.ts"), "orders");
         assert_contains(&push(), "No changes detected");
-        db.expect("SELECT ready FROM snowflake_status", "t");
-    }
+        db.id();
+    });
+}
+
+#[test]
+fn typeorm() {
+    let modules = tool("node-clients").join("node_modules");
+    Project::each(|project, is_converted| {
+        project.write("app.ts", include_str!("typeorm_app.ts"));
+        project.write("tsconfig.json", r#"{"compilerOptions": {"experimentalDecorators": true}}"#);
+        std::os::unix::fs::symlink(&modules, project.0.path("app/node_modules")).unwrap();
+        project.write_snippet(&snippets::<1>("TypeORM", "ts")[0]);
+        let mut db = project.0.db();
+        db.run(&snippets::<1>("TypeORM", "sql")[0]);
+        if is_converted {
+            db.run("CREATE TABLE orders (id serial PRIMARY KEY, item text NOT NULL); SELECT ids.snowflake_convert('orders')");
+        }
+        project.assert_learned(&project.run(modules.join(".bin/tsx"), "app.ts"), "orders");
+        project.run(modules.join(".bin/tsx"), "app.ts drop");
+        db.expect("SELECT to_regclass('orders'), ids.snowflake_nextval() > 0", "|t");
+    });
 }
 
 #[test]
 fn rails() {
     let [creation, conversion] = snippets("Rails", "ruby");
-    for is_converted in [false, true] {
-        let project = Project::new();
-        project.write("app.rb", include_str!("rails_app.rb"));
+    Project::each(|project, is_converted| {
+        project.write(
+            "app.rb",
+            &include_str!("rails_app.rb").replace("# MODEL", &snippets::<1>(AS_TEXT, "ruby")[0]),
+        );
         if is_converted {
-            let plain = creation
-                .replace("enable_extension", "#")
+            let serial = creation
+                .replace("up_only", "#")
                 .replace("id: :bigint, default:", "id: :serial do |t| #");
-            project.write("migrate/1_create_orders.rb", &plain);
+            project.write("migrate/1_create_orders.rb", &serial);
             project.write("migrate/2_convert_orders.rb", &conversion);
         } else {
             project.write("migrate/1_create_orders.rb", &creation);
         }
+        project.write(
+            "migrate/3_create_copies.rb",
+            &creation.replace("Orders", "Copies").replace("orders", "copies"),
+        );
         project.0.db().run("CREATE DATABASE test");
         project.assert_learned(&project.run("/usr/bin/ruby", "app.rb"), "orders");
-    }
+    });
 }
 
 #[test]

@@ -11,12 +11,16 @@ def schema
   ActiveRecord::SchemaDumper.dump(ActiveRecord::Base.connection, StringIO.new).string
 end
 
-class Order < ActiveRecord::Base; end
+# MODEL
 ActiveRecord::Migration.verbose = false
 
 connection = use("postgres")
-ActiveRecord::MigrationContext.new("migrate", ActiveRecord::SchemaMigration).migrate
+migrations = ActiveRecord::MigrationContext.new("migrate", ActiveRecord::SchemaMigration)
+migrations.migrate
+# The other table keeps its default.
+migrations.rollback
 first = Order.create!(item: "one")
+raise "the ID is no text" unless first.as_json["id"] == first.id.to_s
 rows = [[first.id, first.item]] + Order.insert_all((0...2000).map { |n| { item: n.to_s } }, returning: %w[id item]).rows
 raise "the lookup failed" unless Order.find(rows[77][0]).item == rows[77][1]
 connection.reset_pk_sequence!("orders")

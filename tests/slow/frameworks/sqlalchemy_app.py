@@ -1,6 +1,6 @@
 from alembic import context
 from sqlalchemy import BigInteger, create_engine, func
-from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, orm_insert_sentinel
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 engine = create_engine("postgresql+psycopg:///postgres")
 
