@@ -23,6 +23,8 @@ pub type Lock = (Oid, Mode);
 const SPELL: Duration = Duration::from_millis(100);
 /// After this long we name the blocker, and spells may lengthen.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// We do not know whom the work under the locks was waiting for, so we cannot wait for their end.
+const PAUSE_AFTER_WORK: Duration = Duration::from_secs(1);
 const PAUSE: Event = Event(c"SnowflakeLockPause");
 
 const BLOCKERS: &str = "
@@ -57,7 +59,7 @@ impl Locker {
     }
 
     /// Takes the locks and calls `work`. They last to the end of the transaction if it has a
-    /// result. If `work` itself runs into a `lock_timeout`, all begins again.
+    /// result. It has none either if it would wait long for a further lock, and is then undone.
     pub fn hold<T>(&mut self, locks: &[Lock], mut work: impl FnMut() -> Option<T>) -> Option<T> {
         let mut locks = strongest(locks);
         loop {
@@ -71,10 +73,10 @@ impl Locker {
                 lock::unlock_relation(relation, mode);
             }
 
-            let place = Cell::new(0);
+            let (place, began) = (Cell::new(0), Instant::now());
             let attempt = || {
                 self.spell(&locks, &place);
-                work()
+                lock::with_timeout(self.bounded(spell() / 4), &mut work)
             };
             match subtransaction::run(attempt, Option::is_some) {
                 Ok(result) => return result,
@@ -82,15 +84,20 @@ impl Locker {
                 Err(error) => error.raise(),
             }
 
+            let Some(&missed) = locks.get(place.get()) else {
+                self.note_failure(*locks.first()?);
+                wait::nap(PAUSE_AFTER_WORK, PAUSE);
+                return None;
+            };
+            // The writers that we held up get at least as long to catch up.
+            let pause = (began.elapsed().min(SPELL) + SPELL / 20).mul_f64(1.0 + fastrand::f64());
             locks[..=place.get()].rotate_right(1);
-            let missed = locks[0];
             self.note_failure(missed);
             if self.insists && self.began.elapsed() > PATIENCE {
                 self.first_wait = self.first_wait.saturating_mul(2);
             }
             self.wait_for(missed, || lock::await_holders(missed.0, missed.1));
-            // The writers that we held up catch up meanwhile.
-            wait::nap(spell().mul_f64(fastrand::f64() / 2.0), PAUSE);
+            wait::nap(pause, PAUSE);
         }
     }
 
@@ -109,7 +116,7 @@ impl Locker {
         }
     }
 
-    /// Leaves in `place` the lock that it was taking when it failed.
+    /// Leaves in `place` the lock that it was taking when it failed, or the end of the list.
     fn spell(&self, locks: &[Lock], place: &Cell<usize>) {
         let mut end = Instant::now() + spell();
         for (number, &(relation, mode)) in locks.iter().enumerate() {
@@ -127,6 +134,7 @@ impl Locker {
             // A timeout that fired just as the lock was granted belongs to this spell.
             wait::check_for_interrupts();
         }
+        place.set(locks.len());
     }
 
     /// Repeats a wait that blocks nobody until it ends. Each slice outlasts `deadlock_timeout`,
@@ -174,12 +182,6 @@ impl Locker {
         let millis = left.map_or(wait, |left| left.min(wait)).as_micros().div_ceil(1000);
         millis.clamp(1, u32::MAX.into()) as u32
     }
-}
-
-/// Runs `work`, which holds locks that block writers, so that it waits no more than briefly for any
-/// other lock.
-pub fn briefly<T>(work: impl FnOnce() -> T) -> T {
-    lock::with_timeout((spell().as_millis() as u32 / 4).max(1), work)
 }
 
 pub fn covers(held: &[Lock], needed: &[Lock]) -> bool {

@@ -1,7 +1,5 @@
 //! The schema tools, on generated schemas.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-
 use crate::support::{Db, Server, pause};
 use crate::table::{Table, target};
 use crate::{seconds, start};
@@ -37,6 +35,7 @@ pub fn run() {
         },
     );
     default_only(&server);
+    behind_a_reader(&server);
 
     let mut db = server.database("referring");
     for count in [100, 1000] {
@@ -73,34 +72,60 @@ pub fn run() {
     );
 }
 
-/// The longest insert of one writer while a `bigserial` key gets the default, in a new connection.
+/// The longest insert of one writer into `table` during `work`, in milliseconds.
+fn longest_insert(server: &Server, table: &str, work: impl FnOnce() + Send) -> f64 {
+    let (mut writer, insert) = (server.db(), format!("INSERT INTO {table} DEFAULT VALUES"));
+    writer.run("SET synchronous_commit = off; SELECT snowflake_nextval()").run(&insert);
+    std::thread::scope(|scope| {
+        let work = scope.spawn(|| (work(), pause(10)));
+        let waits =
+            std::iter::from_fn(|| (!work.is_finished()).then(|| seconds(&mut writer, &insert)));
+        waits.fold(0.0, f64::max) * 1000.0
+    })
+}
+
+/// A `bigserial` key gets the default, in a new connection.
 fn default_only(server: &Server) {
     let changes = [
         "ALTER TABLE wide ALTER id SET DEFAULT snowflake_nextval()",
         "SELECT snowflake_convert('wide')",
     ];
     let names = ["ALTER TABLE ... SET DEFAULT", "snowflake_convert"];
+    let table =
+        Table::measure("A writer's wait when only the default changes", ["ms"], &names, 21, |n| {
+            server
+                .db()
+                .run("DROP TABLE IF EXISTS wide; CREATE TABLE wide (id bigserial PRIMARY KEY)");
+            [longest_insert(server, "wide", || _ = server.db().run(changes[n]))]
+        });
+    target("Milliseconds", table.median(1, 0), ..=f64::max(20.0, 2.0 * table.median(0, 0)));
+}
+
+fn behind_a_reader(server: &Server) {
+    let columns = ["Longest insert, ms", "The job's end after the reader's, ms"];
     let table = Table::measure(
-        "A writer's wait when only the default changes",
-        ["ms"],
-        &names,
-        21,
-        |n| {
-            let (mut writer, is_done) = (server.db(), AtomicBool::new(false));
-            writer.run("DROP TABLE IF EXISTS wide; CREATE TABLE wide (id bigserial PRIMARY KEY); SELECT snowflake_nextval(); SET synchronous_commit = off");
-            std::thread::scope(|scope| {
-                scope.spawn(|| {
-                    server.db().run(changes[n]);
-                    pause(10);
-                    is_done.store(true, SeqCst);
+        "Behind a reader of 10 s",
+        columns,
+        &["snowflake_drop_partitions"],
+        1,
+        |_| {
+            let (mut reader, mut delay) = (server.db(), 0.0);
+            reader.run(
+            "CREATE TABLE events (id bigint DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
+             SELECT snowflake_create_partitions('events', '1 year', now() + '1 day', now() - interval '2 years')",
+        );
+            reader.run("BEGIN; TABLE events");
+            let longest = longest_insert(server, "events", || {
+                std::thread::scope(|scope| {
+                    scope.spawn(|| reader.run("SELECT pg_sleep(10); COMMIT").pid());
+                    delay = seconds(
+                        &mut server.db(),
+                        "SELECT snowflake_drop_partitions('events', now())",
+                    ) - 10.0;
                 });
-                let waits = std::iter::from_fn(|| {
-                    (!is_done.load(SeqCst))
-                        .then(|| seconds(&mut writer, "INSERT INTO wide DEFAULT VALUES"))
-                });
-                [waits.fold(0.0, f64::max) * 1000.0]
-            })
+            });
+            [longest, delay * 1000.0]
         },
     );
-    target("Milliseconds", table.median(1, 0), ..=f64::max(20.0, 2.0 * table.median(0, 0)));
+    target("Longest insert, ms", table.median(0, 0), ..=200.0);
 }

@@ -97,3 +97,24 @@ fn the_manuals_steps_move_the_bare_form_to_the_library() {
     assert_rising(&[old, db.get(INSERT)]);
     db.expect("SELECT count(*), to_regclass('snowflake_internal.last_id'), to_regproc('snowflake_configure') FROM t", "2||");
 }
+
+#[test]
+fn the_librarys_dump_restores_over_the_bare_form() {
+    let (source, target) = (with_table(Server::worker(9)), Server::plain(1).ready());
+    let (old, file) = (ahead(&mut source.db()), source.path("dump"));
+    output(source.client("pg_dump").args(["-Fc", "-f"]).arg(&file));
+    let list = output(source.client("pg_restore").arg("-l").arg(&file));
+    let list: Vec<_> = list.lines().filter(|line| !line.contains("EXTENSION")).collect();
+    let options = [
+        "--no-owner",
+        "--exit-on-error",
+        "-U",
+        "owner",
+        "-d",
+        "postgres",
+        "-L",
+        &target.file("list", list.join("\n")),
+    ];
+    output(target.client("pg_restore").args(options).arg(&file));
+    assert_rising(&[old, target.db().get(INSERT)]);
+}

@@ -2,5 +2,6 @@
 
 mod cron;
 mod frameworks;
+mod locks;
 mod patroni;
 mod widen;

@@ -165,7 +165,7 @@ impl OnTable<'_> {
                 let table = self.read(looks_for_obstacles);
                 locks::covers(&held, &needs(&table)).then(|| work(&table))
             };
-            if locker.hold(&held, || locks::briefly(attempt)).is_some() {
+            if locker.hold(&held, attempt).is_some() {
                 return;
             }
         }

@@ -162,3 +162,14 @@ fn names_stay_whole_in_any_encoding() {
         db.expect("SELECT *, pg_typeof(\"ü.\") FROM ñ", "1|ß|bigint");
     }
 }
+
+#[test]
+fn the_hint_for_a_big_table_points_to_widening_online() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    let hints =
+        "SELECT count(*) FROM snowflake_convert_check('t') WHERE hint ~ 'snowflake_widen_script'";
+    db.run(FRESH).expect(hints, "0");
+    db.run("ALTER TABLE child SET (fillfactor = 10), ADD pad char(800) DEFAULT ''; INSERT INTO child SELECT FROM generate_series(1, 13000)");
+    db.expect(hints, "1");
+}
