@@ -2,11 +2,11 @@
 PG_CONFIG ?= pg_config
 export PG_CONFIG
 PACKAGES ?= target/packages
-# Link-time optimization takes a minute for each build, so the tests go without.
+# Optimization takes minutes for each build, so the tests and the demo go with little and without LTO.
 LTO ?= true
-# The demo goes without any optimization.
-OPT_LEVEL ?= 3
-export LTO OPT_LEVEL
+export LTO
+OWN_PROFILE := profile.release.package.snowflake_id
+LITTLE := $(addprefix --config ,profile.release.opt-level=0 $(OWN_PROFILE).opt-level=1 $(OWN_PROFILE).codegen-units=16)
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
@@ -15,14 +15,13 @@ FEATURES := --no-default-features --features pg$(MAJOR)$(if $(LEAN),,$(comma)coo
 LIBPQ_DIR := $(shell '$(PG_CONFIG)' --libdir 2>/dev/null)
 CARGO := PGRX_PG_CONFIG_PATH='$(shell command -v '$(PG_CONFIG)')' PQ_LIB_DIR='$(LIBPQ_DIR)' \
 	CARGO_PROFILE_RELEASE_LTO=$(LTO) CARGO_PROFILE_RELEASE_STRIP=$(LTO) \
-	CARGO_PROFILE_RELEASE_OPT_LEVEL=$(OPT_LEVEL) CPATH='$(CURDIR)/target/include' cargo \
-	$(if $(filter false,$(LTO)),--config profile.release.package.snowflake_id.codegen-units=16)
+	CPATH='$(CURDIR)/target/include' cargo $(if $(filter false,$(LTO)),$(LITTLE))
 # Finds libpq in the way that the server's own modules do.
 RPATH := $(if $(findstring rpath,$(shell '$(PG_CONFIG)' --ldflags 2>/dev/null)),\
 	-C 'link-arg=-Wl$(comma)-rpath$(comma)$(LIBPQ_DIR)')
 # Two installations of one major version can differ in their headers.
 INSTALLATION := $(firstword $(shell '$(PG_CONFIG)' --version --includedir-server --configure 2>/dev/null | cksum))
-OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)$(if $(filter false,$(LTO)),-O$(OPT_LEVEL))
+OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)$(if $(filter false,$(LTO)),-quick)
 LIBRARY := $(OUT)/snowflake_id.so
 SCRIPT := $(OUT)/snowflake_id--$(VERSION).sql
 CONTROL := $(OUT)/snowflake_id.control
@@ -100,12 +99,12 @@ package: all
 
 demo psql:
 	@scripts/setup build
-	@LEAN=1 LTO=false OPT_LEVEL=0 scripts/with-install scripts/demo $@
+	@LEAN=1 LTO=false scripts/with-install scripts/demo $@
 
 # These may install PostgreSQL first, so a second make reads its version.
 test test-slow test-versions soak bench lint:
 	@scripts/setup $@
-	@$(MAKE) --no-print-directory run-$@ $(if $(filter bench,$@),,LTO=false)
+	@$(MAKE) --no-print-directory run-$@ $(if $(filter bench soak,$@),,LTO=false)
 
 .PHONY: run-test run-test-slow run-test-versions run-soak run-bench run-lint
 run-test: all

@@ -132,6 +132,21 @@ pub fn column_type(table: Oid, number: i16) -> Option<Type> {
     Some(found)
 }
 
+pub fn is_not_null(table: Oid, number: i16) -> bool {
+    let (cache, mut is_null) = (SysCacheIdentifier::ATTNUM as i32, false);
+    // SAFETY: the keys are of the types that the cache has, and the row is read before it is released.
+    unsafe {
+        let column = pg_sys::get_attnum(pg_sys::AttributeRelationId, c"attnotnull".as_ptr());
+        let Some(row) = NonNull::new(pg_sys::SearchSysCache2(cache, table.into(), number.into()))
+        else {
+            return false;
+        };
+        let value = pg_sys::SysCacheGetAttr(cache, row.as_ptr(), column, &mut is_null);
+        pg_sys::ReleaseSysCache(row.as_ptr());
+        value.value() != 0
+    }
+}
+
 /// Whether a relation has, or once had, partitions or children.
 pub fn may_have_children(relation: Oid) -> bool {
     // SAFETY: a lookup by a C string.

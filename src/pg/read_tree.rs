@@ -146,8 +146,8 @@ unsafe fn tree(node: *mut Node, tag: NodeTag) -> Tree {
             }
             T_CoalesceExpr | T_MinMaxExpr | T_NullIfExpr | T_NullTest | T_BooleanTest
             | T_DistinctExpr => Kind::SeesNulls,
-            T_ArrayExpr | T_SubscriptingRef | T_CollateExpr | T_NamedArgExpr
-            | T_ScalarArrayOpExpr => Kind::Other,
+            T_SubscriptingRef => Kind::Subscript,
+            T_ArrayExpr | T_CollateExpr | T_NamedArgExpr | T_ScalarArrayOpExpr => Kind::Other,
             _ => return untyped(Kind::Other, parts(node)),
         };
         Tree { sql_type: type_of(node), kind, parts: parts(node) }
@@ -258,6 +258,12 @@ unsafe fn source(entry: &pg_sys::RangeTblEntry) -> Source {
         };
         let has_column_aliases =
             entry.alias.as_ref().is_some_and(|alias| !alias.colnames.is_null());
-        Source { kind, is_in_from: entry.inFromCl, has_column_aliases, trees }
+        Source {
+            kind,
+            is_in_from: entry.inFromCl,
+            has_alias: !entry.alias.is_null(),
+            has_column_aliases,
+            trees,
+        }
     }
 }

@@ -7,6 +7,8 @@ use pgrx::pg_sys::{self, Oid};
 use super::relation::Relation;
 use super::{catalog, role};
 
+pub const CAN_BE_UNLOGGED: bool = pg_sys::PG_VERSION_NUM >= 150_000;
+
 const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
 
 /// Needs no privilege.

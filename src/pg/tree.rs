@@ -46,6 +46,8 @@ pub enum Kind {
     Field {
         number: i16,
     },
+    /// An element or a slice of an array.
+    Subscript,
     Row,
     /// Its parts are a condition and a result for each arm, and then the last resort.
     Case,
@@ -83,6 +85,7 @@ pub struct Source {
     pub kind: SourceKind,
     /// False for the target, and for a rule's OLD and NEW.
     pub is_in_from: bool,
+    pub has_alias: bool,
     pub has_column_aliases: bool,
     pub trees: Vec<Tree>,
 }

@@ -6,7 +6,10 @@ use super::model::holders::Sequence;
 use super::model::links::{Column, Links, distinct};
 use super::session::Session;
 use crate::pg::sql::{self, record};
-use crate::pg::{Oid, subtransaction, types};
+use crate::pg::{Oid, catalog, subtransaction, types};
+
+/// Keys that a sequence has counted are taken to be below this, and so to tell no time.
+pub const SERIAL_KEYS: i64 = 1 << 40;
 
 record! {
     pub struct Generated {
@@ -115,11 +118,18 @@ fn used(sequence: &Sequence, ceiling: i64) -> Option<f64> {
     // Reading a sequence locks it, and thousands of locks would fill the lock table.
     let last: Option<i64> =
         subtransaction::undone(|| sql::select(LAST_VALUE, &[sequence.id.into()]).pop())?;
-    let Some(last) = last else { return Some(0.0) };
+    let Some(last) = last.or_else(|| restarted_at(sequence)) else { return Some(0.0) };
     let (origin, limit) = match sequence.increment > 0 {
         true => (sequence.min.min(0), sequence.max.min(ceiling)),
         false => (sequence.max.max(0), sequence.min.max(-ceiling - 1)),
     };
     let distance = |value: i64| (i128::from(value) - i128::from(origin)) as f64;
     Some(distance(last) / distance(limit))
+}
+
+/// After RESTART or `setval(..., false)`, only a sequence's own row has its position.
+fn restarted_at(sequence: &Sequence) -> Option<i64> {
+    let query = format!("SELECT last_value FROM {}", catalog::qualified_name(sequence.id));
+    let next: i64 = subtransaction::tried(|| sql::select_freely(&query).pop()).ok()??;
+    (next != sequence.start).then(|| next.saturating_sub(sequence.increment))
 }

@@ -8,12 +8,14 @@ use std::ffi::CStr;
 use crate::pg::sql::{self, record};
 use crate::pg::{Oid, guc, role};
 
-const OURS: [(&CStr, &str); 5] = [
+const OURS: [(&CStr, &str); 6] = [
     (c"search_path", "pg_catalog, pg_temp"),
     // The catalog's statistics are often stale, and each of our queries has an index.
     (c"enable_seqscan", "off"),
     (c"jit", "off"),
-    // Constants are printed in forms that read back the same under any settings.
+    (c"quote_all_identifiers", "off"),
+    // Constants are printed in forms that read back the same under any settings. These two stay while
+    // DDL runs, since ALTER TABLE prints and parses constraints too.
     (c"DateStyle", "ISO"),
     (c"extra_float_digits", "3"),
 ];
@@ -35,14 +37,14 @@ const EXTENSION: &str = "
     FROM pg_extension WHERE extname = 'snowflake_id'";
 
 pub struct Session {
-    /// The caller's values of [`OURS`].
-    settings: [String; 5],
+    /// The caller's values of the first of [`OURS`].
+    settings: [String; 4],
     pub extension: Extension,
 }
 
 impl Session {
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
-        let settings = OURS.map(|(name, _)| guc::get(name));
+        let settings = std::array::from_fn(|place| guc::get(OURS[place].0));
         guc::with(&OURS, || {
             let extension = sql::select(EXTENSION, &[]).pop().expect("the extension is installed");
             work(&Self { settings, extension })

@@ -36,6 +36,13 @@ fn each_key_is_measured_against_its_narrowest_holder() {
             "public.h.id|sequence|0.90|{public.h.id}",
         ]
     );
+    db.run(
+        "CREATE TABLE restarted (id smallserial); ALTER SEQUENCE restarted_id_seq RESTART 30000",
+    );
+    db.expect(
+        "SELECT used > 0.9 FROM snowflake_keys WHERE name ~ 'restarted'; DROP TABLE restarted",
+        "t",
+    );
     db.error("INSERT INTO f DEFAULT VALUES", "2200H");
     db.run("INSERT INTO g (day) VALUES (1)").expect(
         "SELECT tbl, col, pg_typeof(col), rewrite_bytes FROM snowflake_keys WHERE rewrite_bytes > 0",

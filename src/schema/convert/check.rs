@@ -8,7 +8,8 @@ use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::text::quote;
 use crate::pg::{clock, sql};
 use crate::schema::finding::{self, Finding, OBSTACLE};
-use crate::schema::model::links::Links;
+use crate::schema::model::links::{Links, distinct};
+use crate::schema::model::parts::PartKind;
 use crate::schema::report::connections::{self, StalePlans};
 use crate::schema::report::misfits::Misfits;
 use crate::schema::report::unparsable::Trial;
@@ -44,7 +45,7 @@ impl Report {
         let mut extremes = Extremes::default();
         if found.is_empty() {
             extremes = Extremes::read(key);
-            found = extremes.findings(session, key);
+            found = extremes.findings(session, plan);
         }
         let stale = StalePlans::of(model);
         let others = [
@@ -112,7 +113,7 @@ fn of_uses(session: &Session, plan: &Plan) -> Vec<Finding> {
         .map_or([TYPICAL_ID; 2], |layout| [layout.min_id(now).get(), layout.max_id(now).get()]);
     let unfit = [
         Trial::of(model),
-        Misfits { session, parts: &uses.parts, samples }.of(&model.holders),
+        Misfits { holders: &model.holders, session, parts: &uses.parts, samples }.all(),
         uses.too_narrow(&model.holders, samples[1]),
     ];
 
@@ -122,6 +123,9 @@ fn of_uses(session: &Session, plan: &Plan) -> Vec<Finding> {
             .iter()
             .flat_map(|sequence| sequences::stored_users(key, &plan.heirs, sequence)),
     );
+    let tables = distinct(model.holders.iter().map(|holder| holder.table));
+    let defaults = tables.iter().flat_map(|table| uses.parts.of_kind(*table, PartKind::Default));
+    found.extend(defaults.filter_map(|default| sequences::in_default(&plan.sequences, default)));
     let in_routine = |(routine, text): &(_, Vec<_>)| {
         sequences::in_routine(key, &plan.heirs, &plan.sequences, routine, text)
     };

@@ -6,6 +6,7 @@ use crate::id::time::UnixMillis;
 use crate::pg::catalog::qualified_name as name;
 use crate::pg::{clock, role, sql, types};
 use crate::schema::finding::{Cause, Certainty, Finding, Severity};
+use crate::schema::keys::SERIAL_KEYS;
 use crate::schema::model::holders::Holder;
 use crate::schema::owner;
 use crate::schema::session::Session;
@@ -48,8 +49,13 @@ impl Extremes {
         ) == [true]
     }
 
-    pub fn findings(self, session: &Session, key: &Holder) -> Vec<Finding> {
-        let status = status::status();
+    pub fn findings(self, session: &Session, plan: &Plan) -> Vec<Finding> {
+        let (status, key) = (status::status(), plan.key());
+        let is_counted = !plan.sequences.is_empty() && plan.generator.is_some();
+        let misdated = self.highest.filter(|highest| is_counted && *highest >= SERIAL_KEYS).map(|highest| {
+            let problem = format!("has keys as high as {highest}, which snowflake_drop_partitions would take for IDs of some time");
+            Severity::Breaks(Certainty::Shown).that(&key.column().label(), &problem, "Drop the partitions with old keys by hand.")
+        });
         let negative = self.lowest.filter(|lowest| *lowest < 0).map(|lowest| {
             let problem = format!(
                 "has negative keys, such as {lowest}, and snowflake_timestamp fails on those"
@@ -63,7 +69,7 @@ impl Extremes {
             let report = problem.report();
             Severity::Blocks(Cause::NotReady).of("this server", report.summary(), report.hint)
         });
-        not_ready.or(too_high).into_iter().chain(negative).collect()
+        not_ready.or(too_high).into_iter().chain(negative).chain(misdated).collect()
     }
 }
 

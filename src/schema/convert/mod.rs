@@ -64,7 +64,7 @@ pub fn convert(
             refusal::if_blocked(&action, &obstacles::unfit_numbers(&plan.model));
             if Extremes::are_indexed(&plan) {
                 report.extremes = Extremes::read(plan.key());
-                refusal::if_blocked(&action, &report.extremes.findings(session, plan.key()));
+                refusal::if_blocked(&action, &report.extremes.findings(session, &plan));
             }
             break (plan.statements(session), report);
         }

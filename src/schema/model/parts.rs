@@ -49,7 +49,7 @@ record! {
         kind: PartKind,
         name: String,
         /// How a rule or trigger is enabled, as the catalog spells it. For a check or an index, `D`
-        /// means that it is not valid. Otherwise it is `O`.
+        /// means that it is not valid. For a view, `C` is a check option. Otherwise it is `O`.
         state: char,
         /// Whether it comes from a parent table.
         is_copy: bool,
@@ -67,9 +67,10 @@ const PARTS: &str = "
     SELECT host, part.*, description AS comment
     FROM unnest($1) host, (SELECT NULL::pg_node_tree AS prqual, NULL::int2vector AS prattrs) absent,
     LATERAL (
-        SELECT tableoid, oid, CASE rulename WHEN '_RETURN' THEN 'query' ELSE 'rule' END, rulename,
-            ev_enabled, false, NULL::int2[], ev_qual, ev_action
-        FROM pg_rewrite WHERE ev_class = host
+        SELECT r.tableoid, r.oid, CASE rulename WHEN '_RETURN' THEN 'query' ELSE 'rule' END, rulename,
+            CASE WHEN rulename = '_RETURN' AND reloptions::text ~ 'check_option' THEN 'C' ELSE ev_enabled END,
+            false, NULL::int2[], ev_qual, ev_action
+        FROM pg_rewrite r JOIN pg_class c ON c.oid = ev_class WHERE ev_class = host
         UNION ALL
         SELECT tableoid, oid, 'trigger', tgname, tgenabled, tgparentid <> 0, tgattr::int2[], tgqual, NULL
         FROM pg_trigger WHERE tgrelid = host AND NOT tgisinternal

@@ -10,6 +10,7 @@ record! {
         id: Oid,
         kind: char,
         is_temporary: bool,
+        is_unlogged: bool,
         is_populated: bool,
         /// Quoted, as are all names here.
         owner: String,
@@ -53,7 +54,7 @@ record! {
 
 /// An identity's sequence gets the default privileges of its owner, and a view those of its maker.
 const RELATIONS: &str = "
-    SELECT c.oid AS id, relkind AS kind, relpersistence = 't' AS is_temporary,
+    SELECT c.oid AS id, relkind AS kind, relpersistence = 't' AS is_temporary, relpersistence = 'u' AS is_unlogged,
         relispopulated AS is_populated, relowner::regrole::text AS owner,
         (SELECT quote_ident(amname) FROM pg_am WHERE oid = relam) AS access_method,
         (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')

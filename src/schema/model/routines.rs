@@ -27,6 +27,8 @@ record! {
         idle_change: String,
         /// The relations whose triggers call it.
         triggered_by: Vec<Oid>,
+        /// What those triggers call their transition tables.
+        transition_tables: Vec<String>,
     }
 }
 
@@ -36,7 +38,10 @@ const SOURCES: &str = "
         AND pronamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema', 'snowflake_internal')
         AND NOT pg_is_other_temp_schema(pronamespace)";
 
-const TRIGGER_FUNCTIONS: &str = "SELECT DISTINCT tgfoid FROM unnest($1) wanted JOIN pg_trigger ON tgrelid = wanted AND NOT tgisinternal";
+const LINKED: &str = "
+    SELECT tgfoid FROM unnest($1) wanted JOIN pg_trigger ON tgrelid = wanted AND NOT tgisinternal
+    UNION SELECT objid FROM unnest($1) wanted JOIN pg_class c ON c.oid = wanted
+    JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_type'::regclass, reltype, 'pg_proc'::regclass)";
 
 const ROUTINES: &str = "
     SELECT p.oid AS id, proname AS name, p.oid::regprocedure::text AS signature, lanname AS language,
@@ -46,9 +51,12 @@ const ROUTINES: &str = "
         EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e')) AS is_of_extension,
         CASE WHEN prokind <> 'p' THEN 'COST ' || procost
             WHEN prosecdef THEN 'SECURITY DEFINER' ELSE 'SECURITY INVOKER' END AS idle_change,
-        ARRAY(SELECT tgrelid FROM pg_depend JOIN pg_trigger t ON (t.tableoid, t.oid) = (classid, objid)
-              WHERE (refclassid, refobjid) = (p.tableoid, p.oid)) AS triggered_by
-    FROM unnest($1) wanted JOIN pg_proc p ON p.oid = wanted JOIN pg_language l ON l.oid = prolang
+        triggered_by, transition_tables
+    FROM unnest($1) wanted JOIN pg_proc p ON p.oid = wanted JOIN pg_language l ON l.oid = prolang, LATERAL (
+        SELECT array_agg(DISTINCT tgrelid), array_remove(array_agg(DISTINCT tgoldtable) || array_agg(DISTINCT tgnewtable), NULL)
+        FROM pg_depend JOIN pg_trigger t ON (t.tableoid, t.oid) = (classid, objid)
+        WHERE (refclassid, refobjid) = (p.tableoid, p.oid)
+    ) triggers (triggered_by, transition_tables)
     WHERE lanname NOT IN ('c', 'internal') ORDER BY signature";
 
 impl Routine {
@@ -56,7 +64,7 @@ impl Routine {
         if ids.is_empty() { Vec::new() } else { sql::select(ROUTINES, &[ids.into()]) }
     }
 
-    /// Those whose text names one of the relations, and those that their triggers call.
+    /// Those whose text names one of the relations, that their triggers call, or that take or give their rows.
     pub fn around(relations: &[Oid]) -> Vec<Self> {
         if relations.is_empty() {
             return Vec::new();
@@ -82,8 +90,7 @@ impl Routine {
         let named = sql::select::<(Oid, String)>(SOURCES, &[])
             .into_iter()
             .filter(|(_, source)| is_named(source));
-        let mut ids: HashSet<Oid> =
-            sql::select(TRIGGER_FUNCTIONS, &[relations.into()]).into_iter().collect();
+        let mut ids: HashSet<Oid> = sql::select(LINKED, &[relations.into()]).into_iter().collect();
         ids.extend(named.map(|(id, _)| id));
         Self::read(&Vec::from_iter(ids))
     }

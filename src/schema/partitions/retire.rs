@@ -13,14 +13,12 @@ use crate::pg::lock::Mode;
 use crate::pg::message::warning;
 use crate::pg::text::quote;
 use crate::pg::{Oid, clock};
-use crate::schema::keys::Generated;
+use crate::schema::keys::{Generated, SERIAL_KEYS};
 use crate::schema::model::links::{Column, Links};
 use crate::schema::model::partitions::Partition;
 use crate::schema::refusal::Refusal;
 use crate::schema::session::Session;
 
-/// Old serial keys are below this, and do not tell their age.
-const SERIAL_KEYS: i128 = 1 << 40;
 const DAY_MILLIS: i64 = 86_400_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +51,9 @@ pub fn plan(session: &Session, id: Oid, layout: &Layout, before: UnixMillis, fat
         if partition.is_leaving {
             let hint = "Finish that with ALTER TABLE ... DETACH PARTITION ... FINALIZE.";
             plan.warnings.push(skipped("it is being detached").hint(hint));
-        } else if ids.start < SERIAL_KEYS && !table.scan::<bool>(partition.id, query).is_empty() {
+        } else if ids.start < SERIAL_KEYS.into()
+            && !table.scan::<bool>(partition.id, query).is_empty()
+        {
             let hint = "Remove it yourself when its rows may go.";
             plan.warnings
                 .push(skipped("it holds old serial keys, which do not tell their age").hint(hint));
@@ -87,7 +87,8 @@ fn statements(table: &Table, links: &Links, partition: &Partition, fate: Fate) -
         Fate::Drop => {
             vec![format!("DROP {}TABLE {own}", if partition.kind == 'f' { "FOREIGN " } else { "" })]
         }
-        // They would block the other table's retention, or cascade into the archive.
+        // They would block the other table's retention, or cascade into the archive. PostgreSQL 14
+        // drops some by itself.
         Fate::Detach => {
             let is_parents =
                 |id| links.foreign_keys_of(parent).any(|key| key.id == id && key.table == parent);
@@ -97,7 +98,7 @@ fn statements(table: &Table, links: &Links, partition: &Partition, fate: Fate) -
             inherited
                 .map(|key| {
                     format!(
-                        "ALTER TABLE {own} DROP CONSTRAINT {}",
+                        "ALTER TABLE {own} DROP CONSTRAINT IF EXISTS {}",
                         quote(&catalog::constraint_name(key.id))
                     )
                 })

@@ -1,278 +1,389 @@
-//! Guesses whether a function's text hands a key to something that is an `integer`.
+//! Guesses whether a function's text hands a key to something that is too narrow for it.
 
 use std::collections::HashMap;
 
 use super::flow::Flow;
-use super::scope::{COMPARISONS, Meaning, PASSERS, REDUCERS, Scope, columns, of_type};
+use super::scope::{COMPARISONS, Meaning, PASSERS, REDUCERS, Scope};
 use super::statements::{
-    self, Statement, Tokens, after, bracketed, calls, clause, find, path, select_list, split,
-    tables_named,
+    self, Statement, Tokens, after, bracketed, calls, clause, find, path, split,
 };
-use crate::pg::sql;
+use crate::pg::sql::{self, record};
 use crate::pg::tree::Type;
+use crate::pg::{Oid, types};
 use crate::schema::finding::{Certainty, Finding, Severity};
 use crate::schema::lexer::Token;
 use crate::schema::model::links::Column;
 use crate::schema::model::routines::Routine;
 
-const NARROW_TYPES: [&str; 5] = ["integer", "int", "int4", "smallint", "int2"];
-/// Whether every function of that name and number of arguments takes a narrow one at that place.
-const TAKES_NARROW: &str = "
-    SELECT bool_and(proargtypes[$3::int] = ANY ('{int2, int4, int2[], int4[]}'::regtype[]))
-    FROM pg_proc WHERE proname = $1::name AND $2 BETWEEN pronargs - pronargdefaults AND pronargs";
+/// How deep calls are followed.
+const MAX_CALLS: usize = 2;
+
+record! {
+    struct Overload {
+        id: Oid,
+        /// Of the argument in question, from 0.
+        place: u32,
+        is_narrow: bool,
+        takes_bigint: bool,
+    }
+}
+
+/// An argument is given by its place or by its name.
+const OVERLOADS: &str = "
+    SELECT p.oid AS id, place, t.oid = ANY ('{int2, int4, int2[], int4[]}'::regtype[]) AS is_narrow,
+        t.oid = ANY ('{int8, int8[], numeric, float8}'::regtype[]) OR typtype IN ('p', 'c') AS takes_bigint
+    FROM pg_proc p, coalesce(array_position(proargnames, nullif($4, '')) - 1, $3::int) place, pg_type t
+    WHERE proname = $1::name AND $2 BETWEEN pronargs - pronargdefaults AND pronargs AND t.oid = proargtypes[place]";
+
+/// A holder, and the narrow thing that it meets.
+type Clash = (Column, String);
 
 struct Body<'a, 'b> {
     scope: Scope<'a, 'b>,
-    /// The first holder that meets something narrow, and what that is.
-    found: Option<(Column, String)>,
+    /// The variables that take any row.
+    records: Vec<String>,
+    depth: usize,
+    first: Option<Clash>,
 }
 
 pub fn narrowing(flow: &mut Flow, routine: &Routine, statements: &[Statement]) -> Option<Finding> {
-    let mut variables = HashMap::new();
+    let (holder, narrow) = read(flow, routine, statements, None, 0)?;
+    let (problem, hint) = (
+        format!("mixes {} with {narrow}", holder.label()),
+        "Make each that can hold the key a bigint.",
+    );
+    Some(Severity::Breaks(Certainty::Likely).that(&routine.object(), &problem, hint))
+}
+
+/// `given` is what a caller passes as one of the arguments.
+fn read(
+    flow: &mut Flow,
+    routine: &Routine,
+    statements: &[Statement],
+    given: Option<(usize, Meaning)>,
+    depth: usize,
+) -> Option<Clash> {
+    let mut scope = Scope { flow, routine, variables: HashMap::new(), sources: Vec::new() };
     for (place, sql_type) in routine.types.iter().enumerate() {
         let number = format!("${}", place + 1);
         let name =
             routine.names.get(place).filter(|name| !name.is_empty()).unwrap_or(&number).clone();
-        let meaning = of_type(Type::of(*sql_type), format!("its integer argument {name}"));
-        variables.extend([(number, meaning.clone()), (name, meaning)]);
+        let meaning = match &given {
+            Some((own, meaning)) if *own == place => meaning.clone(),
+            _ => scope.of_type(Type::of(*sql_type), &format!("its argument {name}")),
+        };
+        scope.variables.extend([(number, meaning.clone()), (name, meaning)]);
     }
-    variables.extend(
-        ["new", "old", "excluded"]
-            .map(|row| (row.into(), Meaning::Row(routine.triggered_by.clone()))),
-    );
+    let row = scope.row_of(&routine.triggered_by);
+    scope.variables.extend(["new", "old"].map(|name| (name.into(), row.clone())));
 
-    let mut body =
-        Body { scope: Scope { flow, routine, variables, tables: Vec::new() }, found: None };
+    let mut body = Body { scope, records: Vec::new(), depth, first: None };
     statements.iter().for_each(|statement| body.statement(statement));
     if let Some(last) = statements.last().filter(|_| routine.language == "sql") {
-        let outputs = body.scope.outputs(&last.tokens);
-        body.returned(outputs);
+        let row = body.scope.query(&last.tokens);
+        body.returned(row);
     }
-    let (holder, narrow) = body.found?;
-    let problem = format!("mixes {} with {narrow}", holder.label());
-    Some(Severity::Breaks(Certainty::Likely).that(
-        &routine.object(),
-        &problem,
-        "Make each that can hold the key a bigint.",
-    ))
-}
-
-fn is_narrow_type(tokens: Tokens) -> bool {
-    path(tokens).0.last().is_some_and(|name| NARROW_TYPES.contains(name))
+    body.first
 }
 
 impl Body<'_, '_> {
     fn statement(&mut self, statement: &Statement) {
         let tokens = &statement.tokens[..];
-        self.scope.tables = statement.tables.clone();
-        if statement.is_declaration {
-            self.declare(tokens);
-        } else if let Some((names, value)) = statement.assignment() {
-            let value = self.scope.key(value);
-            self.assign(&[names], vec![value]);
-        } else if tokens[0].is("return") {
-            let value =
-                &tokens[1 + usize::from(tokens.get(1).is_some_and(|token| token.is("next")))..];
-            let outputs = if find(value, &["query"]).is_some() {
-                self.scope.outputs(value)
-            } else {
-                vec![self.scope.key(value)]
-            };
-            self.returned(outputs);
-        } else if let Some(rest) = after(&tokens[..1], &["for", "foreach"]).map(|_| &tokens[1..]) {
-            self.for_loop(rest);
-        } else {
-            let outputs = self.scope.outputs(tokens);
-            self.assign(&statement.into(), outputs);
+        self.find_sources(statement);
+        // What EXECUTE ... USING passes hides the function's own arguments.
+        let passed = after(tokens, &["execute"]).and_then(|rest| after(rest, &["using"]));
+        let passed = passed.map(|rest| split(clause(rest), &[","])).unwrap_or_default();
+        let passed: Vec<_> = (1..)
+            .zip(passed)
+            .map(|(number, value)| (format!("${number}"), self.scope.value(value)))
+            .collect();
+        self.scope.variables.extend(passed);
+
+        match tokens {
+            _ if statement.is_declaration => self.declare(tokens),
+            [first, rest @ ..] if first.is("return") => {
+                let rest = after(rest, &["next"]).unwrap_or(rest);
+                let value = if find(rest, &["query"]).is_some() {
+                    self.scope.query(rest)
+                } else {
+                    self.scope.value(rest)
+                };
+                self.returned(value);
+            }
+            [first, rest @ ..] if first.is_any(&["for", "foreach"]) => self.for_loop(rest),
+            _ => {
+                let (targets, value) = match statement.assignment() {
+                    Some((names, value)) => (vec![names], self.scope.value(value)),
+                    None => (statement.into(), self.scope.query(tokens)),
+                };
+                self.assign(&targets, value);
+            }
         }
         self.writes(statement);
         self.comparisons(tokens);
-        self.casts(tokens);
-        self.arguments(tokens);
+        self.operations(tokens);
+        calls(tokens).for_each(|(name, arguments)| self.call(name, &arguments));
     }
 
-    fn meet(&mut self, holder: Option<Column>, other: &Meaning) {
-        if let (Some(holder), Meaning::Narrow(name), None) = (holder, other, &self.found) {
-            self.found = Some((holder, name.clone()));
+    fn find_sources(&mut self, Statement { tokens, tables, .. }: &Statement) {
+        self.scope.sources = tables
+            .iter()
+            .map(|(name, table)| (name.clone(), self.scope.row_of(&[*table])))
+            .collect();
+        for (place, token) in tokens.iter().enumerate() {
+            let rest = &tokens[place + 1..];
+            let query = rest
+                .split_first()
+                .filter(|(next, _)| next.is("as"))
+                .and_then(|(_, rest)| bracketed(rest));
+            if let Some((query, _)) = query {
+                let row = self.scope.query(query);
+                self.scope.sources.insert(0, (token.text.clone(), row));
+            }
         }
+    }
+
+    fn meet(&mut self, value: &Meaning, other: &Meaning) {
+        if let (Meaning::Key(holder), Meaning::Narrow(name), None) = (value, other, &self.first) {
+            self.first = Some((*holder, name.clone()));
+        }
+    }
+
+    /// A narrow variable cannot bring a new key either.
+    fn meet_both_ways(&mut self, one: &Meaning, other: &Meaning) {
+        for (key, variable) in [(one, other), (other, one)] {
+            if self.scope.is_variable(variable) {
+                self.meet(key, variable);
+            }
+        }
+    }
+
+    fn meet_in(&mut self, expression: Tokens, narrow: String) {
+        let value = self.scope.key(expression).map_or(Meaning::Other, Meaning::Key);
+        self.meet(&value, &Meaning::Narrow(narrow));
     }
 
     fn declare(&mut self, tokens: Tokens) {
         let Some(name) = tokens[0].name() else { return };
-        let rest =
-            &tokens[1 + usize::from(tokens.get(1).is_some_and(|token| token.is("constant")))..];
+        let constant = after(tokens, &["constant"]);
+        let rest = constant.unwrap_or(&tokens[1..]);
         let meaning = if let Some(old) = after(rest, &["alias"]).and_then(|rest| rest.get(1..)) {
             self.scope.meaning(&path(old).0)
         } else if find(rest, &["cursor"]).is_some() {
-            Meaning::Cursor(self.scope.outputs(rest))
-        } else if is_narrow_type(rest) {
-            Meaning::Narrow(format!("its integer variable {name}"))
+            self.scope.query(rest)
         } else {
-            Some(tables_named(&path(rest).0))
-                .filter(|tables| !tables.is_empty())
-                .map_or(Meaning::Other, Meaning::Row)
+            self.scope.of_type_name(rest, &format!("its variable {name}"))
         };
         self.scope.variables.insert(name.into(), meaning);
+        self.records.extend(rest.first().filter(|token| token.is("record")).map(|_| name.into()));
         if let Some(value) =
             after(rest, &[":=", "=", "default"]).filter(|_| find(rest, &["cursor"]).is_none())
         {
-            let value = self.scope.key(value);
-            self.assign(&[vec![name]], vec![value]);
+            let value = self.scope.value(value);
+            self.assign(&[vec![name]], value.clone());
+            self.scope.variables.extend(constant.map(|_| (name.into(), value)));
         }
     }
 
     fn for_loop(&mut self, tokens: Tokens) {
         let (variables, rest) = statements::targets(tokens);
-        let Some(rest) = rest.get(1..) else { return };
-        if find(rest, &[".."]).is_some() {
-            let bound =
-                split(rest, &["..", "by"]).into_iter().find_map(|bound| self.scope.key(bound));
-            return self.meet(bound, &Meaning::Narrow("the integer bounds of a FOR loop".into()));
-        }
-        let array = rest.split_first().filter(|(first, _)| first.is("array"));
-        let outputs = if let Some((_, array)) = array {
-            vec![self.scope.key(array)]
-        } else {
-            self.scope.outputs(rest)
+        let value = match rest.get(1..).unwrap_or_default() {
+            bounds if find(bounds, &[".."]).is_some() => {
+                let narrow = || "the integer bounds of a FOR loop".into();
+                return split(bounds, &["..", "by"])
+                    .into_iter()
+                    .for_each(|bound| self.meet_in(bound, narrow()));
+            }
+            [first, array @ ..] if first.is("array") => self.scope.value(array),
+            query => self.scope.query(query),
         };
-        self.assign(&variables, outputs);
+        self.assign(&variables, value);
     }
 
     /// A variable that is not narrow takes on the meaning of what it is given.
-    fn assign(&mut self, targets: &[Vec<&str>], values: Vec<Option<Column>>) {
-        let read: Vec<_> = self.scope.tables.iter().map(|(_, table)| *table).collect();
-        let is_row = targets.len() == 1 && !read.is_empty();
-        for (names, value) in targets.iter().zip(values.iter().copied().chain([None])) {
-            let tables = std::mem::take(&mut self.scope.tables);
+    fn assign(&mut self, targets: &[Vec<&str>], value: Meaning) {
+        let sources = std::mem::take(&mut self.scope.sources);
+        let row = Some(value.clone()).filter(|it| matches!(it, Meaning::Row(_)));
+        for (names, own) in targets.iter().zip(value.spread()) {
             let target = self.scope.meaning(names);
-            self.scope.tables = tables;
-            self.meet(value, &target);
-            if let ([name], Meaning::Other | Meaning::Key(_)) = (&names[..], target) {
-                self.scope
-                    .variables
-                    .insert((*name).into(), value.map_or(Meaning::Other, Meaning::Key));
-                self.scope
-                    .variables
-                    .extend(is_row.then(|| (format!("{name}.*"), Meaning::Row(read.clone()))));
-            }
-        }
-    }
-
-    fn returned(&mut self, outputs: Vec<Option<Column>>) {
-        let narrow = |sql_type| of_type(Type::of(sql_type), "its integer result".into());
-        let mut results: Vec<_> = self.scope.routine.results().into_iter().map(narrow).collect();
-        if let [Meaning::Row(tables)] = &results[..] {
-            results = columns(tables[0]).map(|column| self.scope.column(column)).collect();
-        }
-        outputs.into_iter().zip(&results).for_each(|(output, result)| self.meet(output, result));
-    }
-
-    /// INSERT and UPDATE, in both directions: a narrow variable cannot bring a new key either.
-    fn writes(&mut self, statement: &Statement) {
-        let mut pairs: Vec<(Meaning, Meaning)> = Vec::new();
-        let mut written =
-            statement.tables.iter().map(|(_, table)| *table).take(1).collect::<Vec<_>>();
-        if let Some(insert) = statement.insert() {
-            let targets: Vec<_> = match &insert.columns {
-                Some(names) => {
-                    names.iter().map(|name| self.scope.column_of(&insert.tables, name)).collect()
+            self.meet(&own, &target);
+            let taken = match (&names[..], target) {
+                ([name], _) if self.records.iter().any(|record| record == name) => {
+                    row.clone().map(|row| (name, row))
                 }
-                None => insert
-                    .tables
-                    .iter()
-                    .take(1)
-                    .flat_map(|table| columns(*table))
-                    .map(|it| self.scope.column(it))
-                    .collect(),
+                ([name], Meaning::Other | Meaning::Key(_)) => {
+                    Some((name, own.holder().map_or(Meaning::Other, Meaning::Key)))
+                }
+                _ => None,
             };
+            self.scope.variables.extend(taken.map(|(name, meaning)| ((*name).into(), meaning)));
+        }
+        self.scope.sources = sources;
+    }
+
+    fn returned(&mut self, value: Meaning) {
+        let results = self.scope.routine.results().into_iter();
+        let results: Vec<_> = results
+            .flat_map(|it| self.scope.of_type(Type::of(it), "its result").spread())
+            .collect();
+        value.spread().iter().zip(&results).for_each(|(value, result)| self.meet(value, result));
+    }
+
+    fn writes(&mut self, statement: &Statement) {
+        let insert = statement.insert();
+        let first = statement.tables.iter().map(|(_, table)| *table).take(1).collect();
+        let table =
+            self.scope.row_of(&insert.as_ref().map_or(first, |insert| insert.tables.clone()));
+        let named = |names: &[&str]| {
+            names.iter().map(|name| table.column(name).unwrap_or_default()).collect::<Vec<_>>()
+        };
+        if let Some(insert) = insert {
+            let targets = insert.columns.as_deref().map_or_else(|| table.clone().spread(), named);
             let source =
                 &insert.rest[..find(insert.rest, &["returning"]).unwrap_or(insert.rest.len())];
-            let items = match after(source, &["values"]).and_then(bracketed) {
-                Some((row, _)) => split(row, &[","]),
-                None => select_list(bracketed(source).map_or(source, |(inside, _)| inside)),
-            };
-            let values: Vec<_> = items.into_iter().flat_map(|item| self.scope.item(item)).collect();
-            pairs.extend(targets.into_iter().zip(values));
-            written = insert.tables;
+            let rows = after(source, &["values"]).map_or(vec![source], |rows| split(rows, &[","]));
+            rows.into_iter().for_each(|row| self.write(&targets, row));
         }
         for setting in after(&statement.tokens, &["set"])
             .map(|rest| split(clause(rest), &[","]))
             .unwrap_or_default()
         {
-            if let [name, _, value @ ..] = setting {
-                let value = self.scope.key(value).map_or(Meaning::Other, Meaning::Key);
-                pairs.push((self.scope.column_of(&written, &name.text), value));
+            if let [columns, values] = split(setting, &["="])[..] {
+                self.write(
+                    &named(&columns.iter().filter_map(Token::name).collect::<Vec<_>>()),
+                    values,
+                );
             }
         }
-        for pair in pairs {
-            match pair {
-                (target, Meaning::Key(holder)) => self.meet(Some(holder), &target),
-                (Meaning::Key(holder), value) if self.scope.is_variable(&value) => {
-                    self.meet(Some(holder), &value)
-                }
-                _ => {}
-            }
+    }
+
+    /// `source` is a query, a list in brackets or one value.
+    fn write(&mut self, targets: &[Meaning], source: Tokens) {
+        let is_list =
+            targets.len() > 1 || bracketed(source).is_some_and(|(_, rest)| rest.is_empty());
+        let source = bracketed(source).filter(|_| is_list).map_or(source, |(inside, _)| inside);
+        let values = match find(source, &["select"]) {
+            Some(_) => self.scope.query(source).spread(),
+            None => split(source, &[","])
+                .into_iter()
+                .flat_map(|it| self.scope.item(it, None))
+                .map(|(_, it)| it)
+                .collect(),
+        };
+        for (target, value) in targets.iter().zip(&values) {
+            self.meet(value, target);
+            self.meet_both_ways(value, target);
         }
     }
 
     /// A narrow variable that is compared with a key is meant to hold one.
     fn comparisons(&mut self, tokens: Tokens) {
         let is_operator = |token: &Token| {
-            token.is_any(&REDUCERS[..5]) || token.is_any(&["+", "-", "*", "(", "::", ">"])
+            token.is_any(&REDUCERS[..4]) || token.is_any(&["+", "-", "*", "(", "::", ">", "||"])
         };
         for place in (1..tokens.len()).filter(|&place| tokens[place].is_any(&COMPARISONS)) {
             let left = operand_before(tokens, place);
             let skipped =
                 tokens[place + 1..].iter().take_while(|token| token.is_any(&["any", "("])).count();
             let (right, rest) = path(&tokens[place + 1 + skipped..]);
-            let before = (place - left.len())
-                .checked_sub(1)
-                .map(|place| &tokens[place])
-                .filter(|it| !it.is("("));
-            if before.is_some_and(is_operator)
-                || rest.first().is_some_and(is_operator)
-                || !path(left).1.is_empty()
+            let before = tokens[..place - left.len()].last().filter(|it| !it.is("("));
+            if !before.into_iter().chain(rest.first()).any(is_operator) && path(left).1.is_empty() {
+                self.meet_both_ways(
+                    &self.scope.meaning(&path(left).0),
+                    &self.scope.meaning(&right),
+                );
+            }
+        }
+    }
+
+    /// Casts, and products that overflow.
+    fn operations(&mut self, tokens: Tokens) {
+        let sample = self.scope.flow.sample();
+        let overflows = |factor: &Token| {
+            factor.text.parse().is_ok_and(|factor| sample.checked_mul(factor).is_none())
+        };
+        for (place, token) in tokens.iter().enumerate() {
+            let (left, right) = (|| operand_before(tokens, place), &tokens[place + 1..]);
+            match right {
+                _ if token.is("::") => self.cast(left(), right),
+                [factor, rest @ ..]
+                    if token.is("*")
+                        && overflows(factor)
+                        && !rest.first().is_some_and(|it| it.is_any(&[".", "::"])) =>
+                {
+                    let operand = Some(left()).filter(|_| {
+                        !tokens[..place - left().len()]
+                            .last()
+                            .is_some_and(|it| it.is_any(&REDUCERS[..4]))
+                    });
+                    self.meet_in(
+                        operand.unwrap_or_default(),
+                        format!("a factor of {}, which overflows", factor.text),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn cast(&mut self, operand: Tokens, to: Tokens) {
+        if let Some(holder) = self.scope.key(operand) {
+            let target = self.scope.of_type_name(to, "the result of a cast");
+            self.meet(&Meaning::Key(holder), &target);
+        }
+    }
+
+    fn call(&mut self, name: &str, arguments: &[Tokens]) {
+        match (name, arguments) {
+            ("cast", [inside]) if let [operand, to] = split(inside, &["as"])[..] => {
+                return self.cast(operand, to);
+            }
+            ("lpad", [text, [length], ..])
+                if length.text.parse().is_ok_and(|it: usize| it < self.scope.flow.digits()) =>
+            {
+                return self.meet_in(
+                    text,
+                    format!("an lpad to {} characters, which cuts it", length.text),
+                );
+            }
+            _ => {}
+        }
+        for (place, argument) in (0_i64..).zip(arguments) {
+            let (parameter, value) = match argument {
+                [parameter, arrow, value @ ..] if arrow.is_any(&["=>", ":="]) => {
+                    (parameter.text.as_str(), value)
+                }
+                _ => ("", *argument),
+            };
+            let value = self.scope.value(value);
+            if self.first.is_some()
+                || !value.clone().spread().iter().any(|it| it.holder().is_some())
             {
                 continue;
             }
-            if let (Meaning::Key(holder), other) | (other, Meaning::Key(holder)) =
-                (self.scope.meaning(&path(left).0), self.scope.meaning(&right))
-                && self.scope.is_variable(&other)
-            {
-                self.meet(Some(holder), &other);
-            }
-        }
-    }
-
-    fn casts(&mut self, tokens: Tokens) {
-        let short = (1..tokens.len())
-            .filter(|&place| tokens[place].is("::") && is_narrow_type(&tokens[place + 1..]));
-        let long = calls(tokens)
-            .filter(|(name, _)| *name == "cast")
-            .map(|(_, arguments)| split(arguments[0], &["as"]));
-        let long =
-            long.filter(|parts| parts.len() == 2 && is_narrow_type(parts[1])).map(|parts| parts[0]);
-        for operand in short.map(|place| operand_before(tokens, place)).chain(long) {
-            let holder = self.scope.key(operand);
-            self.meet(holder, &Meaning::Narrow("a cast to integer".into()));
-        }
-    }
-
-    fn arguments(&mut self, tokens: Tokens) {
-        for (name, arguments) in calls(tokens) {
-            for (place, argument) in (0..).zip(&arguments) {
-                let Some(holder) = self.scope.key(argument) else { continue };
-                let count = arguments.len() as i64;
-                if sql::select::<bool>(TAKES_NARROW, &[name.into(), count.into(), i64::into(place)])
-                    == [true]
-                {
-                    self.meet(
-                        Some(holder),
-                        &Meaning::Narrow(format!("an integer argument of {name}")),
-                    );
+            let query =
+                [name.into(), (arguments.len() as i64).into(), place.into(), parameter.into()];
+            let overloads: Vec<Overload> = sql::select(OVERLOADS, &query);
+            match overloads.iter().find(|overload| overload.takes_bigint) {
+                Some(overload) => self.follow(overload, value),
+                None if overloads.iter().any(|overload| overload.is_narrow) => {
+                    self.meet(&value, &Meaning::Narrow(format!("an integer argument of {name}")));
                 }
+                None => {}
             }
         }
+    }
+
+    fn follow(&mut self, overload: &Overload, value: Meaning) {
+        let is_followed = self.depth < MAX_CALLS && !types::is_built_in(overload.id);
+        let Some(callee) = is_followed.then(|| Routine::read(&[overload.id]).pop()).flatten()
+        else {
+            return;
+        };
+        let given = Some((overload.place as usize, value));
+        let clash = read(self.scope.flow, &callee, &statements::of(&callee), given, self.depth + 1);
+        self.first =
+            clash.map(|(holder, narrow)| (holder, format!("{narrow}, in {}", callee.signature)));
     }
 }
 
@@ -280,15 +391,13 @@ impl Body<'_, '_> {
 fn operand_before(tokens: Tokens<'_>, end: usize) -> Tokens<'_> {
     let (mut start, mut depth) = (end, 0);
     while let Some(token) = start.checked_sub(1).map(|place| &tokens[place]) {
-        let next = tokens[start..end].first();
-        let continues = match next {
+        let continues = match tokens[start..end].first() {
             None => true,
-            Some(next) if next.is(".") => true,
             Some(next) if next.is("(") => {
                 token.is_any(&PASSERS)
                     || token.name().is_some() && token.span.end == next.span.start
             }
-            Some(_) => token.is("."),
+            Some(next) => next.is(".") || token.is("."),
         };
         if depth == 0 && !continues {
             break;

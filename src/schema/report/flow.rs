@@ -59,6 +59,14 @@ impl<'a> Flow<'a> {
         self.user_function(function, Vec::new());
     }
 
+    pub fn sample(&self) -> i64 {
+        self.walk.samples.key.parse().expect("it is a number")
+    }
+
+    pub fn digits(&self) -> usize {
+        self.walk.samples.key.len()
+    }
+
     /// The holder whose values a column of a table or view shows, unless they are made small.
     pub fn origin(&mut self, column: Column) -> Option<Column> {
         let Value::Key(key) = self.column(column) else { return None };
@@ -73,8 +81,13 @@ impl<'a> Flow<'a> {
             flow.walk.frames.push(Frame { sources, ..Frame::default() });
             let [condition, body] = [&part.condition, &part.body]
                 .map(|tree| tree.as_ref().map(|it| it.read()).unwrap_or_default());
-            // A policy's two expressions do not guard each other.
-            let guard = flow.each(&condition).pop().filter(|_| part.kind != PartKind::Policy);
+            if part.kind == PartKind::Policy {
+                let verdicts = [flow.each(&condition), flow.each(&body)].concat();
+                verdicts.iter().for_each(|verdict| flow.walk.demand(verdict));
+                return Value::Unknown;
+            }
+            flow.walk.has_check_option = part.state == 'C';
+            let guard = flow.each(&condition).pop();
             flow.guarded(guard.as_ref(), true, |flow| match (&body[..], &part.columns[..]) {
                 ([value], &[number]) if part.kind == PartKind::Generated => {
                     flow.assigned(value, Column { table: part.host, number }.sql_type())
@@ -201,6 +214,17 @@ impl<'a> Flow<'a> {
                 self.walk.cast(first, tree.sql_type, !(is_implicit && tree.sql_type.is_float()))
             }
             Kind::Field { number } => self.field(&first, number),
+            Kind::Subscript => {
+                let (subscripts, array): (Vec<_>, Vec<_>) = tree
+                    .parts
+                    .iter()
+                    .zip(arguments)
+                    .partition(|(part, _)| types::is_small_integer(part.sql_type.oid));
+                subscripts
+                    .into_iter()
+                    .for_each(|(part, value)| _ = self.walk.cast(value, part.sql_type, false));
+                any_of(array.into_iter().map(|(_, value)| value))
+            }
             Kind::Row => Value::Row(arguments.into()),
             Kind::Subquery { gives_value: true } => {
                 self.field(&arguments.pop().unwrap_or_default(), 1)
@@ -354,6 +378,10 @@ impl<'a> Flow<'a> {
         }
 
         let condition = query.condition.as_ref().map(|tree| self.value(tree));
+        // The view's own query is the second frame, inside that of its part.
+        if self.walk.has_check_option && self.walk.frames.len() == 2 {
+            condition.iter().for_each(|verdict| self.walk.demand(verdict));
+        }
         let outputs = self.guarded(condition.as_ref(), true, |flow| {
             flow.each(&query.rest);
             for (number, tree) in &query.assignments {

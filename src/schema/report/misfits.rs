@@ -1,9 +1,11 @@
 //! Tries constraints, indexes and partition bounds on IDs of the present moment.
 
 use super::conditions::Condition;
+use super::samples::Scalar;
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::sql::{self, Record, StoredTree, record};
 use crate::pg::subtransaction::Caught;
+use crate::pg::text::literal;
 use crate::pg::tree::{Bound, Tree};
 use crate::pg::wait;
 use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
@@ -26,7 +28,11 @@ const PARTITION_KEY: &str = "
     SELECT partattrs::int2[] AS columns, partexprs AS expressions
     FROM pg_partitioned_table WHERE partrelid = $1 AND partstrat <> 'h'";
 
+/// Another column of a condition, with its value unless that is NULL.
+type Other = (Column, Option<Scalar>);
+
 pub struct Misfits<'a> {
+    pub holders: &'a [Holder],
     pub session: &'a Session,
     pub parts: &'a Parts,
     /// The lowest and the highest ID of the present tick.
@@ -34,9 +40,9 @@ pub struct Misfits<'a> {
 }
 
 impl Misfits<'_> {
-    pub fn of(&self, holders: &[Holder]) -> Vec<Finding> {
+    pub fn all(&self) -> Vec<Finding> {
         let mut found = Vec::new();
-        for holder in holders.iter().filter(|holder| !holder.is_in_partition) {
+        for holder in self.holders.iter().filter(|holder| !holder.is_in_partition) {
             found.extend(
                 Condition::of_domain(holder.column())
                     .filter(|_| !holder.is_inherited)
@@ -96,9 +102,7 @@ impl Misfits<'_> {
             {
                 let value =
                     self.session.with_callers_path(|| print::expression(tree, column.table));
-                let values = self
-                    .evaluate::<String>(column, &[column.number], &self.samples, &value)?
-                    .ok()?;
+                let values = self.evaluate::<String>(column, &[], &self.samples, &value)?.ok()?;
                 values.iter().map(|value| value.parse().ok()).collect::<Option<_>>()?
             }
             _ => return None,
@@ -125,10 +129,38 @@ impl Misfits<'_> {
         Some(values.into_iter().map(takers).collect())
     }
 
+    /// The other columns are NULL where they may be, and then have a value.
     fn judge(&self, holder: &Holder, column: Column, condition: &Condition) -> Option<Finding> {
+        let others =
+            condition.columns.iter().filter(|&&number| number > 0 && number != column.number);
+        let others: Vec<_> = others.map(|&number| Column { number, ..column }).collect();
+        let with = |is_filled: &dyn Fn(Column) -> bool| {
+            // Another holder would have a new ID too.
+            let guess = |other: Column| {
+                Scalar::guess(other.sql_type()).filter(|_| {
+                    is_filled(other) && !self.holders.iter().any(|it| it.column() == other)
+                })
+            };
+            self.judge_with(
+                holder,
+                column,
+                condition,
+                &others.iter().map(|&other| (other, guess(other))).collect::<Vec<_>>(),
+            )
+        };
+        with(&|other| catalog::is_not_null(other.table, other.number))
+            .or_else(|| with(&|_| true).filter(|_| !others.is_empty()))
+    }
+
+    fn judge_with(
+        &self,
+        holder: &Holder,
+        column: Column,
+        condition: &Condition,
+        others: &[Other],
+    ) -> Option<Finding> {
         let test = format!("({}) IS NOT FALSE", condition.sql);
-        let attempt =
-            |samples: &[i64]| self.evaluate::<bool>(column, &condition.columns, samples, &test);
+        let attempt = |samples: &[i64]| self.evaluate::<bool>(column, others, samples, &test);
         let (label, hint) = (column.label(), "Make it work for any bigint, or drop it.");
         let error = match attempt(&self.samples)? {
             Ok(verdicts) if !verdicts.contains(&false) => return None,
@@ -153,6 +185,7 @@ impl Misfits<'_> {
         // An inheritance child often holds only old rows. And the samples are in no table yet, as a
         // real ID would be.
         let may_pass = holder.is_inherited
+            || others.iter().any(|(_, guess)| guess.is_some())
             || !overflows && (condition.may_look_up || !is_alone && !condition.is_strict);
         let severity = if may_pass { Severity::Breaks(Certainty::Shown) } else { OBSTACLE };
         let reason = error.map(|error| format!(": {}", error.message)).unwrap_or_default();
@@ -160,18 +193,17 @@ impl Misfits<'_> {
         Some(severity.of(&condition.object(), problem, hint))
     }
 
-    /// The value of an expression for each sample in `column`. The other columns are NULL.
+    /// The value of an expression for each sample in `column`.
     fn evaluate<T: Record>(
         &self,
         column: Column,
-        columns: &[i16],
+        others: &[Other],
         samples: &[i64],
         expression: &str,
     ) -> Option<Result<Vec<T>, Caught>> {
-        let others = columns.iter().filter(|&&number| number > 0 && number != column.number);
-        let others = others.map(|&number| {
-            let other = Column { number, ..column };
-            format!(", NULL::{} AS {}", other.sql_type().base().qualified(), other.quoted())
+        let others = others.iter().map(|(other, guess)| {
+            let value = guess.as_ref().map_or("NULL".into(), |guess| literal(&guess.text));
+            format!(", {value}::{} AS {}", other.sql_type().base().qualified(), other.quoted())
         });
         let rows: Vec<_> = samples.iter().map(|sample| format!("({sample}::bigint)")).collect();
         let query = format!(

@@ -61,7 +61,7 @@ const USERS_OF_SEQUENCE: &str = "
     WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, $1, 'n')";
 
 pub fn all(model: &Model) -> Vec<Finding> {
-    let mut found: Vec<_> = model.strangers.iter().map(stranger).collect();
+    let mut found: Vec<_> = model.strangers.iter().map(|it| stranger(model, it)).collect();
     let mut add = |object: &str, problem: Option<&str>| {
         found.extend(problem.map(|problem| OBSTACLE.that(object, problem, DROP_AND_REMAKE)));
     };
@@ -94,10 +94,15 @@ pub fn users_of(sequence: &Sequence) -> Vec<Finding> {
     sql::select(USERS_OF_SEQUENCE, &[sequence.id.into()]).into_iter().map(finding).collect()
 }
 
-fn stranger(dependency: &Dependency) -> Finding {
+fn stranger(model: &Model, dependency: &Dependency) -> Finding {
     let is_view = matches!(catalog::kind_of(dependency.used), Some('v' | 'm'));
     let used = if is_view { name(dependency.used) } else { dependency.column().label() };
-    let object = dependency.object();
+    let part = model
+        .parts
+        .of(dependency.used)
+        .iter()
+        .find(|it| (it.catalog, it.id) == (dependency.catalog, dependency.id));
+    let object = part.map_or_else(|| dependency.object(), Part::object);
     OBSTACLE.of(&object, format!("{used} is used by {object}"), DROP_AND_REMAKE)
 }
 

@@ -43,7 +43,7 @@ pub enum Outcome {
     Value(Scalar),
     /// PostgreSQL's message.
     Overflow(String),
-    /// The result lacks some of the key's digits.
+    /// A loss with no error, as when the result lacks some of the key's digits.
     Cut(String),
     Unknown,
 }

@@ -3,11 +3,13 @@
 use super::statements::{Statement, calls};
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::sql::{self, StoredTree, record};
+use crate::pg::tree::{Kind, Tree};
 use crate::pg::{Oid, types};
 use crate::schema::finding::{Certainty, Finding, Severity};
 use crate::schema::lexer::{self, Class, Token};
 use crate::schema::model::holders::Sequence;
 use crate::schema::model::links::Column;
+use crate::schema::model::parts::Part;
 use crate::schema::model::routines::Routine;
 
 record! {
@@ -69,6 +71,27 @@ pub fn stored_users(key: Column, heirs: &[Oid], sequence: &Sequence) -> Vec<Find
         (!is_replaced).then_some(finding)
     };
     sql::select(USERS, &[sequence.id.into()]).into_iter().filter_map(finding).collect()
+}
+
+/// A default that calls `lastval()`, or names the sequence as text, has no recorded dependency.
+pub fn in_default(sequences: &[Sequence], default: &Part) -> Option<Finding> {
+    let names_one = |node: &Tree| match &node.kind {
+        Kind::Constant(Some(text)) => {
+            let name = lexer::tokens(text).pop().map(|token| token.text);
+            sequences.iter().any(|sequence| Some(catalog::name_of(sequence.id)) == name)
+        }
+        _ => false,
+    };
+    let reads = |node: &Tree| match node.function().and_then(types::function_name).as_deref() {
+        Some("lastval") => true,
+        Some("currval") => node.any(names_one),
+        _ => false,
+    };
+    default
+        .trees()
+        .iter()
+        .any(|tree| tree.any(reads))
+        .then(|| reader(Certainty::Shown, &default.object()))
 }
 
 pub fn in_routine(

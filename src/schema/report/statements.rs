@@ -13,6 +13,7 @@ pub struct Statement {
     pub tokens: Vec<Token>,
     /// Whether it stands between DECLARE and BEGIN.
     pub is_declaration: bool,
+    pub is_last: bool,
     /// The tables and views that it names, each under its name and under its alias.
     pub tables: Vec<(String, Oid)>,
 }
@@ -42,17 +43,18 @@ pub fn of(routine: &Routine) -> Vec<Statement> {
     let is_sql = ["sql", "plpgsql"].contains(&routine.language.as_str());
     for token in lexer::tokens(&routine.source).into_iter().chain(lexer::tokens(";")) {
         wait::check_for_interrupts();
-        // The THEN of a CASE expression ends no statement.
+        // The THEN of a CASE expression or a MERGE ends no statement.
         open_cases += i32::from(token.is("case") && !current.is_empty())
             - i32::from(token.is("end") && open_cases > 0);
-        if token.is(";")
-            || open_cases == 0 && token.is_any(&["declare", "begin", "then", "else", "loop"])
+        let is_open = open_cases > 0 || current.first().is_some_and(|first| first.is("merge"));
+        if token.is(";") || !is_open && token.is_any(&["declare", "begin", "then", "else", "loop"])
         {
             let tokens = std::mem::take(&mut current);
             statements.extend((!tokens.is_empty()).then(|| Statement {
-                tables: tables(&tokens),
+                tables: tables(routine, &tokens),
                 tokens,
                 is_declaration,
+                is_last: false,
             }));
             is_declaration = token.is("declare") || is_declaration && !token.is("begin");
             open_cases = 0;
@@ -64,10 +66,11 @@ pub fn of(routine: &Routine) -> Vec<Statement> {
             current.push(token);
         }
     }
+    statements.last_mut().into_iter().for_each(|last| last.is_last = true);
     statements
 }
 
-fn tables(tokens: Tokens) -> Vec<(String, Oid)> {
+fn tables(routine: &Routine, tokens: Tokens) -> Vec<(String, Oid)> {
     let (mut found, mut is_in_from) = (Vec::new(), false);
     for (place, token) in tokens.iter().enumerate() {
         is_in_from =
@@ -77,7 +80,10 @@ fn tables(tokens: Tokens) -> Vec<(String, Oid)> {
         {
             let (path, rest) = path(&tokens[place + 1..]);
             let alias = rest.iter().find(|token| !token.is("as")).and_then(Token::name);
-            for table in tables_named(&path) {
+            let is_transition = routine.transition_tables.iter().any(|name| path == [name]);
+            for table in
+                if is_transition { routine.triggered_by.clone() } else { tables_named(&path) }
+            {
                 found.extend(
                     path.last().copied().into_iter().chain(alias).map(|name| (name.into(), table)),
                 );
@@ -169,9 +175,13 @@ pub struct Insert<'a> {
 
 impl Statement {
     pub fn insert(&self) -> Option<Insert<'_>> {
-        let place =
-            self.tokens.windows(2).position(|pair| pair[0].is("insert") && pair[1].is("into"))?;
-        let (names, rest) = path(&self.tokens[place + 2..]);
+        let place = self.tokens.iter().position(|token| token.is("insert"))?;
+        // In a MERGE, the table comes first and the rest later.
+        let (names, rest) = path(after(
+            &self.tokens[if self.tokens[0].is("merge") { 0 } else { place }..],
+            &["into"],
+        )?);
+        let rest = if self.tokens[0].is("merge") { &self.tokens[place + 1..] } else { rest };
         let rest = rest.get(2..).filter(|_| rest[0].is("as")).unwrap_or(rest);
         let list = bracketed(rest)
             .filter(|(inside, _)| !inside.first().is_some_and(|token| token.is("select")));
@@ -215,5 +225,5 @@ pub fn select_list(tokens: Tokens<'_>) -> Vec<Tokens<'_>> {
         Some((first, more)) if first.is("distinct") => rest = more,
         _ => {}
     }
-    split(clause(rest), &[","]).into_iter().map(|item| split(item, &["as"])[0]).collect()
+    split(clause(rest), &[","])
 }

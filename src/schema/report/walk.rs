@@ -32,6 +32,8 @@ pub struct Walk {
     pub is_conditional: bool,
     /// The parser chooses the casts of a join's own columns anew.
     pub skips_implicit_casts: bool,
+    /// Whether it is a view that refuses the rows that it would not show.
+    pub has_check_option: bool,
     pub failure: Option<Failure>,
 }
 
@@ -123,6 +125,13 @@ impl Walk {
             self.failure = Some(Failure { origin: key.origin, reason, is_error, is_sure });
         }
         Value::Unknown
+    }
+
+    /// For a condition that rows must meet.
+    pub fn demand(&mut self, condition: &Value) {
+        if let (Value::Key(key), Some((_, false))) = (condition, condition.verdict()) {
+            self.follow(key.clone(), Outcome::Cut("its condition is false for all of them".into()));
+        }
     }
 
     pub fn assume(&mut self, condition: &Value, wanted: bool) {

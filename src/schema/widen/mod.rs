@@ -5,6 +5,7 @@ mod fill;
 mod obstacles;
 pub mod offline;
 mod pending;
+mod positions;
 pub mod script;
 mod shadows;
 pub mod steps;

@@ -1,14 +1,14 @@
 //! What keeps a table from being widened online, although a rewrite could widen it.
 
+use super::positions;
 use super::table::{Constraint, Table};
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::sql::{self, record};
 use crate::pg::text::quote;
-use crate::pg::tree::{Kind, SourceKind, Tree};
 use crate::pg::{Oid, role};
 use crate::schema::finding::{Finding, OBSTACLE};
-use crate::schema::model::links::{Links, distinct};
-use crate::schema::model::parts::{PartKind, Parts};
+use crate::schema::model::links::Links;
+use crate::schema::model::parts::PartKind;
 use crate::schema::report::rebuilds;
 
 const HINT: &str =
@@ -65,21 +65,6 @@ const ENDS: &str = "
     FROM pg_constraint k JOIN pg_class own ON own.oid = conrelid JOIN pg_class target ON target.oid = confrelid
     WHERE k.oid = $1";
 
-/// The hosts of what depends on the table, on its row type, or on a function that returns that.
-/// PostgreSQL 14 records no dependency on the columns of such a function's result.
-const READERS: &str = "
-    WITH row_type (id) AS (SELECT unnest(ARRAY[oid, typarray]) FROM pg_type WHERE oid = (SELECT reltype FROM pg_class WHERE oid = $1)),
-    used (catalog, id) AS (
-        SELECT 'pg_class'::regclass, $1
-        UNION ALL SELECT 'pg_type', id FROM row_type
-        UNION ALL SELECT classid, objid FROM row_type
-        JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_type'::regclass, id, 'pg_proc'::regclass)
-    )
-    SELECT DISTINCT coalesce(ev_class, polrelid, $1)
-    FROM used JOIN pg_depend ON (refclassid, refobjid) = (catalog, id)
-    LEFT JOIN pg_rewrite r ON ('pg_rewrite'::regclass, r.oid) = (classid, objid)
-    LEFT JOIN pg_policy p ON ('pg_policy'::regclass, p.oid) = (classid, objid)";
-
 pub fn all(table: &Table, links: &Links) -> Vec<Finding> {
     let Some(facts) = sql::select::<Facts>(FACTS, &[table.id.into()]).pop() else {
         return Vec::new();
@@ -89,7 +74,10 @@ pub fn all(table: &Table, links: &Links) -> Vec<Finding> {
         of_columns(table, &facts),
         publications(table, &facts),
         foreign_keys(table),
-        by_position(table),
+        positions::users(table.id)
+            .into_iter()
+            .map(|it| (it, format!("takes the columns of {} by position", table.name())))
+            .collect(),
     ];
     let own = problems
         .concat()
@@ -237,32 +225,5 @@ fn foreign_keys(table: &Table) -> Problems {
         .into_iter()
         .filter_map(of_key)
         .flatten()
-        .collect()
-}
-
-/// After the swap the columns have other positions, and these would mix them up with no error.
-fn by_position(table: &Table) -> Problems {
-    let is_its_row = |tree: &Tree| tree.sql_type.relation() == Some(table.id);
-    let is_positional = |node: &Tree| match &node.kind {
-        Kind::Row | Kind::Constant(_) => is_its_row(node),
-        Kind::Query(query) => {
-            let is_it = |kind: &SourceKind| matches!(kind, SourceKind::Relation(relation) if *relation == table.id);
-            query.sources.iter().any(|source| match source.kind {
-                SourceKind::Functions => source.trees.iter().any(is_its_row),
-                SourceKind::Join => {
-                    source.has_column_aliases
-                        && query.sources.iter().any(|other| is_it(&other.kind))
-                }
-                _ => source.has_column_aliases && is_it(&source.kind),
-            })
-        }
-        _ => false,
-    };
-    let hosts = distinct(sql::select::<Oid>(READERS, &[table.id.into()]));
-    let parts = Parts::read(&hosts);
-    let all = hosts.iter().flat_map(|host| parts.of(*host));
-    let positional = all.filter(|part| part.trees().iter().any(|tree| tree.any(is_positional)));
-    positional
-        .map(|part| (part.object(), format!("takes the columns of {} by position", table.name())))
         .collect()
 }

@@ -16,6 +16,20 @@ use crate::schema::report::obstacles;
 use crate::schema::report::unparsable::Trial;
 use crate::schema::session::Session;
 
+/// ALTER TABLE prints and parses constraints, and other settings could change their constants.
+const BLOCK_START: &str = "
+DECLARE
+    date_style constant pg_catalog.text := pg_catalog.current_setting('DateStyle');
+    float_digits constant pg_catalog.text := pg_catalog.current_setting('extra_float_digits');
+BEGIN
+    SET LOCAL DateStyle = ISO;
+    SET LOCAL extra_float_digits = 3;
+";
+const BLOCK_END: &str = "
+    PERFORM pg_catalog.set_config('DateStyle', date_style, true);
+    PERFORM pg_catalog.set_config('extra_float_digits', float_digits, true);
+END ";
+
 fn statements(work: &Work, model: &Model) -> Vec<String> {
     [ddl::clear(model), ddl::retype(model), work.sequence_statements(), ddl::finish(model)].concat()
 }
@@ -62,7 +76,7 @@ pub fn script(
     let body = [lock].into_iter().chain(executed).collect::<Vec<_>>().join("\n    ");
     let tag =
         (0..).map(|count| format!("${}$", "w".repeat(count))).find(|tag| !body.contains(tag))?;
-    Some(format!("DO {tag} BEGIN\n    {body}\nEND {tag}"))
+    Some(format!("DO {tag}{BLOCK_START}    {body}{BLOCK_END}{tag}"))
 }
 
 /// Takes the block's locks, and refuses unless its statements are still the right ones.

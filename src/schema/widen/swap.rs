@@ -9,13 +9,14 @@ use super::table::{Constraint, Table, Widened};
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::shadow::PREFIX;
 use crate::pg::text::{literal, quote};
-use crate::pg::{Oid, sql};
+use crate::pg::{Oid, sequence, sql};
 use crate::schema::ddl::restore::{self, comment};
 use crate::schema::ddl::{self, indexes};
 use crate::schema::model::graph::Dependency;
 use crate::schema::model::holders::Sequence;
 use crate::schema::model::parts::PartKind;
 use crate::schema::model::print;
+use crate::schema::model::relations::Details;
 use crate::schema::refusal::Refusal;
 use crate::schema::session::Session;
 
@@ -34,7 +35,7 @@ pub fn run(session: &Session, table: &Table, owner: Oid) {
         foreign_keys.iter().flat_map(foreign_key).collect(),
         views(table),
     ];
-    // An alias list on a table is printed with all its columns, by position.
+    // If an alias list has escaped the search for obstacles, it now has the shadows in it.
     let mut printed = table
         .model
         .views
@@ -164,8 +165,13 @@ fn restore_sequence(table: &Table, sequence: &Sequence) -> Vec<String> {
     let (last, is_called) =
         sql::select_freely::<(i64, bool)>(&format!("SELECT last_value, is_called FROM {own}"))[0];
     let position = format!("SELECT pg_catalog.setval({}, {last}, {is_called})", literal(&own));
+    let persistence =
+        |details: &Details| if details.relation.is_unlogged { "UNLOGGED" } else { "LOGGED" };
+    let differs =
+        persistence(details) != persistence(&table.details[&table.id]) && sequence::CAN_BE_UNLOGGED;
     [position]
         .into_iter()
+        .chain(differs.then(|| format!("ALTER SEQUENCE {own} SET {}", persistence(details))))
         .chain(comment(&format!("SEQUENCE {own}"), &details.relation.comment))
         .chain(restore::privileges(details))
         .collect()

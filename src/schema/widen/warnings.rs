@@ -8,7 +8,7 @@ use crate::schema::ddl;
 use crate::schema::finding::{Certainty, Finding, Severity};
 use crate::schema::lexer::Token;
 use crate::schema::model::routines::Routine;
-use crate::schema::report::statements::{Statement, find, select_list};
+use crate::schema::report::statements::{Statement, calls, find, select_list};
 use crate::schema::report::uses::Uses;
 
 const HAS_LOGICAL_SLOT: &str =
@@ -29,8 +29,16 @@ pub fn all(tables: &[Table], uses: &Uses) -> Vec<Finding> {
             .map(|table| table.id),
     );
     let views = list(&mut tables.iter().flat_map(|table| ddl::populated(&table.model)));
+    let identities =
+        tables.iter().flat_map(|table| &table.sequences).filter(|sequence| sequence.is_identity);
+    let identities = list(&mut identities.map(|sequence| sequence.id));
     let slot = all.clone().filter(|_| sql::select::<bool>(HAS_LOGICAL_SLOT, &[]) == [true]);
     let warnings = [
+        (
+            &identities,
+            "these sequences are made anew at a swap, and a call of nextval or currval that waits for one then fails",
+            "Retry it, or use the column's default and RETURNING.",
+        ),
         (
             &all,
             "until its swap, each of these has extra columns, which *, NEW.*, to_jsonb and COPY show",
@@ -99,6 +107,18 @@ fn relies_on_order(routine: &Routine, statement: &Statement, tables: &[Oid]) -> 
         return Some(table);
     }
 
+    // A list of values that is returned as a row of the table.
+    let is_returned = routine.language == "sql" && statement.is_last || tokens[0].is("return");
+    let is_list = select_list(tokens).len() > 1
+        || calls(tokens)
+            .any(|(name, values)| ["return", "next", "row"].contains(&name) && values.len() > 1);
+    if let Some(table) = Type::of(routine.result)
+        .relation()
+        .filter(|it| is_returned && is_list && tables.contains(it))
+    {
+        return Some(table);
+    }
+
     // A star is harmless where its columns stay together in a row of the same table.
     let is_row_star = |three: &[_]| matches!(three, [row, _, star] if Token::is_any(row, &["new", "old"]) && Token::is(star, "*"));
     let selects_star =
@@ -106,9 +126,9 @@ fn relies_on_order(routine: &Routine, statement: &Statement, tables: &[Oid]) -> 
     let table = ours(&named)
         .filter(|_| selects_star)
         .or(ours(&routine.triggered_by).filter(|_| tokens.windows(3).any(is_row_star)))?;
-    let is_result = routine.language == "sql" || tokens[0].is("return");
     let is_spread = insert.is_some_and(|insert| !insert.tables.contains(&table))
         || statement.into().len() > 1
         || find(tokens, &["union"]).is_some();
-    (is_spread || is_result && Type::of(routine.result).relation() != Some(table)).then_some(table)
+    (is_spread || is_returned && Type::of(routine.result).relation() != Some(table))
+        .then_some(table)
 }

@@ -173,3 +173,121 @@ fn the_hint_for_a_big_table_points_to_widening_online() {
     db.run("ALTER TABLE child SET (fillfactor = 10), ADD pad char(800) DEFAULT ''; INSERT INTO child SELECT FROM generate_series(1, 13000)");
     db.expect(hints, "1");
 }
+
+const LOG: &str = "
+    ALTER TABLE t ADD code varchar(12) UNIQUE, ADD path int[], ADD n int NOT NULL DEFAULT 1, ADD s text DEFAULT 'a';
+    CREATE TABLE log (ref int, m text, amount numeric(10, 0)); CREATE TABLE history (LIKE t); CREATE DOMAIN small AS int;
+    CREATE FUNCTION named(q text, p int) RETURNS void LANGUAGE sql AS ''; CREATE FUNCTION named(q text, p text) RETURNS void LANGUAGE sql AS '';
+    CREATE FUNCTION logs(p bigint) RETURNS void LANGUAGE sql AS 'INSERT INTO log (ref) VALUES (p)';
+    CREATE FUNCTION logs_row(r anyelement) RETURNS void LANGUAGE plpgsql AS 'BEGIN INSERT INTO log (ref) VALUES (r.id); END';
+    CREATE ROLE clerk; GRANT ALL ON SCHEMA public TO clerk; GRANT ALL ON t, t_id_seq TO clerk";
+
+/// Whether the report has a finding, and whether inserts then fail, after `change`.
+fn outcome(db: &mut Db, change: &str, insert: &str) -> (bool, bool) {
+    db.run("BEGIN").run(FRESH).run(LOG).run(change).run(insert).run(insert).run("RESET ROLE");
+    let is_reported =
+        !db.lines("SELECT FROM snowflake_convert_check('t') WHERE severity <> 'note'").is_empty();
+    db.run("SELECT snowflake_convert('t'); DISCARD SEQUENCES");
+    let fails = db.0.batch_execute(&format!("{insert}; {insert}")).is_err();
+    db.run("ROLLBACK");
+    (is_reported, fails)
+}
+
+#[test]
+fn a_trigger_is_reported_if_and_only_if_it_then_fails() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    let mut failing = vec![
+        "BEGIN INSERT INTO log (ref) SELECT id FROM added",
+        "DECLARE r record; BEGIN r := NEW; INSERT INTO log (ref) VALUES (r.id)",
+        "BEGIN INSERT INTO history SELECT (NEW).*",
+        "BEGIN WITH d AS (SELECT * FROM added) INSERT INTO history SELECT * FROM d",
+        "BEGIN WITH x AS (SELECT NEW.id AS i) INSERT INTO log (ref) SELECT i FROM x",
+        "BEGIN EXECUTE 'insert into log (ref) values ($1)' USING NEW.id",
+        "DECLARE v log.ref%TYPE; BEGIN v := NEW.id",
+        "DECLARE v small; BEGIN v := NEW.id",
+        "BEGIN INSERT INTO log (m) VALUES ((to_jsonb(NEW) ->> 'id')::int)",
+        "BEGIN INSERT INTO log (m, ref) VALUES ('a', 0), ('b', NEW.id)",
+        "BEGIN INSERT INTO log DEFAULT VALUES; UPDATE log SET (m, ref) = ('x', NEW.id)",
+        "BEGIN INSERT INTO log (amount) VALUES (NEW.id)",
+        "BEGIN PERFORM named(p => NEW.id, q => '')",
+        "BEGIN PERFORM logs(NEW.id)",
+        "BEGIN PERFORM logs_row(NEW)",
+        "BEGIN NEW.path := NEW.path || NEW.id",
+        "BEGIN NEW.code := 'ORD-' || NEW.id",
+        "BEGIN NEW.code := lpad(NEW.id::text, 8, '0')",
+        "BEGIN NEW.s := (NEW.id * 100)::text",
+    ];
+    if db.major() >= 15 {
+        failing.push("BEGIN MERGE INTO log USING (SELECT) s ON false WHEN NOT MATCHED THEN INSERT (ref) VALUES (NEW.id)");
+    }
+    let harmless = [
+        "DECLARE most CONSTANT int := 100; BEGIN IF NEW.id > most THEN NEW.n := 2; END IF",
+        "DECLARE v t.id%TYPE; BEGIN v := NEW.id; NEW.s := 'ORD-' || lpad(v::text, 20, '0')",
+        "BEGIN INSERT INTO log (ref, m) SELECT count(id), max(id) FROM added",
+        "BEGIN NEW.n := NEW.id % 16 * 100; NEW.s := NEW.id * 2; PERFORM logs(NEW.n), named(NEW.id::text, 1)",
+        "BEGIN EXECUTE 'insert into log (m, ref) values ($1, $2)' USING NEW.id, NEW.n",
+    ];
+    for (body, fails) in
+        failing.into_iter().map(|it| (it, true)).chain(harmless.map(|it| (it, false)))
+    {
+        let event = if body.contains("added") {
+            "AFTER INSERT ON t REFERENCING NEW TABLE AS added"
+        } else {
+            "BEFORE INSERT ON t FOR EACH ROW"
+        };
+        let trigger = format!(
+            "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ {body}; RETURN NEW; END $$; CREATE TRIGGER f {event} EXECUTE FUNCTION f()"
+        );
+        assert_eq!(
+            outcome(&mut db, &trigger, "INSERT INTO t DEFAULT VALUES"),
+            (fails, fails),
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn so_is_a_condition_or_a_default() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    let insert = "INSERT INTO t DEFAULT VALUES";
+    for (change, insert, fails) in [
+        ("ALTER TABLE t ADD CHECK (length(s || id::text) <= 12)", insert, true),
+        ("ALTER TABLE t ADD CHECK (s = 'legacy' OR id < 1000000)", insert, true),
+        ("ALTER TABLE t ADD CHECK (id < n::bigint * 1000000)", insert, true),
+        ("ALTER TABLE t ADD CHECK (id < 1000000 OR n IS NOT NULL)", insert, false),
+        (
+            "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (id < 1000000000)",
+            "SET LOCAL ROLE clerk; INSERT INTO t DEFAULT VALUES",
+            true,
+        ),
+        (
+            "CREATE VIEW v AS SELECT id FROM t WHERE id < 1000000 WITH CHECK OPTION",
+            "INSERT INTO v DEFAULT VALUES",
+            true,
+        ),
+        (
+            "CREATE VIEW v AS SELECT id FROM t WHERE id > 0 WITH CHECK OPTION",
+            "INSERT INTO v DEFAULT VALUES",
+            false,
+        ),
+        (
+            "CREATE VIEW v AS SELECT (ARRAY[1, 2])[id] FROM t",
+            "INSERT INTO t DEFAULT VALUES; TABLE v",
+            true,
+        ),
+        ("ALTER TABLE t ADD copy bigint DEFAULT lastval()", insert, true),
+        ("ALTER TABLE t ADD copy bigint DEFAULT currval('t_id_seq'::text)", insert, true),
+    ] {
+        assert_eq!(outcome(&mut db, change, insert), (fails, fails), "{change}");
+    }
+}
+
+#[test]
+fn counted_keys_that_would_be_taken_for_ids_are_reported() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(FRESH).run(WIDE).run("INSERT INTO t VALUES (2000000000000)");
+    assert_contains(&db.text(&problems("breaks")), "snowflake_drop_partitions would take for IDs");
+}

@@ -30,6 +30,21 @@ const OBSTACLES: &[(&str, &str)] = &[
         "CREATE TABLE u (n int); CREATE RULE r AS ON INSERT TO u DO ALSO SELECT to_json(x) FROM t x (a)",
         "rule r",
     ),
+    ("CREATE VIEW v AS SELECT j.n FROM (t a JOIN t b USING (n)) j", "view app.v takes"),
+    (
+        "CREATE TABLE a (n int); CREATE TABLE b (n int, t bigint); CREATE VIEW v AS SELECT t.id FROM a FULL JOIN b USING (n) JOIN t ON t.id = b.t",
+        "view app.v takes",
+    ),
+    (
+        "CREATE TABLE u (id int, n int); CREATE VIEW v AS SELECT (t::text::u).n FROM t",
+        "view app.v takes",
+    ),
+    ("CREATE FUNCTION f() RETURNS SETOF t BEGIN ATOMIC SELECT 1, 2; END", "function app.f() takes"),
+    ("CREATE FUNCTION f() RETURNS text RETURN to_json(ROW(1, 2)::t)", "function app.f() takes"),
+    (
+        "CREATE RULE r AS ON DELETE TO t DO INSTEAD UPDATE t SET n = 0 RETURNING 1, 2",
+        "rule r on table app.t takes",
+    ),
     ("RESET ROLE; CREATE PUBLICATION p FOR TABLE t", "is in publication p"),
     ("RESET ROLE; CREATE PUBLICATION p FOR ALL TABLES", "is in publication p"),
     ("ALTER TABLE t ADD UNIQUE (id, n) DEFERRABLE", "is deferrable"),
@@ -83,7 +98,17 @@ fn each_is_refused_at_first_and_at_any_later_step() {
             let (before, after) = script.split_at(place(&script, step, "t.id"));
             assert!(run_on(&mut db, before).is_empty());
             println!("{obstacle}, before {step}");
-            db.run(obstacle).run("SET ROLE keeper");
+            // Some of these cannot be made once the table has another column.
+            if db.0.batch_execute(obstacle).is_err() {
+                assert!(
+                    step != "prepare"
+                        && ["SELECT 1, 2", "ROW(1, 2)", "RETURNING", "a JOIN t b"]
+                            .iter()
+                            .any(|it| obstacle.contains(it))
+                );
+                continue;
+            }
+            db.run("SET ROLE keeper");
             assert_contains(&db.refuses(SCRIPT, "0A000"), reason);
             assert_contains(&db.refuses(&after[0], "55000"), reason);
             if step == "prepare" {

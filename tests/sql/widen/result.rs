@@ -20,8 +20,9 @@ fn the_schema_and_the_rows_equal_those_of_a_rewrite_and_no_table_is_rewritten() 
         let files = fixture.fresh().lines(FILES);
         // Each statement gets a new connection, with another search path.
         for statement in fixture.keeper().lines(&online()) {
-            let settings =
-                format!("SET search_path = ''; SET default_transaction_isolation = '{isolation}'");
+            let settings = format!(
+                "SET search_path = ''; SET quote_all_identifiers = on; SET default_transaction_isolation = '{isolation}'"
+            );
             fixture.0.connect(role, "work").run(&settings).run(&statement);
         }
         fixture.assert_state(&expected, role);
@@ -45,7 +46,8 @@ fn what_only_newer_servers_have_is_carried_over_too() {
         (14, "CREATE TABLE a (c int REFERENCES customers); CREATE INDEX ON a (c) TABLESPACE elsewhere WHERE c > 0"),
         (15, "CREATE UNIQUE INDEX ON customers (referrer, name) NULLS NOT DISTINCT; CREATE PUBLICATION p FOR TABLE profiles (id) WHERE (id > 1)"),
         (15, "CREATE UNLOGGED TABLE b (id int GENERATED ALWAYS AS IDENTITY REFERENCES customers, t smallint,
-              FOREIGN KEY (t, id) REFERENCES customers (tenant, id) ON DELETE SET NULL (t))"),
+              FOREIGN KEY (t, id) REFERENCES customers (tenant, id) ON DELETE SET NULL (t));
+              CREATE TABLE b2 (id int GENERATED ALWAYS AS IDENTITY REFERENCES customers); ALTER SEQUENCE b2_id_seq SET UNLOGGED"),
         (18, "ALTER TABLE photos ADD CONSTRAINT named NOT NULL profile NOT VALID, ADD CHECK (profile < 0) NOT ENFORCED;
               COMMENT ON CONSTRAINT named ON photos IS 'one day'; ALTER TABLE versions ADD FOREIGN KEY (item_id) REFERENCES customers NOT ENFORCED;
               CREATE TABLE parted (c bigint REFERENCES customers) PARTITION BY LIST (c); CREATE TABLE part PARTITION OF parted DEFAULT"),
@@ -122,12 +124,13 @@ fn the_fill_waits_for_no_row_and_comes_back_for_it() {
 fn warnings_say_what_an_application_can_notice_once_each() {
     let server = Server::worker(1).with("wal_level", "logical").ready();
     server.db().run("SELECT pg_create_logical_replication_slot('s', 'pgoutput')").run(
-        "CREATE TABLE a (id serial PRIMARY KEY, n int); CREATE TABLE b (id serial PRIMARY KEY, a int REFERENCES a);
+        "CREATE TABLE a (id serial PRIMARY KEY, n int); CREATE TABLE b (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, a int REFERENCES a);
          CREATE TABLE history (LIKE a); CREATE TABLE likes (owner_type text, owner_id int);
          CREATE MATERIALIZED VIEW m AS TABLE a;
          CREATE FUNCTION by_order() RETURNS void LANGUAGE sql AS 'INSERT INTO a VALUES (1, 2)';
          CREATE FUNCTION by_star() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO history SELECT NEW.*; RETURN NEW; END';
          CREATE TRIGGER t AFTER INSERT ON b FOR EACH ROW EXECUTE FUNCTION by_star();
+         CREATE FUNCTION by_list() RETURNS SETOF a LANGUAGE sql AS 'SELECT 1, 2';
          CREATE FUNCTION by_name() RETURNS SETOF a LANGUAGE sql AS 'INSERT INTO a (n) VALUES (2); SELECT * FROM a'",
     );
     let said = server.notices("SELECT snowflake_widen_script('{a.id, b.id}')");
@@ -141,6 +144,8 @@ fn warnings_say_what_an_application_can_notice_once_each() {
         "by_order() seems to rely",
         "by_star() seems to rely",
         "by_star() mixes",
+        "by_list() seems to rely",
+        "nextval or currval",
         "public.likes.owner_id",
     ];
     assert_eq!(said.len(), expected.len(), "{said:#?}");
@@ -256,4 +261,23 @@ fn the_manuals_way_from_the_survey_to_the_conversion_works_in_psql() {
         &server.file("script.sql", script),
     ]));
     db.expect("WITH c AS (INSERT INTO customers DEFAULT VALUES RETURNING id) INSERT INTO orders TABLE c RETURNING customer > 2^60", "t");
+}
+
+#[test]
+fn no_setting_of_the_callers_changes_a_constant() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    let settings =
+        "SET TimeZone = 'Asia/Kolkata'; SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -3";
+    for script in [
+        "snowflake_widen_script('{t.id}')",
+        "snowflake_widen_script('{t.id}', false)",
+        "'SELECT snowflake_convert(''t'')'",
+    ] {
+        db.run("DROP TABLE IF EXISTS t; CREATE TABLE t (id serial PRIMARY KEY, at timestamptz, x float8 CHECK (id > 0 OR at > '2020-03-04Z' OR x > '0.1234567890123456'))");
+        let check = "RESET ALL; SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'c'";
+        let before = db.text(check);
+        db.run(settings).gexec(&format!("SELECT {script}"));
+        db.expect(check, &before);
+    }
 }
