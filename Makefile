@@ -38,8 +38,8 @@ QUICK := $(THREADS) --skip slow::
 OTHER_VERSION := --test suite -- $(QUICK) \
 	$(addprefix --skip ,release::packages:: plain::extension:: pure:: ::redis ::zookeeper)
 # What also runs on the newest PostgreSQL in `make test`.
-ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy feed late_loading partitions retention time_filters widen::result) \
-	release::upgrade:: plain::parity::
+ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy feed late_loading partitions time_filters widen::result::what_only) \
+	release::upgrade::
 
 .PHONY: all install installcheck uninstall install-plain uninstall-plain package demo psql test test-slow test-versions soak bench lint clean
 .DELETE_ON_ERROR:

@@ -36,6 +36,15 @@ BEGIN
         RAISE invalid_schema_name USING MESSAGE = 'there is no schema to put the functions in',
             HINT = 'Put one first in search_path.';
     END IF;
+    -- A function that is replaced keeps its owner, and may be the user's own generator.
+    FOR item IN
+        SELECT oid::regprocedure AS function FROM pg_proc
+        WHERE is_first_run AND pronamespace = to_regnamespace(quote_ident(home)) AND proname ~ ('^snowflake_('
+            || 'nextval|next_id|batch|lastval|advance|settled_id|configure|parse|timestamp|worker_id|min_id|max_id|make|encode|decode)$')
+    LOOP
+        RAISE duplicate_function USING MESSAGE = format('function %s already exists', item.function),
+            HINT = 'Rename it, or put another schema first in search_path.';
+    END LOOP;
 
 
     -- State

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::pg::wait;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {
     /// A keyword, a name without quotes, or a parameter such as `$1`. Its text is in lower case.
@@ -41,6 +43,7 @@ const PAIRS: [&str; 11] = ["::", ":=", "..", "<=", ">=", "<>", "!=", "=>", "||",
 pub fn tokens(source: &str) -> Vec<Token> {
     let (mut found, mut at) = (Vec::new(), 0);
     while let Some(first) = source[at..].chars().next() {
+        wait::check_for_interrupts();
         let rest = &source[at..];
         let run = |goes_on: fn(char) -> bool| rest.find(|c| !goes_on(c)).unwrap_or(rest.len());
         let (length, token) = if first.is_ascii_whitespace() {

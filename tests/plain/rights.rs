@@ -123,3 +123,11 @@ fn a_dump_carries_it_and_a_restore_without_privileges_closes_the_admin_functions
     });
     db.run(PLAIN_EDITION).run("SELECT snowflake_configure(2), snowflake_advance(1)");
 }
+
+#[test]
+fn a_function_that_is_there_already_is_not_replaced() {
+    let server = Server::plain(1).started();
+    server.db().run("CREATE FUNCTION snowflake_next_id() RETURNS bigint RETURN 7");
+    server.admin().refuses(PLAIN_EDITION, "42723");
+    server.db().expect("SELECT snowflake_next_id(), to_regnamespace('snowflake_internal')", "7|");
+}

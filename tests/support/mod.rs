@@ -1,6 +1,7 @@
 //! Starts throwaway servers on private sockets and loopback ports.
 
 pub mod certificates;
+mod cluster;
 pub mod db;
 pub mod manual;
 pub mod pooler;

@@ -101,9 +101,7 @@ impl Server {
 
     pub fn from_programs(bin: PathBuf) -> Self {
         let server = Self::without_data(bin);
-        // With checksums in every version, or pg_upgrade would refuse the pair.
-        let options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-k", "-N"];
-        output(server.program("initdb").args(options).arg("data"));
+        super::cluster::create(&server.bin, server.dir());
         if PRELOADS.get() && !server.is_plain {
             server.configure("shared_preload_libraries", "snowflake_id");
         }

@@ -32,29 +32,17 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
             return (Vec::from_iter(offline::script(keys, &work, &model, &stale_plans)), findings);
         }
 
-        let groups = work.by_table();
+        // A table that a rewrite has widened meanwhile needs only tidying.
+        let (open, widened): (Vec<_>, Vec<_>) =
+            work.by_table().into_iter().partition(|group| group.iter().any(|it| it.is_narrow()));
         let tables: Vec<_> =
-            groups.iter().map(|group| Table::read(session, &work.links, group)).collect();
-        let (open, _): (Vec<_>, Vec<_>) =
-            tables.into_iter().zip(&groups).partition(|(table, _)| !table.columns.is_empty());
-        let (open, open_groups): (Vec<_>, Vec<_>) = open.into_iter().unzip();
-        refusal::if_blocked(ACTION, &finding::in_order(online_obstacles(&work, &model, &open)));
-        findings.extend(warnings::all(&open, &uses));
+            open.iter().map(|group| Table::read(session, &work.links, group)).collect();
+        refusal::if_blocked(ACTION, &finding::in_order(online_obstacles(&work, &model, &tables)));
+        findings.extend(warnings::all(&tables, &uses));
 
-        // What a rewrite has widened meanwhile needs only tidying.
-        let mut statements: Vec<_> = groups
-            .iter()
-            .filter(|group| !open_groups.contains(group))
-            .map(|group| call(Step::Remove, group))
-            .collect();
-        statements.extend(open.iter().flat_map(table_steps));
-        let has_foreign_keys = open.iter().any(|table| !table.model.foreign_keys.is_empty());
-        statements.extend(
-            (has_foreign_keys || !work.pending().is_empty()).then(|| call(Step::Complete, keys)),
-        );
-        statements
-            .extend((!work.sequence_statements().is_empty()).then(|| call(Step::Sequences, keys)));
-        (statements, findings)
+        let tidying = widened.iter().map(|group| call(Step::Remove, group));
+        let steps = tidying.chain(tables.iter().flat_map(table_steps));
+        (steps.chain(last_steps(keys, &work, &tables)).collect(), findings)
     });
     if !statements.is_empty() {
         finding::in_order(findings).iter().for_each(Finding::announce);
@@ -101,6 +89,15 @@ fn table_steps(table: &Table) -> Vec<String> {
         step(Step::Refresh, true),
     ];
     steps.concat()
+}
+
+fn last_steps(keys: &[Column], work: &Work, tables: &[Table]) -> impl Iterator<Item = String> {
+    let has_foreign_keys = tables.iter().any(|table| !table.model.foreign_keys.is_empty());
+    let steps = [
+        (Step::Complete, has_foreign_keys || !work.pending().is_empty()),
+        (Step::Sequences, !work.sequence_statements().is_empty()),
+    ];
+    steps.into_iter().filter(|(_, is_needed)| *is_needed).map(|(step, _)| call(step, keys))
 }
 
 /// A definition must also parse in each state between two swaps.

@@ -7,6 +7,7 @@ use crate::pg::{Oid, sql};
 use crate::schema::ddl;
 use crate::schema::finding::{Certainty, Finding, Severity};
 use crate::schema::lexer::Token;
+use crate::schema::model::links::distinct;
 use crate::schema::model::routines::Routine;
 use crate::schema::report::statements::{Statement, calls, find, select_list};
 use crate::schema::report::uses::Uses;
@@ -14,70 +15,59 @@ use crate::schema::report::uses::Uses;
 const HAS_LOGICAL_SLOT: &str =
     "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())";
 
-pub fn all(tables: &[Table], uses: &Uses) -> Vec<Finding> {
-    let list = |relations: &mut dyn Iterator<Item = Oid>| {
-        let mut names: Vec<_> = relations.map(name).collect();
-        names.sort();
-        names.dedup();
-        Some(names.join(", ")).filter(|names| !names.is_empty())
-    };
-    let all = list(&mut tables.iter().map(|table| table.id));
-    let unique = list(
-        &mut tables
-            .iter()
-            .filter(|table| table.indexes.iter().any(|(_, index)| index.is_unique))
-            .map(|table| table.id),
-    );
-    let views = list(&mut tables.iter().flat_map(|table| ddl::populated(&table.model)));
-    let identities =
-        tables.iter().flat_map(|table| &table.sequences).filter(|sequence| sequence.is_identity);
-    let identities = list(&mut identities.map(|sequence| sequence.id));
-    let slot = all.clone().filter(|_| sql::select::<bool>(HAS_LOGICAL_SLOT, &[]) == [true]);
+/// Each problem ends in the names of the relations that it concerns.
+fn of_relations(tables: &[Table]) -> Vec<Finding> {
+    let all: Vec<_> = tables.iter().map(|table| table.id).collect();
+    let unique =
+        tables.iter().flat_map(|table| &table.indexes).filter(|(_, index)| index.is_unique);
+    let identities = tables.iter().flat_map(|table| &table.sequences).filter(|it| it.is_identity);
+    let has_slot = sql::select::<bool>(HAS_LOGICAL_SLOT, &[]) == [true];
     let warnings = [
         (
-            &identities,
-            "these sequences are made anew at a swap, and a call of nextval or currval that waits for one then fails",
-            "Retry it, or use the column's default and RETURNING.",
-        ),
-        (
-            &all,
+            all.clone(),
             "until its swap, each of these has extra columns, which *, NEW.*, to_jsonb and COPY show",
             "Name the columns. A prepared SELECT * must be prepared again.",
         ),
         (
-            &all,
+            all.clone(),
             "after its swap, the widened columns of each of these are its last",
             "An INSERT or COPY without a column list can fill the wrong columns with no error.",
         ),
         (
-            &all,
+            all.clone(),
             "while one of these is filled, a writer above READ COMMITTED can get 40001",
             "Retry the transaction.",
         ),
         (
-            &unique,
+            unique.map(|(_, index)| index.table).collect(),
             "before the swap of one of these, two upserts of one new key at once can give 23505",
             "Retry the statement.",
         ),
         (
-            &slot,
-            "the reader of a logical slot may see extra columns, and an UPDATE of each row, in these",
+            identities.map(|sequence| sequence.id).collect(),
+            "a call of nextval or currval can fail at the swap that makes one of these anew",
+            "Retry it, or use the column's default and RETURNING.",
+        ),
+        (
+            if has_slot { all } else { Vec::new() },
+            "a logical slot's reader may see extra columns, and an UPDATE of each row, in these",
             "Have it ignore columns whose names begin with snowflake_widen_.",
         ),
         (
-            &views,
+            tables.iter().flat_map(|table| ddl::populated(&table.model)).collect(),
             "these materialized views give 55000 from a swap to their refresh",
             "The script refreshes them right after each swap.",
         ),
     ];
-    let finding = |(names, problem, hint): (&Option<String>, &str, &str)| {
-        Some(Severity::Breaks(Certainty::Shown).of(
-            "",
-            format!("{problem}: {}", names.as_ref()?),
-            hint,
-        ))
+    let finding = |(relations, problem, hint): (Vec<Oid>, &str, &str)| {
+        let names: Vec<_> = distinct(relations).into_iter().map(name).collect();
+        let problem = format!("{problem}: {}", names.join(", "));
+        (!names.is_empty()).then(|| Severity::Breaks(Certainty::Shown).of("", problem, hint))
     };
+    warnings.into_iter().filter_map(finding).collect()
+}
 
+pub fn all(tables: &[Table], uses: &Uses) -> Vec<Finding> {
     let ids: Vec<_> = tables.iter().map(|table| table.id).collect();
     let positional = uses.routines.iter().filter_map(|(routine, text)| {
         let table = text.iter().find_map(|statement| relies_on_order(routine, statement, &ids))?;
@@ -89,7 +79,7 @@ pub fn all(tables: &[Table], uses: &Uses) -> Vec<Finding> {
             "Name the columns there first.",
         ))
     });
-    warnings.into_iter().filter_map(finding).chain(positional).collect()
+    of_relations(tables).into_iter().chain(positional).collect()
 }
 
 fn relies_on_order(routine: &Routine, statement: &Statement, tables: &[Oid]) -> Option<Oid> {
@@ -120,7 +110,7 @@ fn relies_on_order(routine: &Routine, statement: &Statement, tables: &[Oid]) -> 
     }
 
     // A star is harmless where its columns stay together in a row of the same table.
-    let is_row_star = |three: &[_]| matches!(three, [row, _, star] if Token::is_any(row, &["new", "old"]) && Token::is(star, "*"));
+    let is_row_star = |three: &[Token]| three[0].is_any(&["new", "old"]) && three[2].is("*");
     let selects_star =
         select_list(tokens).iter().any(|item| item.last().is_some_and(|last| last.is("*")));
     let table = ours(&named)

@@ -5,7 +5,7 @@
 use super::{Fixture, abort, offline, online, place, run_on};
 use crate::support::in_parallel;
 
-const SOME: usize = 7;
+const SOME: usize = 11;
 
 /// Calls `cut` with the script and a place in it, on a new copy. A new script then completes the work.
 fn at_each(stride: usize, mut cut: impl FnMut(&mut Fixture, &[String], usize)) {
@@ -162,4 +162,18 @@ fn on_a_promoted_standby_and_in_a_restored_dump() {
     fixture.0.copy_database("postgres", "work", &restored.0, "work");
     restored.keeper().gexec(&online());
     restored.assert_state(&expected, "restored");
+}
+
+#[test]
+fn after_a_conversion_midway_a_new_script_only_tidies_up() {
+    let server = crate::support::Server::worker(1).ready();
+    let mut db = server.db();
+    let script = "SELECT snowflake_widen_script('{t.id}')";
+    let steps = db
+        .run("CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES")
+        .lines(script);
+    assert!(run_on(&mut db, &steps[..place(&steps, "swap", "t.id")]).is_empty());
+    db.run("SELECT snowflake_convert('t'); INSERT INTO t DEFAULT VALUES");
+    assert_eq!(db.gexec(script).len(), 1);
+    db.expect("SELECT count(*), min(t::text) FROM t", "2|(1)");
 }

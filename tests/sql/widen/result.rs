@@ -139,7 +139,7 @@ fn warnings_say_what_an_application_can_notice_once_each() {
         "are its last",
         "40001",
         "23505",
-        "logical slot",
+        "logical slot's",
         "55000 from a swap",
         "by_order() seems to rely",
         "by_star() seems to rely",
