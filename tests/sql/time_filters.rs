@@ -198,7 +198,7 @@ fn so_are_an_index_and_a_partition_key_on_a_function_that_wraps_it() {
     let (server, mut db) = events("PARTITION BY RANGE (id)");
     db.run(
         "CREATE FUNCTION born(bigint) RETURNS timestamptz IMMUTABLE LANGUAGE sql
-             AS $$SELECT snowflake_timestamp($1, 'twitter')$$;
+             AS $$SELECT public.snowflake_timestamp($1, 'twitter')$$;
          CREATE TABLE u AS TABLE t; CREATE INDEX by_birth ON u (born(id)); ANALYZE u;
          CREATE TABLE w (LIKE t) PARTITION BY RANGE (born(id));
          CREATE TABLE w_old PARTITION OF w FOR VALUES FROM (MINVALUE) TO ('2020-01-01');
