@@ -14,6 +14,7 @@ use crate::id::feed::Reach;
 use crate::id::generator::{Permit, random_start};
 use crate::id::mark::{Refusal, Rules};
 use crate::id::time::UnixMillis;
+use crate::pg::local::{Local, MainThread};
 use crate::pg::wait::{self, Event};
 use crate::pg::{clock, discard, invalidation};
 
@@ -27,37 +28,33 @@ struct Session {
     last_id: Cell<Option<Id>>,
 }
 
-thread_local! {
-    static SESSION: Session = const {
-        Session { permit: RefCell::new(None), is_revoked: Cell::new(false), last_id: Cell::new(None) }
-    };
-}
+static SESSION: Local<Session> = Local::new(Session {
+    permit: RefCell::new(None),
+    is_revoked: Cell::new(false),
+    last_id: Cell::new(None),
+});
 
 /// Takes no lock and allocates nothing while the permit holds.
 #[inline(always)]
-pub fn next_id(function: &'static str) -> Result<Id> {
+pub fn next_id(thread: MainThread, function: &'static str) -> Result<Id> {
     require_writable(function)?;
-    SESSION.with(
-        #[inline(always)]
-        |session| {
-            let drawn = match session.permit.borrow_mut().as_mut() {
-                Some(permit) if writer::has_floor() && !session.is_revoked.get() => {
-                    permit.draw(shared::cursor(), clock::now())
-                }
-                _ => None,
-            };
-            let id = match drawn {
-                Some(id) => id,
-                None => draw_first_or_renew(session)?,
-            };
-            session.last_id.set(Some(id));
-            Ok(id)
-        },
-    )
+    let session = SESSION.get(thread);
+    let drawn = match session.permit.borrow_mut().as_mut() {
+        Some(permit) if writer::has_floor() && !session.is_revoked.get() => {
+            permit.draw(shared::cursor(), clock::now())
+        }
+        _ => None,
+    };
+    let id = match drawn {
+        Some(id) => id,
+        None => draw_first_or_renew(session)?,
+    };
+    session.last_id.set(Some(id));
+    Ok(id)
 }
 
-pub fn last_id() -> Result<Id> {
-    SESSION.with(|session| session.last_id.get()).ok_or(Error::NoLastValue)
+pub fn last_id(thread: MainThread) -> Result<Id> {
+    SESSION.get(thread).last_id.get().ok_or(Error::NoLastValue)
 }
 
 #[inline(never)]
@@ -93,10 +90,10 @@ fn draw_with_new_permit(session: &Session) -> Result<Id> {
 fn watch_session() {
     static IS_WATCHED: Once = Once::new();
     IS_WATCHED.call_once(|| {
-        discard::on_discard(|| SESSION.with(|session| session.last_id.set(None)));
+        discard::on_discard(|| SESSION.get(MainThread::check()).last_id.set(None));
         invalidation::on_relation(|relation| {
             if mark::is_affected_by(relation) {
-                SESSION.with(|session| session.is_revoked.set(true));
+                SESSION.get(MainThread::check()).is_revoked.set(true);
             }
         });
     });

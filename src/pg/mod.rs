@@ -16,6 +16,7 @@ pub mod discard;
 pub mod guc;
 pub mod indexed;
 pub mod invalidation;
+pub mod local;
 pub mod lock;
 pub mod lwlock;
 pub mod message;
