@@ -39,8 +39,7 @@ pub fn run() {
 
 fn measure((rows, is_online): (usize, bool)) -> [f64; 7] {
     let server = start(Server::worker(1));
-    let mut db = server.db();
-    db.script(&format!(
+    server.db().script(&format!(
         "CREATE TABLE parent (id serial, total int); CREATE TABLE child (id bigserial, parent int NOT NULL, total int);
          INSERT INTO parent (total) SELECT generate_series(1, {rows});
          INSERT INTO child (parent) SELECT n / 10 + 1 FROM generate_series(0, {rows} * 10 - 1) n;
@@ -56,6 +55,8 @@ fn measure((rows, is_online): (usize, bool)) -> [f64; 7] {
     let usage = || {
         usage.map(|bytes| server.db().get::<f64>(&format!("SELECT ({bytes})::float8")) / MEGABYTE)
     };
+    // A new connection, which holds no memory from building the indexes.
+    let mut db = server.db();
     let (before, pid, is_done, is_filling) =
         (usage(), db.pid(), AtomicBool::new(false), AtomicBool::new(false));
     let script =
