@@ -81,12 +81,12 @@ BEGIN
         CREATE VIEW snowflake_internal.mutex AS SELECT;
 
         -- Only its row type is used: migration tools take an extension's composite type for the user's.
-        -- A field of an ID is id / place % size. Times are Unix milliseconds. The last two columns are
-        -- set only in the database's own layout.
+        -- A field of an ID is id / place % size. Times are Unix milliseconds. The last three columns are
+        -- set only in the database's own layout: the upper bits of its mark, and the worker's bits of an ID.
         CREATE VIEW snowflake_internal.layout AS
             SELECT n AS epoch, n AS unit, n AS top_id, n AS time_place,
                 n AS datacenter_place, n AS datacenter_size, n AS machine_place, n AS machine_size,
-                n AS sequence_place, n AS sequence_size, n AS fingerprint, n AS worker
+                n AS sequence_place, n AS sequence_size, n AS fingerprint, n AS worker_mask, n AS worker_bits
             FROM (SELECT NULL::bigint) nothing (n);
     END IF;
 
@@ -125,7 +125,7 @@ BEGIN
         day date;
         field record;
         place numeric := 1;
-        l snowflake_internal.layout := ROW(0, 0, 0, 0, 1, 1, 1, 1, 1, 1, NULL, NULL);
+        l snowflake_internal.layout := ROW(0, 0, 0, 0, 1, 1, 1, 1, 1, 1, NULL, NULL, NULL);
     BEGIN
         IF octet_length(given) <= 256 THEN
             words := snowflake_internal.canonical(given);
@@ -189,8 +189,9 @@ BEGIN
                 crc := (crc >> 1) # ((crc & 1) * 3988292384);
             END LOOP;
         END LOOP;
-        l.fingerprint := (crc # 4294967295) % 524287 + 1;
-        l.worker := snowflake_internal.in_range(worker, l.datacenter_size * l.machine_size - 1, 'worker ID');
+        l.fingerprint := ((crc # 4294967295) % 524287 + 1) << 44;
+        l.worker_mask := snowflake_internal.bits_of(l.datacenter_size * l.machine_size - 1, l);
+        l.worker_bits := snowflake_internal.bits_of(worker, l);
         PERFORM snowflake_internal.check_mark(l, last_value) FROM snowflake_internal.high_water;
         EXECUTE format('CREATE OR REPLACE FUNCTION snowflake_internal.settings() RETURNS snowflake_internal.layout
             LANGUAGE sql STABLE STRICT PARALLEL SAFE RETURN %L::snowflake_internal.layout', l);
@@ -208,11 +209,16 @@ BEGIN
             HINT = 'Check the value, and that the layout is the one that it belongs to.';
     END $$;
 
+    CREATE OR REPLACE FUNCTION snowflake_internal.bits_of(worker bigint, l snowflake_internal.layout) RETURNS bigint
+    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+    RETURN snowflake_internal.in_range(worker, (l).datacenter_size * (l).machine_size - 1, 'worker ID')
+        / (l).machine_size * (l).datacenter_place + worker % (l).machine_size * (l).machine_place;
+
     -- A mark is 19 bits of fingerprint, or 0 for none yet, above 44 bits of time. Returns that time.
     CREATE OR REPLACE FUNCTION snowflake_internal.check_mark(l snowflake_internal.layout, mark bigint) RETURNS bigint
     LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
     BEGIN
-        IF mark OPERATOR(pg_catalog.>>) 44 OPERATOR(pg_catalog.=) ANY (ARRAY[0, l.fingerprint]) THEN
+        IF mark OPERATOR(pg_catalog.&) (-17592186044416) OPERATOR(pg_catalog.=) ANY (ARRAY[0, l.fingerprint]) THEN
             RETURN mark OPERATOR(pg_catalog.&) 17592186044415;
         END IF;
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'this database''s IDs were made with another layout',
@@ -270,10 +276,13 @@ BEGIN
         snowflake_internal.tick_at(at, l) * (l).time_place + is_top::integer * ((l).time_place - 1)));
 
     -- A position is tick * sequence_size + sequence number. For one worker, positions sort like IDs.
-    CREATE OR REPLACE FUNCTION snowflake_internal.id_at(pos bigint, worker bigint, l snowflake_internal.layout)
+    CREATE OR REPLACE FUNCTION snowflake_internal.position_of(id bigint, l snowflake_internal.layout) RETURNS bigint
+    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+    RETURN id / (l).time_place * (l).sequence_size + id / (l).sequence_place % (l).sequence_size;
+
+    CREATE OR REPLACE FUNCTION snowflake_internal.id_at(pos bigint, worker_bits bigint, l snowflake_internal.layout)
     RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-    RETURN pos / (l).sequence_size * (l).time_place + pos % (l).sequence_size * (l).sequence_place
-        + worker / (l).machine_size * (l).datacenter_place + worker % (l).machine_size * (l).machine_place;
+    RETURN pos / (l).sequence_size * (l).time_place + pos % (l).sequence_size * (l).sequence_place + worker_bits;
 
     CREATE OR REPLACE FUNCTION snowflake_internal.make(at timestamptz, worker integer, number integer, l snowflake_internal.layout)
     RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -281,7 +290,7 @@ BEGIN
         snowflake_internal.in_range(numeric_smaller(1e18, numeric_larger(-1, snowflake_internal.tick_at(at, l)))::bigint,
             (l).top_id / (l).time_place, 'time''s tick within the layout''s years') * (l).sequence_size
             + snowflake_internal.in_range(number, (l).sequence_size - 1, 'sequence number'),
-        snowflake_internal.in_range(worker, (l).datacenter_size * (l).machine_size - 1, 'worker ID'), l);
+        snowflake_internal.bits_of(worker, l), l);
 
     -- These change nothing, but are stable. Without them a function that uses the database's layout
     -- would look immutable once it is inlined, and could get into an index that the library refuses.
@@ -378,96 +387,113 @@ BEGIN
             HINT = 'Call it in a read-write transaction on the primary.';
     END $$;
 
-    -- Takes "count" consecutive positions, and returns the first.
+    -- A pair (xid, ID) says that every ID up to that one was drawn by a transaction up to that xid. So
+    -- a writer stores a pair's xid before its ID, and a reader takes the ID first. "Last" is always true
+    -- to the present. "New" and "old" are earlier copies, for readers beside writers that never pause.
+    -- "New" becomes "old" only once readers can use it, or they would have no pair at all.
+    CREATE OR REPLACE FUNCTION snowflake_internal.shift_pairs(now bigint) RETURNS void
+    LANGUAGE plpgsql VOLATILE AS $$
+    BEGIN
+        IF snowflake_internal.get('snowflake_internal.new_xid') < pg_snapshot_xmin(pg_current_snapshot())::text::bigint THEN
+            PERFORM setval('snowflake_internal.old_xid', snowflake_internal.get('snowflake_internal.new_xid'));
+            PERFORM setval('snowflake_internal.old_id', snowflake_internal.get('snowflake_internal.new_id'));
+            PERFORM setval('snowflake_internal.new_xid', snowflake_internal.get('snowflake_internal.last_xid'));
+            PERFORM setval('snowflake_internal.new_id', snowflake_internal.get('snowflake_internal.last_id'));
+            PERFORM setval('snowflake_internal.shifted_at', now);
+        END IF;
+    END $$;
+
+    -- Ends a draw whose last position may not be under a mark of ours, and returns its last ID.
+    CREATE OR REPLACE FUNCTION snowflake_internal.pass_mark(pos bigint, count integer, l snowflake_internal.layout)
+    RETURNS bigint LANGUAGE plpgsql VOLATILE AS $$
+    DECLARE
+        mark constant bigint := snowflake_internal.check_mark(l, last_value) FROM snowflake_internal.high_water;
+        -- IDs stay under the mark, so a mark that stops here keeps them within the layout's years.
+        end_time constant bigint := least(l.epoch + (l.top_id / l.time_place + 1) * l.unit, 17592186044415);
+        last_time bigint;
+        id bigint;
+    BEGIN
+        -- A mark that we did not write may have IDs just under it.
+        IF mark > snowflake_internal.get('snowflake_internal.own_mark') THEN
+            pos := greatest(pos, snowflake_internal.tick_from(mark, l) * l.sequence_size + count - 1);
+        END IF;
+        last_time := l.epoch + pos / l.sequence_size * l.unit;
+        IF greatest(snowflake_internal.now(), mark) < l.epoch OR last_time >= end_time THEN
+            RAISE sequence_generator_limit_exceeded USING MESSAGE = 'the next ID is outside the layout''s years',
+                HINT = 'Check the clock, and the layout''s epoch.';
+        END IF;
+        -- The ID, and only then the mark: a foreign mark may count as ours once we are above it.
+        -- own_mark goes first, so that no reader takes our mark for a foreign one.
+        id := setval('snowflake_internal.last_id', snowflake_internal.id_at(pos, l.worker_bits, l));
+        IF last_time >= mark THEN
+            PERFORM setval('snowflake_internal.high_water',
+                l.fingerprint | setval('snowflake_internal.own_mark', least(last_time + 1000, end_time)), false);
+        END IF;
+        RETURN id;
+    END $$;
+
+    -- Takes "count" consecutive positions, and returns the ID of the last.
     --
     -- Every draw writes the last ID with setval, so its commit flushes that to the WAL. nextval would
     -- log only now and then, and could repeat committed IDs after a crash.
     --
-    -- A pair (xid, ID) says that every ID up to that one was drawn by a transaction up to that xid. So
-    -- a writer stores a pair's xid before its ID, and a reader takes the ID first. "Last" is always true
-    -- to the present. "New" and "old" are earlier copies, for readers beside writers that never pause.
-    CREATE OR REPLACE FUNCTION snowflake_internal.draw(count integer, l snowflake_internal.layout) RETURNS bigint
+    -- PL/pgSQL prepares each expression anew in every transaction, when it first runs. So the rare cases
+    -- are apart, and all that can come before the lock does.
+    CREATE OR REPLACE FUNCTION snowflake_internal.draw(count integer) RETURNS bigint
     LANGUAGE plpgsql VOLATILE AS $$
     DECLARE
+        l constant snowflake_internal.layout := snowflake_internal.settings();
+        now constant bigint := snowflake_internal.now();
+        tick constant bigint := (now - l.epoch) / l.unit;
+        -- A tick's sequence starts at a random place, so that id % n is even.
+        pos bigint := tick * l.sequence_size + (hashint8(tick) & ((l.sequence_size - 1) / 4));
+        -- The mark is written as not yet called, which hides it from pg_sequence_last_value.
+        mark constant bigint := last_value - l.fingerprint FROM snowflake_internal.high_water;
         own_xid bigint;
         last_xid bigint;
-        last_id bigint;
-        now bigint;
-        tick bigint;
-        mark bigint;
-        first bigint;
-        last_time bigint;
-        ignored bigint;
+        id bigint;
     BEGIN
-        IF current_setting('transaction_read_only')::boolean THEN
-            PERFORM snowflake_internal.refuse_read_only();
-        ELSIF l.worker IS NULL THEN
+        own_xid := pg_current_xact_id()::text;
+        IF l.worker_bits IS NULL THEN
             RAISE object_not_in_prerequisite_state USING MESSAGE = 'this database has no worker ID',
                 HINT = 'Call snowflake_configure() with a number that no other server or database uses.';
         END IF;
-        own_xid := pg_current_xact_id()::text;
-
         -- The block always ends by an exception, which frees the lock at once. The mode conflicts with
         -- itself, but with no lock that another role can come by.
-        BEGIN
-            LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE;
-            now := snowflake_internal.now();
-            last_id := snowflake_internal.get('snowflake_internal.last_id');
-            last_xid := snowflake_internal.get('snowflake_internal.last_xid');
-            -- The library writes the mark as not yet called, which hides it from pg_sequence_last_value.
-            SELECT last_value INTO mark FROM snowflake_internal.high_water;
-            mark := snowflake_internal.check_mark(l, mark);
+        LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE;
 
-            -- 1. The position. A tick's sequence starts at a random place, so that id % n is even. Another
-            --    worker's ID ends its tick. A mark that we did not write may have IDs just under it.
-            tick := (now - l.epoch) / l.unit;
-            first := greatest(
-                tick * l.sequence_size + (hashint8(tick) & ((l.sequence_size - 1) / 4)),
-                last_id / l.time_place * l.sequence_size + CASE
-                    WHEN last_id / l.datacenter_place % l.datacenter_size * l.machine_size
-                        + last_id / l.machine_place % l.machine_size = l.worker
-                    THEN last_id / l.sequence_place % l.sequence_size + 1 ELSE l.sequence_size END,
-                CASE WHEN mark > snowflake_internal.get('snowflake_internal.own_mark')
-                    THEN snowflake_internal.tick_from(mark, l) * l.sequence_size END);
-            tick := (first + count - 1) / l.sequence_size;
-            last_time := l.epoch + tick * l.unit;
-            IF now < l.epoch OR tick > l.top_id / l.time_place OR last_time >= 17592186044415 - 1000 THEN
-                RAISE sequence_generator_limit_exceeded USING MESSAGE = 'the next ID is outside the layout''s years',
-                    HINT = 'Check the clock, and the layout''s epoch.';
+        -- 1. The pairs, before the ID that they must cover.
+        last_xid := snowflake_internal.get('snowflake_internal.last_xid');
+        IF own_xid > last_xid THEN
+            IF abs(now - snowflake_internal.get('snowflake_internal.shifted_at')) >= 100 THEN
+                PERFORM snowflake_internal.shift_pairs(now);
             END IF;
+            last_xid := setval('snowflake_internal.last_xid', own_xid);
+        ELSIF own_xid < last_xid AND last_xid >= pg_snapshot_xmax(pg_current_snapshot())::text::bigint
+            AND snowflake_internal.is_future(last_xid)
+        THEN
+            PERFORM setval('snowflake_internal.old_xid', own_xid);
+            PERFORM setval('snowflake_internal.new_xid', own_xid);
+            PERFORM setval('snowflake_internal.last_xid', own_xid);
+        END IF;
 
-            -- 2. The pairs, before the ID that they must cover. "New" becomes "old" only once readers can
-            --    use it, or they would have no pair at all.
-            IF own_xid > last_xid THEN
-                IF abs(now - snowflake_internal.get('snowflake_internal.shifted_at')) >= 100
-                    AND snowflake_internal.get('snowflake_internal.new_xid') < pg_snapshot_xmin(pg_current_snapshot())::text::bigint
-                THEN
-                    ignored := setval('snowflake_internal.old_xid', snowflake_internal.get('snowflake_internal.new_xid'));
-                    ignored := setval('snowflake_internal.old_id', snowflake_internal.get('snowflake_internal.new_id'));
-                    ignored := setval('snowflake_internal.new_xid', last_xid);
-                    ignored := setval('snowflake_internal.new_id', last_id);
-                    ignored := setval('snowflake_internal.shifted_at', now);
-                END IF;
-                ignored := setval('snowflake_internal.last_xid', own_xid);
-            ELSIF own_xid < last_xid AND last_xid >= pg_snapshot_xmax(pg_current_snapshot())::text::bigint
-                AND snowflake_internal.is_future(last_xid)
-            THEN
-                ignored := setval('snowflake_internal.old_xid', own_xid);
-                ignored := setval('snowflake_internal.new_xid', own_xid);
-                ignored := setval('snowflake_internal.last_xid', own_xid);
-            END IF;
+        -- 2. The position. Another worker's ID ends its tick.
+        id := snowflake_internal.get('snowflake_internal.last_id');
+        IF id & l.worker_mask <> l.worker_bits THEN
+            id := id | (l.time_place - 1);
+        END IF;
+        pos := greatest(pos, snowflake_internal.position_of(id, l)) + count;
 
-            -- 3. The ID, and only then the mark: a foreign mark may count as ours once we are above it.
-            --    own_mark goes first, so that no reader takes our mark for a foreign one.
-            ignored := setval('snowflake_internal.last_id', snowflake_internal.id_at(first + count - 1, l.worker, l));
-            IF last_time >= mark THEN
-                mark := setval('snowflake_internal.own_mark', last_time + 1000);
-                ignored := setval('snowflake_internal.high_water', (l.fingerprint << 44) | mark, false);
-            END IF;
-            RAISE SQLSTATE 'SF000';
-        EXCEPTION WHEN SQLSTATE 'SF000' THEN
-            RETURN first;
-        END;
+        -- 3. The ID. Whoever has changed the mark under the lock since we read it has changed own_mark too.
+        IF mark = snowflake_internal.get('snowflake_internal.own_mark') AND l.epoch + pos / l.sequence_size * l.unit < mark THEN
+            id := setval('snowflake_internal.last_id', snowflake_internal.id_at(pos, l.worker_bits, l));
+        ELSE
+            id := snowflake_internal.pass_mark(pos, count, l);
+        END IF;
+        RAISE SQLSTATE 'SF000';
+    EXCEPTION
+        WHEN SQLSTATE 'SF000' THEN RETURN id;
+        WHEN read_only_sql_transaction THEN PERFORM snowflake_internal.refuse_read_only();
     END $$;
 
     CREATE OR REPLACE FUNCTION snowflake_internal.require_closed(admin_function name) RETURNS void
@@ -501,32 +527,27 @@ BEGIN
     -- The wait for the mutex is short, and no wait for another transaction. So it ignores lock_timeout.
     CREATE OR REPLACE FUNCTION snowflake_nextval() RETURNS bigint
     LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
-    DECLARE
-        l constant snowflake_internal.layout := snowflake_internal.settings();
-        first constant bigint := snowflake_internal.draw(1, l);
     BEGIN
-        RETURN snowflake_internal.id_at(first, l.worker, l);
+        RETURN snowflake_internal.draw(1);
     END $$;
 
     CREATE OR REPLACE FUNCTION snowflake_next_id() RETURNS bigint
     LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
-    DECLARE
-        l constant snowflake_internal.layout := snowflake_internal.settings();
-        first constant bigint := snowflake_internal.draw(1, l);
     BEGIN
-        RETURN snowflake_internal.id_at(first, l.worker, l);
+        RETURN snowflake_internal.draw(1);
     END $$;
 
     CREATE OR REPLACE FUNCTION snowflake_batch(count integer) RETURNS SETOF bigint
     LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
     DECLARE
-        l constant snowflake_internal.layout := snowflake_internal.settings();
-        first bigint;
+        l snowflake_internal.layout;
+        id bigint;
     BEGIN
         IF snowflake_internal.in_range(count, 2147483647, 'count') > 0 THEN
-            first := snowflake_internal.draw(count, l);
-            RETURN QUERY SELECT snowflake_internal.id_at(pos, l.worker, l)
-                FROM (SELECT generate_series(first, first + count - 1)) positions (pos);
+            id := snowflake_internal.draw(count);
+            l := snowflake_internal.settings();
+            RETURN QUERY SELECT snowflake_internal.id_at(pos, id & l.worker_mask, l) FROM (SELECT generate_series(
+                snowflake_internal.position_of(id, l) - count + 1, snowflake_internal.position_of(id, l))) positions (pos);
         END IF;
     END $$;
 
@@ -561,7 +582,7 @@ BEGIN
             IF tick >= snowflake_internal.get('snowflake_internal.last_id') / l.time_place THEN
                 PERFORM setval('snowflake_internal.own_mark', 0);
                 PERFORM setval('snowflake_internal.high_water',
-                    (l.fingerprint << 44) | greatest(mark, l.epoch + (tick + 1) * l.unit), false);
+                    l.fingerprint | greatest(mark, l.epoch + (tick + 1) * l.unit), false);
             END IF;
             RAISE SQLSTATE 'SF000';
         EXCEPTION WHEN SQLSTATE 'SF000' THEN
