@@ -129,10 +129,19 @@ COMMENT ON FUNCTION snowflake_internal.lock_for_widening(text[], bigint) IS
 -- A grant on a public function must be enough, whatever the default privileges are. These check
 -- the caller's rights themselves.
 GRANT EXECUTE ON ROUTINE
-    snowflake_internal.rename_partition_index(regclass, regclass, name),
     snowflake_internal.widen_step(text, text[], boolean), snowflake_internal.widen(text, text[]),
     snowflake_internal.fill_shadows(), snowflake_internal.lock_for_widening(text[], bigint)
 TO PUBLIC;
+
+-- This one is not new, so a DBA may have closed it.
+DO $$
+BEGIN
+    IF proacl IS NULL FROM pg_catalog.pg_proc
+        WHERE oid OPERATOR(pg_catalog.=) 'snowflake_internal.rename_partition_index'::pg_catalog.regproc
+    THEN
+        GRANT EXECUTE ON FUNCTION snowflake_internal.rename_partition_index(regclass, regclass, name) TO PUBLIC;
+    END IF;
+END $$;
 
 
 -- The helpers that the library replaces

@@ -29,6 +29,14 @@ pub fn relation_at_once(oid: Oid, mode: Mode) -> bool {
     unsafe { pg_sys::ConditionalLockRelationOid(oid, mode as _) }
 }
 
+/// Makes those who are about to alter a function take turns. ALTER ROUTINE itself takes no lock, so
+/// the later of two would wait for the row, and then fail.
+pub fn function(oid: Oid) {
+    let mode = Mode::ShareUpdateExclusive as _;
+    // SAFETY: any OID may be locked.
+    unsafe { pg_sys::LockDatabaseObject(pg_sys::ProcedureRelationId, oid, 0, mode) };
+}
+
 pub fn unlock_relation(oid: Oid, mode: Mode) {
     // SAFETY: for a lock that is not held, it only gives a warning.
     unsafe { pg_sys::UnlockRelationOid(oid, mode as _) };

@@ -25,6 +25,25 @@ pub const PREFIX: &str = "snowflake_widen_";
 /// The start of the name of `CHECK (shadow IS NOT DISTINCT FROM original)`.
 pub const PROOF: &str = "snowflake_widen_equal_";
 
+/// Whether a column is named as a shadow is.
+pub fn is_shadow(name: &str) -> bool {
+    name.strip_prefix(PREFIX).is_some_and(is_number)
+}
+
+/// Whether a check or an index is named as a proof or a twin is. The prefix alone does not tell, since
+/// PostgreSQL names both after their table.
+pub fn is_proof_or_twin(name: &str) -> bool {
+    match name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')) {
+        Some(("equal", number) | (number, "not_null")) => is_number(number),
+        Some((id, sum)) => is_number(id) && sum.len() == 8 && u32::from_str_radix(sum, 16).is_ok(),
+        None => false,
+    }
+}
+
+fn is_number(text: &str) -> bool {
+    text.parse::<u32>().is_ok()
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub struct Pair {
     original: i16,
@@ -40,7 +59,7 @@ impl Pair {
         else {
             return None;
         };
-        (shadow > 0 && original > 0 && catalog::column_name(table, shadow)?.starts_with(PREFIX))
+        (shadow > 0 && original > 0 && is_shadow(&catalog::column_name(table, shadow)?))
             .then_some(())?;
         let (shadow_type, original_type) =
             (catalog::column_type(table, shadow)?.oid, catalog::column_type(table, original)?.oid);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::model::holders::Sequence;
 use super::model::links::{Column, Links, distinct};
 use super::session::Session;
-use crate::pg::sql::{self, record};
+use crate::pg::sql::{self, StoredTree, record};
 use crate::pg::{Oid, catalog, subtransaction, types};
 
 /// Keys that a sequence has counted are taken to be below this, and so to tell no time.
@@ -15,23 +15,25 @@ record! {
     pub struct Generated {
         table: Oid,
         number: i16,
-        generator: String,
+        /// `identity` or `sequence`, and otherwise it calls a generator of ours.
+        generator: Option<String>,
+        /// Only in that last case.
+        default: Option<StoredTree>,
     }
 }
 
-/// Ours counts first, since a default may call a sequence too.
 const KEYS: &str = "
-    SELECT attrelid AS table, attnum AS number, generator
+    SELECT attrelid AS table, attnum AS number, generator, tree AS default
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid, LATERAL (
-        SELECT 'identity' WHERE attidentity <> ''
+        SELECT 'identity', NULL WHERE attidentity <> ''
         UNION ALL
-        SELECT CASE refclassid WHEN c.tableoid THEN 'sequence' ELSE 'snowflake' END
+        SELECT CASE refclassid WHEN c.tableoid THEN 'sequence' END, CASE WHEN refclassid <> c.tableoid THEN adbin END
         FROM pg_attrdef d JOIN pg_depend ON (classid, objid) = (d.tableoid, d.oid)
         WHERE (adrelid, adnum) = (attrelid, attnum) AND (
             refclassid = 'pg_proc'::regclass AND refobjid = ANY ($1)
             OR refclassid = c.tableoid AND EXISTS (SELECT FROM pg_sequence WHERE seqrelid = refobjid))
-        ORDER BY 1 DESC LIMIT 1
-    ) found (generator)
+        ORDER BY 1 LIMIT 1
+    ) found (generator, tree)
     WHERE attrelid >= 16384 AND relkind IN ('r', 'p') AND (atthasdef OR attidentity <> '')
         AND attinhcount = 0 AND NOT attisdropped AND NOT pg_is_other_temp_schema(relnamespace)
         AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (c.tableoid, c.oid, 'e'))";
@@ -57,7 +59,10 @@ pub struct Key {
 impl Generated {
     /// Each column that draws from a sequence, is an identity, or has our default.
     pub fn read(session: &Session) -> Vec<Self> {
-        sql::select(KEYS, &[session.extension.generators.as_slice().into()])
+        let mut all: Vec<Self> =
+            sql::select(KEYS, &[session.extension.generators.as_slice().into()]);
+        all.retain(|key| key.default.as_ref().is_none_or(|it| session.extension.is_generator(it)));
+        all
     }
 
     pub fn column(&self) -> Column {
@@ -65,7 +70,7 @@ impl Generated {
     }
 
     pub fn is_ours(&self) -> bool {
-        self.generator == "snowflake"
+        self.generator.is_none()
     }
 }
 
@@ -100,7 +105,7 @@ pub fn all(session: &Session) -> Vec<Key> {
             table: key.table,
             column: key.column().name(),
             used: own.filter_map(|sequence| used(sequence, ceiling)).reduce(f64::max),
-            generator: key.generator,
+            generator: key.generator.unwrap_or("snowflake".into()),
             narrow_columns,
             rewrite_bytes: distinct(narrow.iter().map(|holder| holder.table))
                 .iter()
@@ -119,10 +124,9 @@ fn used(sequence: &Sequence, ceiling: i64) -> Option<f64> {
     let last: Option<i64> =
         subtransaction::undone(|| sql::select(LAST_VALUE, &[sequence.id.into()]).pop())?;
     let Some(last) = last.or_else(|| restarted_at(sequence)) else { return Some(0.0) };
-    let (origin, limit) = match sequence.increment > 0 {
-        true => (sequence.min.min(0), sequence.max.min(ceiling)),
-        false => (sequence.max.max(0), sequence.min.max(-ceiling - 1)),
-    };
+    let (min, max) = (sequence.min.max(-ceiling - 1), sequence.max.min(ceiling));
+    let (origin, limit) =
+        if sequence.increment > 0 { (min.min(0), max) } else { (max.max(0), min) };
     let distance = |value: i64| (i128::from(value) - i128::from(origin)) as f64;
     Some(distance(last) / distance(limit))
 }

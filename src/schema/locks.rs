@@ -22,7 +22,7 @@ pub type Lock = (Oid, Mode);
 
 const SPELL: Duration = Duration::from_millis(100);
 /// After this long we name the blocker, and spells may lengthen.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 /// We do not know whom the work under the locks was waiting for, so we cannot wait for their end.
 const PAUSE_AFTER_WORK: Duration = Duration::from_secs(1);
 const PAUSE: Event = Event(c"SnowflakeLockPause");

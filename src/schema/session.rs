@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use crate::pg::sql::{self, record};
+use crate::pg::sql::{self, StoredTree, record};
 use crate::pg::{Oid, guc, role};
 
 const OURS: [(&CStr, &str); 6] = [
@@ -35,6 +35,15 @@ const EXTENSION: &str = "
               WHERE proname IN ('snowflake_nextval', 'snowflake_next_id') AND pronargs = 0
                   AND pronamespace = extnamespace) AS generators
     FROM pg_extension WHERE extname = 'snowflake_id'";
+
+impl Extension {
+    /// Whether a default gives IDs as they are. One that only calls a generator may give any number.
+    pub fn is_generator(&self, default: &StoredTree) -> bool {
+        let function =
+            default.read().pop().and_then(|tree| tree.without_implicit_casts().function());
+        function.is_some_and(|function| self.generators.contains(&function))
+    }
+}
 
 pub struct Session {
     /// The caller's values of the first of [`OURS`].

@@ -12,9 +12,13 @@ pub struct Release {
     scripts: &'static [(&'static str, &'static str)],
     /// What [`CONTRACT`] printed.
     contract: &'static str,
+    /// What [`PLAIN_OBJECTS`] printed, if it had a plain edition.
+    plain: Option<&'static str>,
     /// Queries that use all that it added, and their results. They run in one transaction, after
     /// those of the earlier releases. `$` is an ID, `@` its time, and `#` an optional layout.
     pub queries: &'static [(&'static str, &'static str)],
+    /// Calls the C symbols that only its own helpers name, and that those queries do not reach.
+    pub helpers: &'static str,
     /// How it writes a mark: the default layout's fingerprint, and 2065-01-24 05:20 UTC.
     pub mark: &'static str,
     /// The kind, name, number and note of entries that it wrote in a store. Of the leases on worker
@@ -27,6 +31,7 @@ pub const RELEASES: &[Release] = &[
         version: "0.1.0",
         scripts: &[("tests/fixtures/snowflake_id--0.1.0.sql", "ce5a3a72ee2bce2fe2bdfab6c7634cfeca7625018594ff7a31277c8c938b9e45")],
         contract: include_str!("../fixtures/catalog-0.1.0.txt"),
+        plain: None,
         queries: &[
             ("SELECT * FROM snowflake_parse($#)", "2012-11-06 00:04:41.593+00|39|1|7|0"),
             ("SELECT snowflake_timestamp($#), snowflake_worker_id($#)", "2012-11-06 00:04:41.593+00|39"),
@@ -50,6 +55,7 @@ pub const RELEASES: &[Release] = &[
             ("SELECT snowflake_counter_reserve('c', 2)", "[6,8)"),
             ("SELECT * FROM snowflake_counters", "c|1|1||0|1|"),
         ],
+        helpers: "",
         mark: "431912::bigint << 44 | 3000000000000, true",
         entries: [
             ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
@@ -61,6 +67,7 @@ pub const RELEASES: &[Release] = &[
         version: "0.2.0",
         scripts: &[("sql/snowflake_id--0.1.0--0.2.0.sql", "41226a0bfa6b8bf95e3f0ed73224889d3710f938c9800c9b2cea77c42fc9ca4d")],
         contract: include_str!("../fixtures/catalog-0.2.0.txt"),
+        plain: None,
         queries: &[
             ("SELECT snowflake_settled_id() < first_id, snowflake_next_id() > first_id FROM snowflake_writers", "t|t"),
             ("SELECT clock_steps_ahead, warning FROM snowflake_status", "0|"),
@@ -94,8 +101,41 @@ pub const RELEASES: &[Release] = &[
                 "p_2021||2022-01-01 00:00:00+00",
             ),
         ],
+        helpers: "",
         mark: "431912::bigint << 44 | 3000000000000, true",
         // The lease on 7 was given back.
+        entries: [
+            ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
+            ("lease", "7", 1_600_000_000_000, "v1 0 1500000000000"),
+            ("counter", "invoices", 41_999, "v1 500"),
+        ],
+    },
+    Release {
+        version: "0.3.0",
+        scripts: &[("sql/snowflake_id--0.2.0--0.3.0.sql", "bdda02ff78b9bf7200761e9fc727d8e6dc63a002e645102e9da0d3db8e7b8987")],
+        contract: include_str!("../fixtures/catalog-0.3.0.txt"),
+        plain: Some(include_str!("../fixtures/plain-0.3.0.txt")),
+        queries: &[
+            (
+                "CREATE TABLE w (id smallserial PRIMARY KEY); INSERT INTO w VALUES (setval('w_id_seq', 32767));
+                 SELECT name, generator, used, narrow_columns FROM snowflake_keys WHERE tbl = 'w'::regclass",
+                "public.w.id|sequence|1|{public.w.id}",
+            ),
+            ("SELECT count(*) > 3 FROM snowflake_widen_script('{w.id}')", "t"),
+            ("SELECT count(*) FROM snowflake_widen_abort_script('{w.id}')", "0"),
+            (
+                "DO 'BEGIN EXECUTE snowflake_widen_script(''{w.id}'', online => false); END';
+                 INSERT INTO w DEFAULT VALUES RETURNING id",
+                "32768",
+            ),
+            (
+                "SELECT snowflake_detach_partitions('p', '2022-01-01')",
+                "ALTER TABLE public.p DETACH PARTITION public.p_2021;",
+            ),
+        ],
+        helpers: "CREATE TABLE x (id int); SELECT snowflake_internal.widen_step('prepare', '{x.id}', true);
+                  INSERT INTO x VALUES (1)",
+        mark: "431912::bigint << 44 | 3000000000000, false",
         entries: [
             ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
             ("lease", "7", 1_600_000_000_000, "v1 0 1500000000000"),
@@ -127,6 +167,22 @@ pub const CONTRACT: &str = "
     FROM pg_settings WHERE name LIKE 'snowflake_id.%'
     ORDER BY 1";
 
+/// The plain edition's functions, and all that it stores: running a later file keeps those objects. The
+/// body of `settings` is the stored form of worker ID 39 and the default layout.
+const PLAIN_OBJECTS: &str = "
+    SELECT format('function %s(%s) -> %s; volatility %s, parallel %s, strict %s, public %s',
+        proname, pg_get_function_arguments(oid), pg_get_function_result(oid),
+        provolatile, proparallel, proisstrict, has_function_privilege('public', oid, 'EXECUTE'))
+    FROM pg_proc WHERE pronamespace = 'public'::regnamespace
+    UNION ALL
+    SELECT format('%s %s(%s)', CASE relkind WHEN 'S' THEN 'sequence' ELSE 'view' END, oid::regclass, (
+        SELECT string_agg(attname || ' ' || atttypid::regtype, ', ' ORDER BY attnum)
+        FROM pg_attribute WHERE attrelid = oid AND attnum > 0 AND relkind = 'v'))
+    FROM pg_class WHERE relnamespace = 'snowflake_internal'::regnamespace
+    UNION ALL
+    SELECT 'settings ' || snowflake_internal.settings()::text
+    ORDER BY 1";
+
 #[test]
 fn every_earlier_version_has_a_row() {
     let mut versions = BTreeSet::new();
@@ -147,13 +203,23 @@ fn no_released_script_has_changed() {
     }
 }
 
+#[track_caller]
+fn assert_kept(version: &str, released: &str, now: &str) {
+    let broken: Vec<_> =
+        released.lines().filter(|line| !now.lines().any(|kept| kept == *line)).collect();
+    assert!(!released.is_empty() && broken.is_empty(), "{version}: {broken:#?}\nnow:\n{now}");
+}
+
 #[test]
 fn the_contract_of_every_release_holds() {
-    let server = Server::worker(1).ready();
-    let now = server.db().text(CONTRACT);
-    for Release { version, contract, .. } in RELEASES {
-        let broken: Vec<_> =
-            contract.lines().filter(|line| !now.lines().any(|kept| kept == *line)).collect();
-        assert!(!contract.is_empty() && broken.is_empty(), "{version}: {broken:#?}\nnow:\n{now}");
+    let now = Server::worker(1).ready().db().text(CONTRACT);
+    RELEASES.iter().for_each(|release| assert_kept(release.version, release.contract, &now));
+}
+
+#[test]
+fn the_plain_edition_keeps_the_objects_of_every_release() {
+    let now = Server::plain(39).ready().db().text(PLAIN_OBJECTS);
+    for release in RELEASES {
+        release.plain.inspect(|objects| assert_kept(release.version, objects, &now));
     }
 }

@@ -70,6 +70,7 @@ fn the_library_answers_every_function_of_an_old_catalog() {
     for_each_release(|version| {
         let (_server, mut db) = with_catalog(version, for_queries());
         assert_answers(version, db.run("BEGIN"));
+        db.run(RELEASES.iter().find(|release| release.version == version).unwrap().helpers);
         db.expect(
             "SELECT count(*) > 30, array_agg(oid::regprocedure) FILTER (WHERE pg_stat_get_xact_function_calls(oid) IS NULL)
              FROM pg_proc WHERE probin = 'snowflake_id' AND prorettype <> 'internal'::regtype",
@@ -128,7 +129,17 @@ fn grants_revokes_and_views_of_a_dba_survive() {
          GRANT EXECUTE ON FUNCTION snowflake_advance, snowflake_internal.status TO monitor;
          CREATE VIEW health AS SELECT * FROM snowflake_status",
         );
+        let helpers = "FROM pg_proc WHERE proname = 'rename_partition_index'";
+        let closed = db.gexec(&format!(
+            "SELECT format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', oid::regproc) {helpers}"
+        ));
         db.run(UPDATE).expect("SELECT ready, worker_id FROM health", "t|1");
+        assert_eq!(
+            closed.is_empty(),
+            db.get::<bool>(&format!(
+                "SELECT has_function_privilege('public', oid, 'EXECUTE') {helpers}"
+            ))
+        );
         let mut monitor = server.connect("monitor", "postgres");
         monitor.expect("SELECT ready, snowflake_advance(1) FROM snowflake_status", "t|");
         for call in [

@@ -18,6 +18,7 @@ fn each_key_is_measured_against_its_narrowest_holder() {
         CREATE SEQUENCE short MAXVALUE 100; CREATE TABLE f (id bigint DEFAULT nextval('short')); SELECT setval('short', 100);
         CREATE TABLE g (id serial, day int) PARTITION BY LIST (day); CREATE TABLE g1 PARTITION OF g DEFAULT;
         CREATE SEQUENCE few; CREATE TABLE h (id numeric(3, 0) DEFAULT nextval('few')); SELECT setval('few', 900);
+        CREATE SEQUENCE vast MINVALUE -9223372036854775808 START 1; CREATE TABLE i (id int DEFAULT nextval('vast')); SELECT setval('vast', 1);
         CREATE TABLE of_extension (id serial); ALTER EXTENSION snowflake_id ADD TABLE of_extension;
         CREATE VIEW v AS TABLE a; ALTER VIEW v ALTER id SET DEFAULT nextval('few')"#,
     );
@@ -34,6 +35,7 @@ fn each_key_is_measured_against_its_narrowest_holder() {
             "public.f.id|sequence|1.00|{}",
             "public.g.id|sequence|0.00|{public.g.id,public.g1.id}",
             "public.h.id|sequence|0.90|{public.h.id}",
+            "public.i.id|sequence|0.50|{public.i.id}",
         ]
     );
     db.run(

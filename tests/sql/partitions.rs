@@ -218,6 +218,20 @@ fn a_new_partition_has_its_parents_replica_identity_and_the_newest_ones_options(
 }
 
 #[test]
+fn naming_a_partitions_index_renames_no_table() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p DEFAULT;
+         CREATE TABLE precious ()",
+    );
+    db.error(
+        "SELECT snowflake_internal.rename_partition_index('p_pkey', 'p1', 'precious')",
+        "42P07",
+    );
+}
+
+#[test]
 fn extreme_times_and_periods_give_what_the_layout_can_hold() {
     let (_server, mut db) = with_table();
     for (arguments, count) in [

@@ -31,7 +31,9 @@ fn bounds_of_another_kind_are_refused() {
         for fate in FATES {
             db.refuses(&format!("SELECT snowflake_{fate}_partitions('p', now())"), "42809");
         }
-        db.expect("TABLE snowflake_partitions", "");
+        db.run("ALTER TABLE p ALTER at SET DEFAULT (snowflake_nextval() >> 22) + 1288834974657");
+        db.refuses("SELECT snowflake_drop_partitions('p', now())", "42809");
+        db.expect("TABLE snowflake_partitions; TABLE snowflake_keys", "");
     }
 }
 
@@ -95,6 +97,23 @@ fn a_partition_whose_detach_is_pending_is_kept() {
     let said = server.notices("SELECT snowflake_drop_partitions('t', now())");
     assert_contains(&said.concat(), "public.t_2025_01 is skipped: it is being detached");
     db.expect("SELECT partition FROM snowflake_partitions", "t_2025_01");
+}
+
+#[test]
+fn so_is_one_with_a_part_whose_detach_is_pending() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut reader) = (with_months(&server), server.db());
+    db.run(
+        "CREATE TABLE old PARTITION OF t FOR VALUES FROM (0) TO (snowflake_min_id('2024-01-01Z')) PARTITION BY HASH (id);
+         CREATE TABLE kept PARTITION OF old FOR VALUES WITH (MODULUS 2, REMAINDER 0)",
+    );
+    reader.run("BEGIN; TABLE t");
+    db.run("SET lock_timeout = '100ms'")
+        .error("ALTER TABLE old DETACH PARTITION kept CONCURRENTLY", "55P03");
+    reader.run("COMMIT");
+    let said = server.notices("SELECT snowflake_drop_partitions('t', now())");
+    assert_contains(&said.concat(), "public.old is skipped");
+    db.run("TABLE kept");
 }
 
 #[test]

@@ -29,8 +29,7 @@ const ROLES_WITHOUT_RIGHT: &str = "
 pub struct Report {
     pub findings: Vec<Finding>,
     pub extremes: Extremes,
-    /// They follow the plan's own.
-    pub statements: Vec<String>,
+    pub stale_plans: StalePlans,
 }
 
 impl Report {
@@ -58,7 +57,7 @@ impl Report {
             notes::all(plan),
         ];
         found.extend(others.concat());
-        Self { findings: finding::in_order(found), extremes, statements: stale.statements() }
+        Self { findings: finding::in_order(found), extremes, stale_plans: stale }
     }
 }
 

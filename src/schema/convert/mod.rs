@@ -56,10 +56,11 @@ pub fn convert(
             Refusal::Isolation.raise();
         }
 
-        if locker
-            .hold(&plan.locks(), || (Plan::read(session, key).0 == plan).then_some(()))
-            .is_some()
-        {
+        let is_unchanged = || {
+            report.stale_plans.lock();
+            (Plan::read(session, key).0 == plan).then_some(())
+        };
+        if locker.hold(&plan.locks(), is_unchanged).is_some() {
             // Rows may have come meanwhile.
             refusal::if_blocked(&action, &obstacles::unfit_numbers(&plan.model));
             if Extremes::are_indexed(&plan) {
@@ -71,7 +72,7 @@ pub fn convert(
     };
 
     report.findings.iter().for_each(Finding::announce);
-    let statements = ddl::terminated([statements, report.statements].concat());
+    let statements = ddl::terminated([statements, report.stale_plans.statements()].concat());
     if !is_dry_run {
         session.run(&statements);
         // Last, because no rollback undoes an advance.

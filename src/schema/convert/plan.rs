@@ -7,7 +7,7 @@ use crate::schema::ddl;
 use crate::schema::locks::Lock;
 use crate::schema::model::Model;
 use crate::schema::model::holders::{Holder, Sequence};
-use crate::schema::model::links::{Column, Links, closure};
+use crate::schema::model::links::{Column, Links, closure, distinct};
 use crate::schema::model::parts::{PartKind, Parts};
 use crate::schema::session::Session;
 
@@ -17,6 +17,8 @@ const IS_RAILS: &str =
 #[derive(PartialEq)]
 pub struct Plan {
     pub model: Model,
+    /// Those of all holders' tables. The model lacks a wide one's, yet the report rests on them.
+    parts: Parts,
     /// The key's table, and all that inherit from it.
     pub heirs: Vec<Oid>,
     /// Those that the key owns or draws from.
@@ -30,19 +32,16 @@ impl Plan {
         sql::at_one_moment(|| {
             let links = Links::read();
             let model = Model::read(session, &links, &links.holders(&[key]));
-            let parts = Parts::read(&[key.table]);
-            let default = parts
-                .of_column(key.table, key.number, PartKind::Default)
-                .and_then(|part| part.trees().pop());
-            let function = default.and_then(|tree| tree.without_implicit_casts().function());
-            let generator = match function {
-                Some(function) if session.extension.generators.contains(&function) => None,
+            let parts = Parts::read(&distinct(model.holders.iter().map(|holder| holder.table)));
+            let default = parts.of_column(key.table, key.number, PartKind::Default);
+            let generator = match default.and_then(|part| part.body.as_ref()) {
+                Some(default) if session.extension.is_generator(default) => None,
                 // Rails takes any default that contains "nextval" for a sequence.
                 _ if sql::select::<bool>(IS_RAILS, &[]) == [true] => Some("snowflake_next_id()"),
                 _ => Some("snowflake_nextval()"),
             };
             let heirs = closure([key.table], |table| links.children(table).to_vec());
-            (Self { model, heirs, sequences: Sequence::read(&[key]), generator }, links)
+            (Self { model, parts, heirs, sequences: Sequence::read(&[key]), generator }, links)
         })
     }
 

@@ -70,6 +70,7 @@ const PART_AND_NAMESAKE: &str = "
     SELECT own.oid, namesake.oid
     FROM pg_index JOIN pg_class own ON own.oid = indexrelid
     LEFT JOIN pg_class namesake ON (namesake.relnamespace, namesake.relname) = (own.relnamespace, $3::name)
+        AND namesake.relkind IN ('i', 'I')
     WHERE indrelid = $2 AND own.relname <> $3::name
         AND $1 IN (SELECT relid FROM pg_partition_ancestors(indexrelid))";
 

@@ -22,13 +22,20 @@ record! {
     }
 }
 
+/// What depends on a key, as GROUP BY and ON CONFLICT can, counts as depending on its index's columns.
 const DEPENDENCIES: &str = "
     SELECT DISTINCT classid AS catalog, objid AS id, objsubid AS sub_id, c.oid AS used,
-        refobjsubid AS used_column, coalesce(ev_class, tgrelid, polrelid) AS host,
+        coalesce(used.number, refobjsubid) AS used_column, coalesce(ev_class, tgrelid, polrelid) AS host,
         rulename = '_RETURN' AS is_view
     FROM unnest($1) wanted JOIN pg_class c ON c.oid = wanted JOIN pg_type t ON t.oid = reltype,
-        LATERAL (VALUES (c.tableoid, c.oid), (t.tableoid, t.oid), (t.tableoid, typarray)) used (catalog, id)
+        LATERAL (
+            VALUES (c.tableoid, c.oid, NULL::smallint), (t.tableoid, t.oid, NULL), (t.tableoid, typarray, NULL)
+            UNION ALL
+            SELECT k.tableoid, k.oid, unnest(indkey) FROM pg_constraint k JOIN pg_index ON indexrelid = conindid
+            WHERE conrelid = c.oid AND contype <> 'f'
+        ) used (catalog, id, number)
     JOIN pg_depend ON (refclassid, refobjid) = (used.catalog, used.id) AND deptype <> 'i'
+        AND (used.number IS NULL OR deptype = 'n')
     LEFT JOIN pg_rewrite r ON ('pg_rewrite'::regclass, r.oid) = (classid, objid)
     LEFT JOIN pg_trigger g ON ('pg_trigger'::regclass, g.oid) = (classid, objid)
     LEFT JOIN pg_policy p ON ('pg_policy'::regclass, p.oid) = (classid, objid)

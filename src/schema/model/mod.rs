@@ -20,7 +20,7 @@ use self::attachments::Attachment;
 use self::graph::{Dependency, Graph};
 use self::holders::Holder;
 use self::indexes::{Index, Statistics};
-use self::links::{Column, ForeignKey, Links, depths, distinct};
+use self::links::{Column, ForeignKey, Links, closure, depths, distinct};
 use self::parts::{Part, PartKind, Parts};
 use self::relations::Details;
 use super::locks::Lock;
@@ -172,6 +172,17 @@ impl Model {
         let read = self.views.iter().flat_map(|view| view.sources.clone());
         let read =
             read.chain(self.attachments.iter().flat_map(|attachment| sources(&attachment.part)));
+        // A refresh also locks what is behind other views, and partitions.
+        let refreshed = self.views.iter().filter(|view| catalog::kind_of(view.id) == Some('m'));
+        let behind = closure(refreshed.flat_map(|view| view.sources.clone()), |id| {
+            match catalog::kind_of(id) {
+                Some('v') => {
+                    Parts::read(&[id]).of_kind(id, PartKind::Query).flat_map(sources).collect()
+                }
+                _ => links.children(id).to_vec(),
+            }
+        });
+        let read = read.chain(behind);
         let exclusive = altered.into_iter().map(|relation| (relation, Mode::AccessExclusive));
         exclusive.chain(read.map(|relation| (relation, Mode::AccessShare))).collect()
     }

@@ -10,16 +10,16 @@ use std::collections::HashSet;
 use self::create::Plan;
 pub use self::retire::Fate;
 use self::table::Table;
-use super::ddl;
 use super::locks::Locker;
 use super::model::links::Links;
 use super::refusal::Refusal;
 use super::session::Session;
+use super::{ddl, owner};
 use crate::generator::binding::database_layout;
 use crate::id::Id;
 use crate::id::layout::Layout;
 use crate::pg::datetime::{Instant, Interval};
-use crate::pg::{Oid, sql, subtransaction};
+use crate::pg::{Oid, catalog, role, sql, subtransaction};
 
 /// A row of `snowflake_partitions`. A default partition has no times.
 pub struct Listed {
@@ -37,7 +37,7 @@ pub fn create(
     is_dry_run: bool,
 ) -> Vec<String> {
     let periods = periods::covering(every, since, until, zone);
-    carry_out(session, is_dry_run, || create::plan(table, &layout(), &periods))
+    carry_out(session, table, is_dry_run, || create::plan(table, &layout(), &periods))
 }
 
 pub fn retire(
@@ -50,7 +50,7 @@ pub fn retire(
     if !before.is_finite() {
         Refusal::InfiniteTime.raise();
     }
-    carry_out(session, is_dry_run, || {
+    carry_out(session, table, is_dry_run, || {
         retire::plan(session, table, &layout(), before.millis(), fate)
     })
 }
@@ -80,7 +80,12 @@ pub fn list(session: &Session) -> Vec<Listed> {
     })
 }
 
-fn carry_out(session: &Session, is_dry_run: bool, plan: impl Fn() -> Plan) -> Vec<String> {
+fn carry_out(
+    session: &Session,
+    table: Oid,
+    is_dry_run: bool,
+    plan: impl Fn() -> Plan,
+) -> Vec<String> {
     let plan = || sql::at_one_moment(&plan);
     let plan = if is_dry_run {
         subtransaction::undone(plan)
@@ -89,8 +94,12 @@ fn carry_out(session: &Session, is_dry_run: bool, plan: impl Fn() -> Plan) -> Ve
     };
     plan.warnings.into_iter().for_each(|warning| warning.warn());
     let statements = ddl::terminated(plan.statements);
-    if !is_dry_run {
-        session.run(&statements);
+    // ATTACH and DETACH evaluate the table's expressions, which are its owner's code.
+    let (start, owner) =
+        (format!("ALTER TABLE {} ", catalog::qualified_name(table)), owner::of(table));
+    for statement in statements.iter().filter(|_| !is_dry_run) {
+        let role = owner.filter(|_| statement.starts_with(&start)).unwrap_or_else(role::current);
+        session.run_as(role, std::slice::from_ref(statement));
     }
     statements
 }

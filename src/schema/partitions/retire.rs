@@ -12,7 +12,7 @@ use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::lock::Mode;
 use crate::pg::message::warning;
 use crate::pg::text::quote;
-use crate::pg::{Oid, clock};
+use crate::pg::{Oid, clock, wait};
 use crate::schema::keys::{Generated, SERIAL_KEYS};
 use crate::schema::model::links::{Column, Links};
 use crate::schema::model::partitions::Partition;
@@ -48,9 +48,9 @@ pub fn plan(session: &Session, id: Oid, layout: &Layout, before: UnixMillis, fat
             |reason: &str| warning(format!("{} is skipped: {reason}", name(partition.id)));
         let query =
             |rows: &str| format!("SELECT true FROM {rows} WHERE key < {SERIAL_KEYS} LIMIT 1");
-        if partition.is_leaving {
+        if is_leaving(partition) {
             let hint = "Finish that with ALTER TABLE ... DETACH PARTITION ... FINALIZE.";
-            plan.warnings.push(skipped("it is being detached").hint(hint));
+            plan.warnings.push(skipped("it is being detached, or a part of it is").hint(hint));
         } else if ids.start < SERIAL_KEYS.into()
             && !table.scan::<bool>(partition.id, query).is_empty()
         {
@@ -74,6 +74,12 @@ pub fn plan(session: &Session, id: Oid, layout: &Layout, before: UnixMillis, fat
             .collect();
     }
     plan
+}
+
+fn is_leaving(partition: &Partition) -> bool {
+    wait::check_depth();
+    partition.is_leaving
+        || partition.kind == 'p' && Partition::of(partition.id).iter().any(is_leaving)
 }
 
 fn statements(table: &Table, links: &Links, partition: &Partition, fate: Fate) -> Vec<String> {

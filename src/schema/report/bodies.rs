@@ -55,6 +55,13 @@ pub fn narrowing(flow: &mut Flow, routine: &Routine, statements: &[Statement]) -
     Some(Severity::Breaks(Certainty::Likely).that(&routine.object(), &problem, hint))
 }
 
+/// The narrow thing that a holder's value meets, if a stored expression passes it as an argument.
+pub fn given(flow: &mut Flow, routine: &Routine, place: usize, holder: Column) -> Option<String> {
+    let argument = Some((place, Meaning::Key(holder)));
+    let (_, narrow) = read(flow, routine, &statements::of(routine), argument, 1)?;
+    Some(format!("{narrow}, in {}", routine.signature))
+}
+
 /// `given` is what a caller passes as one of the arguments.
 fn read(
     flow: &mut Flow,
@@ -380,8 +387,15 @@ impl Body<'_, '_> {
         else {
             return;
         };
-        let given = Some((overload.place as usize, value));
-        let clash = read(self.scope.flow, &callee, &statements::of(&callee), given, self.depth + 1);
+        let (flow, place) = (&mut *self.scope.flow, overload.place as usize);
+        let clash = match (&callee.tree, value.holder()) {
+            (Some(_), Some(holder)) => flow
+                .failure_in(callee.id, place, holder)
+                .map(|reason| (holder, format!("something too narrow ({reason})"))),
+            _ => {
+                read(flow, &callee, &statements::of(&callee), Some((place, value)), self.depth + 1)
+            }
+        };
         self.first =
             clash.map(|(holder, narrow)| (holder, format!("{narrow}, in {}", callee.signature)));
     }

@@ -60,6 +60,23 @@ impl Condition {
         })
     }
 
+    /// Has it compute a generated column that it reads.
+    pub fn computing(self, generated: &Part) -> Self {
+        let column = Column { table: generated.host, number: generated.columns[0] };
+        let Some(body) = generated.print_body().filter(|_| self.columns.contains(&column.number))
+        else {
+            return self;
+        };
+        let value = format!("({body})::{} AS {}", column.sql_type().sql(), column.quoted());
+        let others = self.columns.iter().copied().filter(|number| *number != column.number);
+        Self {
+            sql: format!("(SELECT {} FROM (SELECT {value}) generated)", self.sql),
+            columns: distinct(others.chain(generated.trees().iter().flat_map(Tree::columns))),
+            is_strict: false,
+            ..self
+        }
+    }
+
     pub fn of_domain(column: Column) -> Option<Self> {
         let domain = Some(column.sql_type()).filter(|own| own.base().oid != own.oid)?;
         Some(Self {

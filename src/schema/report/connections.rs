@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::pg::text::quote;
-use crate::pg::{Oid, sql};
+use crate::pg::{Oid, lock, sql};
 use crate::schema::finding::{Certainty, Finding, Severity};
 use crate::schema::model::Model;
 use crate::schema::model::routines::Routine;
@@ -27,6 +27,14 @@ impl StalePlans {
                 .filter(|routine| routine.language == "plpgsql")
                 .collect(),
         )
+    }
+
+    /// Call it where the other locks are taken. Tables that share a trigger function may be widened at once.
+    pub fn lock(&self) {
+        self.0
+            .iter()
+            .filter(|routine| routine.is_callers)
+            .for_each(|routine| lock::function(routine.id));
     }
 
     /// Any change of a function makes all connections compile it again.

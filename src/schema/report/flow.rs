@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem::replace;
 use std::rc::Rc;
 
+use super::bodies;
 use super::samples::{Samples, Scalar};
 use super::values::{Key, Value, any_of, merged};
 use super::walk::{Failure, Frame, Walk};
@@ -70,7 +71,7 @@ impl<'a> Flow<'a> {
     /// The holder whose values a column of a table or view shows, unless they are made small.
     pub fn origin(&mut self, column: Column) -> Option<Column> {
         let Value::Key(key) = self.column(column) else { return None };
-        (key.value.text.parse::<i64>().ok()? > i32::MAX.into()).then_some(key.origin)
+        key.is_big().then_some(key.origin)
     }
 
     fn part(&mut self, part: &Part) -> Value {
@@ -398,11 +399,20 @@ impl<'a> Flow<'a> {
 
     /// A function that fails on its arguments is its caller's failure.
     fn user_function(&mut self, function: Oid, arguments: Vec<Value>) -> Value {
-        let read = || Routine::read(&[function]).pop().filter(|it| it.tree.is_some()).map(Rc::new);
+        let read = || Routine::read(&[function]).pop().map(Rc::new);
         let Some(routine) = self.routines.entry(function).or_insert_with(read).clone() else {
             return Value::Unknown;
         };
-        if arguments.iter().any(Value::carries) && self.walk.calls.len() < MAX_CALLS {
+        let is_followed = arguments.iter().any(Value::carries) && self.walk.calls.len() < MAX_CALLS;
+        if routine.tree.is_none() {
+            arguments
+                .iter()
+                .enumerate()
+                .filter(|_| is_followed)
+                .for_each(|(place, value)| self.text(&routine, place, value));
+            return Value::Unknown;
+        }
+        if is_followed {
             return self.body(&routine, arguments);
         }
         self.object(
@@ -411,6 +421,31 @@ impl<'a> Flow<'a> {
             |flow| flow.body(&routine, Vec::new()),
             |_| false,
         )
+    }
+
+    /// A body that is only text is left to the heuristic.
+    fn text(&mut self, routine: &Routine, place: usize, argument: &Value) {
+        let Value::Key(key) = argument else { return };
+        self.walk.calls.push(Vec::new());
+        let clash = key.is_big().then(|| bodies::given(self, routine, place, key.origin)).flatten();
+        self.walk.calls.pop();
+        if let Some(narrow) = clash {
+            self.walk.suspect(key, format!("it seems to meet {narrow}"));
+        }
+    }
+
+    /// Why a function with an SQL-standard body fails, if one of its arguments is a holder's value.
+    pub fn failure_in(&mut self, function: Oid, place: usize, holder: Column) -> Option<String> {
+        let mut arguments = vec![Value::Unknown; place];
+        arguments.push(self.column(holder));
+        let own = Walk {
+            samples: self.walk.samples.clone(),
+            calls: self.walk.calls.clone(),
+            ..Walk::default()
+        };
+        let outer = replace(&mut self.walk, own);
+        self.user_function(function, arguments);
+        Some(replace(&mut self.walk, outer).failure?.reason)
     }
 
     fn body(&mut self, routine: &Routine, arguments: Vec<Value>) -> Value {

@@ -11,7 +11,7 @@ use crate::pg::wait;
 use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
 use crate::schema::model::holders::Holder;
 use crate::schema::model::links::Column;
-use crate::schema::model::parts::Parts;
+use crate::schema::model::parts::{Part, PartKind, Parts};
 use crate::schema::model::{partitions::Partition, print};
 use crate::schema::owner;
 use crate::schema::session::Session;
@@ -56,13 +56,21 @@ impl Misfits<'_> {
     /// Follows new IDs down a partition tree.
     fn visit(&self, holder: &Holder, column: Column, found: &mut Vec<Finding>) {
         wait::check_depth();
+        let generated = self.parts.of_kind(column.table, PartKind::Generated);
+        let derived: Vec<_> = generated.filter(|part| part.reads(column.number)).collect();
+        let is_reached = |part: &&Part| {
+            part.reads(column.number) || derived.iter().any(|it| part.reads(it.columns[0]))
+        };
         for part in self
             .parts
             .of(column.table)
             .iter()
-            .filter(|part| Condition::is_in(part) && part.reads(column.number))
+            .filter(|part| Condition::is_in(part))
+            .filter(is_reached)
         {
-            let condition = self.session.with_callers_path(|| Condition::of_part(part));
+            let condition = self.session.with_callers_path(|| {
+                Some(derived.iter().copied().fold(Condition::of_part(part)?, Condition::computing))
+            });
             found.extend(condition.and_then(|condition| self.judge(holder, column, &condition)));
         }
         if catalog::kind_of(column.table) != Some('p') {

@@ -46,10 +46,9 @@ const NARROW_CLASSES: &str = "
         SELECT FROM pg_opclass wide
         WHERE (wide.opcmethod, wide.opcintype, wide.opcdefault) = (o.opcmethod, 'bigint'::regtype, true)))";
 
-/// An online widening deals with its own.
 const INVALID_UNIQUE: &str = "
     SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indexrelid
-    WHERE indrelid = ANY ($1) AND relkind = 'i' AND indisunique AND NOT indisvalid AND NOT starts_with(relname, $2)";
+    WHERE indrelid = ANY ($1) AND relkind = 'i' AND indisunique AND NOT indisvalid";
 
 pub const DROP_AND_REMAKE: &str = "Drop it, change the table, and then make it again.";
 
@@ -157,16 +156,13 @@ fn of_indexes(model: &Model, columns: &[Column]) -> Vec<Finding> {
         );
         OBSTACLE.that(&object(index), &problem, DROP_AND_REMAKE)
     });
+    let invalid = sql::select(INVALID_UNIQUE, &[model.tables().as_slice().into()]).into_iter();
+    // An online widening deals with its own.
     let invalid =
-        sql::select(INVALID_UNIQUE, &[model.tables().as_slice().into(), shadow::PREFIX.into()])
-            .into_iter()
-            .map(|index| {
-                OBSTACLE.that(
-                    &object(index),
-                    "is unique but not valid, and the rewrite would build it",
-                    "Drop it.",
-                )
-            });
+        invalid.filter(|index| !shadow::is_proof_or_twin(&catalog::name_of(*index))).map(|index| {
+            let problem = "is unique but not valid, and the rewrite would build it";
+            OBSTACLE.that(&object(index), problem, "Drop it.")
+        });
     classes.chain(invalid).collect()
 }
 

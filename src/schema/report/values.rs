@@ -26,6 +26,13 @@ pub struct Key {
     pub is_sure: bool,
 }
 
+impl Key {
+    /// Whether it is a whole number that no `integer` holds.
+    pub fn is_big(&self) -> bool {
+        self.value.text.parse().is_ok_and(|number: i64| number > i32::MAX.into())
+    }
+}
+
 impl Value {
     pub fn carries(&self) -> bool {
         match self {

@@ -130,8 +130,13 @@ impl Walk {
     /// For a condition that rows must meet.
     pub fn demand(&mut self, condition: &Value) {
         if let (Value::Key(key), Some((_, false))) = (condition, condition.verdict()) {
-            self.follow(key.clone(), Outcome::Cut("its condition is false for all of them".into()));
+            self.suspect(key, "its condition is false for all of them".into());
         }
+    }
+
+    /// Notes a failure that is not sure to raise an error.
+    pub fn suspect(&mut self, key: &Key, reason: String) {
+        self.follow(key.clone(), Outcome::Cut(reason));
     }
 
     pub fn assume(&mut self, condition: &Value, wanted: bool) {

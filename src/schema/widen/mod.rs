@@ -8,6 +8,7 @@ mod pending;
 mod positions;
 pub mod script;
 mod shadows;
+mod snapshots;
 pub mod steps;
 mod swap;
 mod table;

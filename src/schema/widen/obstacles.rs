@@ -2,13 +2,14 @@
 
 use super::positions;
 use super::table::{Constraint, Table};
+use super::work::common_obstacles;
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::sql::{self, record};
 use crate::pg::text::quote;
 use crate::pg::{Oid, role};
 use crate::schema::finding::{Finding, OBSTACLE};
 use crate::schema::model::links::Links;
-use crate::schema::model::parts::PartKind;
+use crate::schema::model::parts::{Part, PartKind};
 use crate::schema::report::rebuilds;
 
 const HINT: &str =
@@ -76,7 +77,9 @@ pub fn all(table: &Table, links: &Links) -> Vec<Finding> {
         foreign_keys(table),
         positions::users(table.id)
             .into_iter()
-            .map(|it| (it, format!("takes the columns of {} by position", table.name())))
+            .map(|it| {
+                (it, format!("takes the columns of {} by position, or all at once", table.name()))
+            })
             .collect(),
     ];
     let own = problems
@@ -85,7 +88,8 @@ pub fn all(table: &Table, links: &Links) -> Vec<Finding> {
         .map(|(object, problem)| OBSTACLE.that(&object, &problem, HINT));
     let users =
         table.sequences.iter().filter(|sequence| sequence.is_identity).flat_map(rebuilds::users_of);
-    own.chain(users.map(|found| Finding { hint: HINT.into(), ..found })).collect()
+    let own = own.chain(users.map(|found| Finding { hint: HINT.into(), ..found }));
+    common_obstacles(&table.model).into_iter().chain(own).collect()
 }
 
 /// Objects, and what is said of each.
@@ -105,8 +109,11 @@ fn of_table(table: &Table, links: &Links, facts: &Facts) -> Problems {
     let missing = table.columns.iter().filter(|column| column.proof.is_none()).count();
     let makes_relations =
         !table.indexes.is_empty() || table.sequences.iter().any(|sequence| sequence.is_identity);
-    let reparsed: Vec<_> =
-        table.parts.iter().filter(|part| part.kind == PartKind::Statistics).collect();
+    let is_reparsed = |part: &&Part| match part.kind {
+        PartKind::Index => table.indexes.iter().any(|(_, index)| index.id == part.id),
+        kind => kind == PartKind::Statistics,
+    };
+    let reparsed: Vec<_> = table.parts.iter().filter(is_reparsed).collect();
     let is_others = catalog::owner_of(table.id) != Some(role::current());
     let problems = [
         (has_kin, "is partitioned, or takes part in inheritance"),

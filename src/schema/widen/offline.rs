@@ -1,5 +1,7 @@
 //! The script of `online => false`: one block of plain DDL.
 
+use std::cell::OnceCell;
+
 use super::columns;
 use super::table::Table;
 use super::work::{Work, common_obstacles};
@@ -81,6 +83,7 @@ pub fn script(
 
 /// Takes the block's locks, and refuses unless its statements are still the right ones.
 pub fn lock(session: &Session, keys: &[Column], expected: i64) {
+    let stale_plans = OnceCell::new();
     let read = || {
         let (work, model) = sql::at_one_moment(|| {
             let work = Work::read(keys);
@@ -95,6 +98,7 @@ pub fn lock(session: &Session, keys: &[Column], expected: i64) {
             )
             .raise();
         }
+        stale_plans.get_or_init(|| StalePlans::of(&model)).lock();
         ([model.locks.clone(), work.sequence_locks()].concat(), model)
     };
     let (_, model) = Locker::insistent().settle(read, |(locks, _)| locks.clone());

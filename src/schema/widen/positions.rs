@@ -1,17 +1,18 @@
 //! What takes a table's columns by their positions. A swap changes those, and it would mix the
 //! columns up with no error.
 
+use crate::pg::sql::{self, StoredTree, record};
 use crate::pg::tree::{Kind, Query, SourceKind, Tree, Type};
-use crate::pg::{Oid, catalog, sql};
+use crate::pg::{Oid, catalog, types};
 use crate::schema::lexer::{self, Token};
 use crate::schema::model::links::distinct;
 use crate::schema::model::parts::{Part, PartKind, Parts};
 use crate::schema::model::print;
 use crate::schema::model::routines::Routine;
 
-/// What depends on the table, on its row type, or on a function that takes or returns that: a host
-/// of a rule or policy, or a function. PostgreSQL 14 records no dependency on the columns of a
-/// function's result.
+/// What depends on the table, on its row type, or on a function that takes or returns that. Each row has
+/// the host of a part, a function, or a tree that belongs to no part. PostgreSQL 14 records no dependency
+/// on the columns of a function's result.
 const READERS: &str = "
     WITH row_type (id) AS (
         SELECT unnest(ARRAY[t.oid, typarray]) FROM pg_class c JOIN pg_type t ON t.oid = reltype WHERE c.oid = $1
@@ -21,19 +22,40 @@ const READERS: &str = "
         UNION ALL SELECT classid, objid FROM row_type
         JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_type'::regclass, id, 'pg_proc'::regclass)
     )
-    SELECT DISTINCT coalesce(ev_class, polrelid, $1), CASE classid WHEN 'pg_proc'::regclass THEN objid END
-    FROM used JOIN pg_depend ON (refclassid, refobjid) = (catalog, id)
-    LEFT JOIN pg_rewrite r ON ('pg_rewrite'::regclass, r.oid) = (classid, objid)
-    LEFT JOIN pg_policy p ON ('pg_policy'::regclass, p.oid) = (classid, objid)";
+    SELECT host, CASE classid WHEN 'pg_proc'::regclass THEN objid END AS function, tree,
+        CASE WHEN tree IS NOT NULL THEN pg_describe_object(classid, objid, 0) END AS object
+    FROM (SELECT DISTINCT classid, objid FROM used JOIN pg_depend ON (refclassid, refobjid) = (catalog, id)) reader
+    LEFT JOIN LATERAL (
+        SELECT refobjid FROM pg_depend d
+        WHERE (d.classid, d.objid, refclassid) = (reader.classid, reader.objid, 'pg_class'::regclass) AND deptype IN ('a', 'i')
+        UNION SELECT objid WHERE classid = 'pg_class'::regclass
+    ) hosts (host) ON true
+    LEFT JOIN LATERAL (
+        SELECT proargdefaults FROM pg_proc WHERE (classid, objid) = ('pg_proc'::regclass, oid)
+        UNION ALL SELECT typdefaultbin FROM pg_type WHERE (classid, objid) = ('pg_type'::regclass, oid)
+        UNION ALL SELECT conbin FROM pg_constraint WHERE (classid, objid, conrelid) = ('pg_constraint'::regclass, oid, 0)
+        UNION ALL SELECT partexprs FROM pg_partitioned_table WHERE (classid, objid) = ('pg_class'::regclass, partrelid)
+    ) trees (tree) ON true";
+
+record! {
+    struct Reader {
+        host: Option<Oid>,
+        function: Option<Oid>,
+        tree: Option<StoredTree>,
+        object: Option<String>,
+    }
+}
 
 /// Their names.
 pub fn users(table: Oid) -> Vec<String> {
-    let (hosts, functions): (Vec<_>, Vec<_>) =
-        sql::select::<(Oid, Option<Oid>)>(READERS, &[table.into()]).into_iter().unzip();
+    let readers: Vec<Reader> = sql::select(READERS, &[table.into()]);
     let is_in =
         |trees: &[Tree]| trees.iter().any(|tree| tree.any(|node| is_positional(node, table)));
 
-    let (hosts, mut found) = (distinct(hosts), Vec::new());
+    let loose =
+        readers.iter().filter(|it| it.tree.as_ref().is_some_and(|tree| is_in(&tree.read())));
+    let mut found: Vec<_> = loose.filter_map(|reader| reader.object.clone()).collect();
+    let hosts = distinct(readers.iter().filter_map(|reader| reader.host));
     let parts = Parts::read(&hosts);
     for part in hosts.iter().flat_map(|host| parts.of(*host)) {
         let trees = part.trees();
@@ -46,7 +68,7 @@ pub fn users(table: Oid) -> Vec<String> {
                 .then(|| part.object()),
         );
     }
-    for routine in Routine::read(&distinct(functions.into_iter().flatten())) {
+    for routine in Routine::read(&distinct(readers.iter().filter_map(|reader| reader.function))) {
         let Some(trees) = routine.tree.as_ref().map(|tree| tree.read()) else { continue };
         let lists_columns = trees
             .last()
@@ -76,6 +98,10 @@ fn is_positional(node: &Tree, table: Oid) -> bool {
         // From one row type to another, by way of text.
         Kind::Cast { .. } => {
             node.sql_type.relation().is_some() && node.any(|it| is_row(it.sql_type, table))
+        }
+        // IS NOT NULL would see the shadows, and a comparison with another type's row goes by position.
+        Kind::SeesNulls | Kind::Operator { .. } if node.sql_type.oid == types::BOOLEAN => {
+            node.parts.iter().filter(|part| is_row(part.sql_type, table)).count() == 1
         }
         Kind::Query(query) => query.sources.iter().any(|source| match source.kind {
             SourceKind::Functions => source.trees.iter().any(|call| is_row(call.sql_type, table)),

@@ -4,10 +4,10 @@
 //! returns false. A client may skip, repeat or cancel any step, so each reads the state anew and
 //! checks what it needs.
 
+use super::pending::Job;
 use super::table::Table;
-use super::work::{Work, common_obstacles};
-use super::{fill, obstacles, pending, shadows, swap};
-use crate::pg::catalog::qualified_name as name;
+use super::work::Work;
+use super::{fill, obstacles, pending, shadows, snapshots, swap};
 use crate::pg::{Oid, sql, subtransaction};
 use crate::schema::locks::{self, Lock, Locker};
 use crate::schema::model::links::{Column, Links};
@@ -66,14 +66,14 @@ pub fn run(session: &Session, step: Step, columns: &[Column], is_first: bool) ->
         {
             Refusal::OutOfStep("It takes the columns of one table.").raise()
         }
-        _ => return OnTable { session, columns }.run(step),
+        _ => return OnTable { session, columns }.run(step, is_first),
     }
     false
 }
 
 /// Tells whether there was a job.
-fn run_first(session: &Session, jobs: Vec<Vec<String>>) -> bool {
-    jobs.first().inspect(|statements| session.run(statements)).is_some()
+fn run_first(session: &Session, jobs: Vec<Job>) -> bool {
+    jobs.first().inspect(|job| session.run_as(job.role, &job.statements)).is_some()
 }
 
 fn sequences(session: &Session, keys: &[Column]) {
@@ -93,7 +93,7 @@ struct OnTable<'a> {
 }
 
 impl OnTable<'_> {
-    fn run(&self, step: Step) -> bool {
+    fn run(&self, step: Step, is_first: bool) -> bool {
         let id = self.columns[0].table;
         let owner = owner::of(id).unwrap_or_else(|| Refusal::NotOwner(id).raise());
         match step {
@@ -112,17 +112,14 @@ impl OnTable<'_> {
             Step::Validate => self
                 .session
                 .run_as(owner, &subtransaction::undone(|| shadows::validate(&self.prepared()))),
+            Step::Swap if is_first => {
+                return subtransaction::undone(|| self.ready().inspect(snapshots::begin).is_some());
+            }
+            Step::Swap if snapshots::go_on(id) => return true,
             Step::Swap => self.swap(owner),
             Step::Remove => self
                 .locked(false, Table::own_locks, |table| self.session.run(&shadows::remove(table))),
-            _ => {
-                // Readers of the materialized views wait for this, so they go first.
-                let has_refreshed = run_first(self.session, pending::refreshes(&[id]));
-                if !has_refreshed {
-                    self.session.run(&[format!("ANALYZE {}", name(id))]);
-                }
-                return has_refreshed;
-            }
+            _ => return run_first(self.session, pending::on_tables(&[id])),
         }
         false
     }
@@ -132,8 +129,7 @@ impl OnTable<'_> {
             let links = Links::read();
             let table = Table::read(self.session, &links, self.columns);
             if looks_for_obstacles && !table.columns.is_empty() {
-                let found =
-                    [common_obstacles(&table.model), obstacles::all(&table, &links)].concat();
+                let found = obstacles::all(&table, &links);
                 if !found.is_empty() {
                     Refusal::OutOfStep(&refusal::listed(&found)).raise();
                 }
@@ -171,36 +167,34 @@ impl OnTable<'_> {
         }
     }
 
+    /// `None` if it has been swapped.
+    fn ready(&self) -> Option<Table> {
+        Some(self.read(true)).filter(|table| !table.columns.is_empty()).inspect(require_ready)
+    }
+
     fn swap(&self, owner: Oid) {
-        let require_ready = |table: &Table| {
-            shadows::refuse_users(table, table.shadows());
-            let left = [
-                shadows::prepare,
-                shadows::validate,
-                shadows::drop_indexes,
-                shadows::build_indexes,
-            ];
-            if left.iter().any(|statements| !statements(table).is_empty()) {
-                Refusal::OutOfStep(&format!(
-                    "An earlier step is missing, or {} has changed since.",
-                    table.name()
-                ))
-                .raise();
-            }
-        };
         // A refusal should block nobody, and reading functions' text is slow.
-        let stale_plans = subtransaction::undone(|| {
-            let table = Some(self.read(true)).filter(|table| !table.columns.is_empty())?;
-            require_ready(&table);
-            Some(StalePlans::of(&table.model).statements())
-        });
+        let stale_plans = subtransaction::undone(|| Some(StalePlans::of(&self.ready()?.model)));
         let Some(stale_plans) = stale_plans else { return };
         self.locked(true, Table::swap_locks, |table| {
             if !table.columns.is_empty() {
                 require_ready(table);
+                if !snapshots::are_past(table) {
+                    Refusal::OutOfStep(&format!("{} has been filled anew.", table.name())).raise();
+                }
+                stale_plans.lock();
                 swap::run(self.session, table, owner);
-                self.session.run(&stale_plans);
+                self.session.run(&stale_plans.statements());
             }
         });
+    }
+}
+
+fn require_ready(table: &Table) {
+    shadows::refuse_users(table, table.shadows());
+    let left = [shadows::prepare, shadows::validate, shadows::drop_indexes, shadows::build_indexes];
+    if left.iter().any(|statements| !statements(table).is_empty()) {
+        let problem = format!("An earlier step is missing, or {} has changed since.", table.name());
+        Refusal::OutOfStep(&problem).raise();
     }
 }

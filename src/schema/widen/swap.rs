@@ -7,11 +7,12 @@ use super::pending;
 use super::shadows;
 use super::table::{Constraint, Table, Widened};
 use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::shadow::PREFIX;
+use crate::pg::shadow::is_shadow;
 use crate::pg::text::{literal, quote};
 use crate::pg::{Oid, sequence, sql};
 use crate::schema::ddl::restore::{self, comment};
 use crate::schema::ddl::{self, indexes};
+use crate::schema::lexer::{self, Token};
 use crate::schema::model::graph::Dependency;
 use crate::schema::model::holders::Sequence;
 use crate::schema::model::parts::PartKind;
@@ -42,7 +43,7 @@ pub fn run(session: &Session, table: &Table, owner: Oid) {
         .iter()
         .map(|view| &view.query)
         .chain(table.model.attachments.iter().flat_map(|it| it.printed.iter().flatten()));
-    if printed.any(|definition| definition.contains(PREFIX)) {
+    if printed.any(|text| lexer::tokens(text).iter().filter_map(Token::name).any(is_shadow)) {
         Refusal::OutOfStep("A view, rule or policy takes the table's columns by position.").raise();
     }
 
@@ -142,7 +143,7 @@ fn restore_column(table: &Table, widened: &Widened) -> Vec<String> {
         statements.extend(restore_sequence(table, sequence));
     }
     statements.extend(restore::column_settings(attribute).map(alter));
-    statements.extend(comment(&format!("COLUMN {}", column.label()), &attribute.comment));
+    statements.push(pending::mark(&format!("COLUMN {}", column.label()), &attribute.comment));
     statements
         .extend(restore::grants(&table.details[&table.id], |grant| grant.column == column.number));
     statements
@@ -207,7 +208,7 @@ fn twin_indexes(table: &Table) -> Vec<String> {
             .existing(PartKind::Index, twin)
             .map_or(&[][..], |part| &table.details[&part.id].attributes);
         for (new, old) in columns.iter().zip(&old.attributes) {
-            if new.name.starts_with(PREFIX) && columns.iter().all(|other| other.name != old.name) {
+            if is_shadow(&new.name) && columns.iter().all(|other| other.name != old.name) {
                 statements.push(format!(
                     "ALTER TABLE {twin_name} RENAME COLUMN {} TO {}",
                     new.name, old.name

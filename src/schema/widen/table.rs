@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::twins::{Shadows, Twin};
 use crate::pg::catalog::qualified_name as name;
 use crate::pg::lock::Mode;
-use crate::pg::shadow::{PREFIX, PROOF, Pair};
+use crate::pg::shadow::{PREFIX, PROOF, Pair, is_proof_or_twin, is_shadow};
 use crate::pg::sql::{self, record};
 use crate::pg::{Oid, text};
 use crate::schema::locks::Lock;
@@ -44,8 +44,8 @@ const NOT_NULL: &str =
 
 const WITH_OUR_OBJECTS: &str = "
     SELECT id FROM unnest($1) id
-    WHERE EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND attislocal AND starts_with(attname, $2))
-        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND strpos(tgname, $2) > 0)";
+    WHERE EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND attislocal AND attname ~ ('^' || $2 || '[0-9]+$'))
+        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND tgname ~ ($3 || '$'))";
 
 impl Constraint {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
@@ -131,16 +131,16 @@ impl Table {
             indexes: Vec::new(),
             untwinned: Vec::new(),
         };
-        table.find_twins();
+        table.find_twins(session);
         table
     }
 
     /// Those of the tables that an unfinished widening has added something to.
     pub fn unfinished(tables: &[Oid]) -> Vec<Oid> {
-        sql::select(WITH_OUR_OBJECTS, &[tables.into(), PREFIX.into()])
+        sql::select(WITH_OUR_OBJECTS, &[tables.into(), PREFIX.into(), TRIGGER.into()])
     }
 
-    fn find_twins(&mut self) {
+    fn find_twins(&mut self, session: &Session) {
         let shadows: Shadows =
             self.columns.iter().map(|it| (it.column.number, it.shadow.clone())).collect();
         for column in self.columns.iter().filter(|column| column.attribute.is_not_null) {
@@ -161,9 +161,11 @@ impl Table {
                 // The whole row changes with each step.
                 (uses, _) if uses.contains(&0) => None,
                 (uses, _) if !uses.iter().any(|number| shadows.contains_key(number)) => continue,
-                (_, Some((index, relation))) => Twin::of_index(part, index, relation, &shadows)
-                    .map(|twin| self.indexes.push((twin, index.clone()))),
-                (_, None) => Twin::of_check(part, &shadows)
+                (_, Some((index, relation))) => {
+                    Twin::of_index(session, part, index, relation, &shadows)
+                        .map(|twin| self.indexes.push((twin, index.clone())))
+                }
+                (_, None) => Twin::of_check(session, part, &shadows)
                     .map(|twin| self.checks.push((twin, Some(part.clone())))),
             };
             self.untwinned.extend(added.is_none().then(|| part.clone()));
@@ -192,7 +194,7 @@ impl Table {
     pub fn shadows(&self) -> impl Iterator<Item = &Attribute> {
         let attributes =
             self.details.get(&self.id).into_iter().flat_map(|details| &details.attributes);
-        attributes.filter(|column| column.name.starts_with(PREFIX))
+        attributes.filter(|column| is_shadow(&column.name))
     }
 
     /// What a user has made that depends on one of these shadows, and would go with it.
@@ -208,6 +210,10 @@ impl Table {
             .filter(|it| numbers.contains(&it.used_column) && !is_own(it))
             .map(Dependency::object)
             .collect()
+    }
+
+    pub fn proofs(&self) -> Vec<Oid> {
+        self.columns.iter().filter_map(|column| Some(column.proof.as_ref()?.id)).collect()
     }
 
     pub fn is_filled(&self) -> bool {
@@ -245,7 +251,7 @@ impl Table {
 pub fn is_ours(part: &Part) -> bool {
     match part.kind {
         PartKind::Trigger => part.name.ends_with(TRIGGER),
-        PartKind::Check | PartKind::Index => part.name.starts_with(PREFIX),
+        PartKind::Check | PartKind::Index => is_proof_or_twin(&part.name),
         _ => false,
     }
 }

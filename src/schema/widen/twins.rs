@@ -13,6 +13,7 @@ use crate::schema::model::links::Column;
 use crate::schema::model::parts::Part;
 use crate::schema::model::print;
 use crate::schema::model::relations::Relation;
+use crate::schema::session::Session;
 
 /// The name of each column's shadow, by the column's number.
 pub type Shadows = HashMap<i16, String>;
@@ -26,15 +27,12 @@ pub struct Twin {
 
 impl Twin {
     /// `None` if the definition cannot be moved to the shadows.
-    pub fn of_check(check: &Part, shadows: &Shadows) -> Option<Self> {
-        let printed = print::constraint(check.id);
-        let definition =
-            substituted(check, printed.strip_suffix(" NOT VALID").unwrap_or(&printed), shadows)?;
-        Some(Self {
-            name: named(check, &definition),
-            definition,
-            must_be_valid: check.is_enabled(),
-        })
+    pub fn of_check(session: &Session, check: &Part, shadows: &Shadows) -> Option<Self> {
+        let (own, definition) = both_prints(session, || {
+            let printed = print::constraint(check.id);
+            substituted(check, printed.strip_suffix(" NOT VALID").unwrap_or(&printed), shadows)
+        })?;
+        Some(Self { name: named(check, &own), definition, must_be_valid: check.is_enabled() })
     }
 
     /// With it, SET NOT NULL scans nothing.
@@ -47,22 +45,24 @@ impl Twin {
     }
 
     pub fn of_index(
+        session: &Session,
         part: &Part,
         index: &Index,
         relation: &Relation,
         shadows: &Shadows,
     ) -> Option<Self> {
-        let printed = print::index(index.id);
-        let tokens = lexer::tokens(&printed);
-        let find = |word| outermost(&tokens).find(|&place| tokens[place].is(word));
-        let (method, columns) =
-            (tokens.get(find("using")?)?.span.start, tokens.get(find("(")?)?.span.start);
-        let filter = find("where").map_or(printed.len(), |place| tokens[place].span.start - 1);
-
-        // The clause is left out of the checksum, since it depends on the caller's settings.
-        let marked = format!("{}\0{}", &printed[columns..filter], &printed[filter..]);
-        let rest = format!("{}{}", &printed[method..columns], substituted(part, &marked, shadows)?);
-        let own_name = named(part, &format!("{rest}{:?}", relation.tablespace));
+        let (own, rest) = both_prints(session, || {
+            let printed = print::index(index.id);
+            let tokens = lexer::tokens(&printed);
+            let find = |word| outermost(&tokens).find(|&place| tokens[place].is(word));
+            let (method, columns) =
+                (tokens.get(find("using")?)?.span.start, tokens.get(find("(")?)?.span.start);
+            let filter = find("where").map_or(printed.len(), |place| tokens[place].span.start - 1);
+            // The tablespace's clause is left out of the checksum, since it depends on the caller's settings.
+            let marked = format!("{}\0{}", &printed[columns..filter], &printed[filter..]);
+            Some(format!("{}{}", &printed[method..columns], substituted(part, &marked, shadows)?))
+        })?;
+        let own_name = named(part, &format!("{own}{:?}", relation.tablespace));
         let tablespace =
             relation.needed_tablespace.as_ref().map(|space| format!(" TABLESPACE {space}"));
         let definition = format!(
@@ -73,6 +73,14 @@ impl Twin {
         );
         Some(Self { name: own_name, definition, must_be_valid: true })
     }
+}
+
+/// A definition as it is printed under our path, which is the same in any connection, and as it is to be
+/// run. The two differ only if something in the caller's path would stand in for a built-in name.
+fn both_prints(session: &Session, print: impl Fn() -> Option<String>) -> Option<(String, String)> {
+    let (own, callers) = (print()?, session.with_callers_path(&print)?);
+    let built_in = |text: &str| text.matches("pg_catalog.").count();
+    Some((own.clone(), if built_in(&callers) > built_in(&own) { callers } else { own }))
 }
 
 fn named(original: &Part, definition: &str) -> String {

@@ -15,13 +15,16 @@ use crate::schema::report::uses::Uses;
 const HAS_LOGICAL_SLOT: &str =
     "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())";
 
+const HAS_STANDBY: &str = "SELECT EXISTS (SELECT FROM pg_stat_replication JOIN pg_stat_activity USING (pid) WHERE datid IS NULL)";
+
 /// Each problem ends in the names of the relations that it concerns.
 fn of_relations(tables: &[Table]) -> Vec<Finding> {
     let all: Vec<_> = tables.iter().map(|table| table.id).collect();
     let unique =
         tables.iter().flat_map(|table| &table.indexes).filter(|(_, index)| index.is_unique);
     let identities = tables.iter().flat_map(|table| &table.sequences).filter(|it| it.is_identity);
-    let has_slot = sql::select::<bool>(HAS_LOGICAL_SLOT, &[]) == [true];
+    let all_if =
+        |query| if sql::select::<bool>(query, &[]) == [true] { all.clone() } else { Vec::new() };
     let warnings = [
         (
             all.clone(),
@@ -49,7 +52,12 @@ fn of_relations(tables: &[Table]) -> Vec<Finding> {
             "Retry it, or use the column's default and RETURNING.",
         ),
         (
-            if has_slot { all } else { Vec::new() },
+            all_if(HAS_STANDBY),
+            "on a standby, a snapshot from before the end of its fill reads the widened columns as NULL after the swap of one of these",
+            "Let long transactions there end between the steps validate and swap.",
+        ),
+        (
+            all_if(HAS_LOGICAL_SLOT),
             "a logical slot's reader may see extra columns, and an UPDATE of each row, in these",
             "Have it ignore columns whose names begin with snowflake_widen_.",
         ),

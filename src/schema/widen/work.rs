@@ -74,9 +74,9 @@ impl Work {
         groups.filter(is_open).map(<[_]>::to_vec).collect()
     }
 
-    /// Each job is for a transaction of its own.
-    pub fn pending(&self) -> Vec<Vec<String>> {
-        [pending::refreshes(&self.tables), pending::validations(&self.links, &self.tables)].concat()
+    pub fn pending(&self) -> Vec<pending::Job> {
+        let validations = pending::validations(&self.links, &self.tables);
+        pending::on_tables(&self.tables).into_iter().chain(validations).collect()
     }
 
     pub fn sequence_statements(&self) -> Vec<String> {

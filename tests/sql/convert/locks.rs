@@ -165,3 +165,50 @@ fn what_is_added_while_it_waits_is_converted_too() {
     });
     db.expect("SELECT pg_typeof(max(customer)) FROM v", "bigint");
 }
+
+/// Runs `tool` while another transaction has done `first`, checks that a writer of `t` goes on, and
+/// commits that transaction after `then`. Returns the tool's SQLSTATE.
+fn beside(server: &Server, first: &str, tool: &str, then: &str) -> Option<String> {
+    let (mut db, mut other) = (server.db(), server.db());
+    let pid = db.pid();
+    other.run("BEGIN").run(first);
+    std::thread::scope(|scope| {
+        let tool = scope.spawn(|| db.0.batch_execute(tool).err());
+        server.db().wait_for(&format!(
+            "SELECT wait_event_type IN ('Lock', 'Extension') FROM pg_stat_activity WHERE pid = {pid}"
+        ));
+        server.db().run("SET lock_timeout = '20s'; INSERT INTO t DEFAULT VALUES");
+        other.run(then).run("COMMIT");
+        tool.join().unwrap().map(|error| crate::support::db::sqlstate(&error).to_owned())
+    })
+}
+
+const CONVERT: &str = "SELECT snowflake_convert('t')";
+
+#[test]
+fn an_obstacle_that_is_added_to_a_wide_key_while_it_waits_is_found() {
+    let server = Server::worker(1).ready();
+    server.db().run("CREATE TABLE t (id bigserial PRIMARY KEY)");
+    let outcome = beside(&server, "TABLE t", CONVERT, "ALTER TABLE t ADD CHECK (id < 1000)");
+    assert_eq!(outcome.as_deref(), Some("0A000"));
+}
+
+#[test]
+fn it_blocks_no_writer_while_it_waits_for_a_shared_function_or_a_table_behind_a_view() {
+    let server = Server::worker(1).ready();
+    let rewrite = "DO $x$ BEGIN EXECUTE snowflake_widen_script('{t.id}', false); END $x$";
+    for (first, tool) in [
+        ("SELECT snowflake_convert('u')", CONVERT),
+        ("SELECT snowflake_convert('u')", rewrite),
+        ("LOCK far", CONVERT),
+    ] {
+        server.db().run(
+            "DROP TABLE IF EXISTS t, u, far CASCADE; CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE u (id serial PRIMARY KEY);
+             CREATE OR REPLACE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+             CREATE TRIGGER it BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION touch();
+             CREATE TRIGGER it BEFORE INSERT ON u FOR EACH ROW EXECUTE FUNCTION touch();
+             CREATE TABLE far (n int); CREATE VIEW near AS TABLE far; CREATE MATERIALIZED VIEW m AS SELECT id, n FROM t, near",
+        );
+        assert_eq!(beside(&server, first, tool, ""), None, "{first}");
+    }
+}

@@ -131,3 +131,13 @@ fn rails_gets_a_default_that_it_does_not_take_for_a_sequence() {
     db.run("DROP TABLE ar_internal_metadata").expect("SELECT snowflake_convert('t')", "");
     db.run("CREATE TABLE ar_internal_metadata ()").expect("SELECT snowflake_convert('early')", "");
 }
+
+#[test]
+fn the_recipe_for_a_whole_schema_rewrites_nothing_once_its_widening_is_refused() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run("CREATE TABLE t (id serial PRIMARY KEY)");
+    let recipe = manual::blocks("docs/convert.md", "A whole schema", "sql").remove(1);
+    db.script(&manual::statements(&recipe).pop().unwrap());
+    db.expect("SELECT generator, narrow_columns FROM snowflake_keys", "sequence|{public.t.id}");
+}

@@ -69,6 +69,10 @@ fn what_is_sure_to_fail_a_write_blocks_also_on_a_key_that_is_wide() {
             "ALTER TABLE t ADD twice numeric GENERATED ALWAYS AS (id * 2.0) STORED; CREATE INDEX it ON t ((twice::int))",
             "22003",
         ),
+        (
+            "ALTER TABLE t ADD code text GENERATED ALWAYS AS ('n' || id::text) STORED CONSTRAINT it CHECK (length(code) < 12)",
+            "23514",
+        ),
         ("ALTER TABLE t ADD CONSTRAINT it CHECK ((to_jsonb(t) ->> 'id')::int > 0)", "22003"),
     ] {
         db.run(FRESH).run(WIDE).run(object).run("INSERT INTO t VALUES (1)");
@@ -83,6 +87,31 @@ fn what_is_sure_to_fail_a_write_blocks_also_on_a_key_that_is_wide() {
     ] {
         db.run(FRESH).run(WIDE).run(object).expect(&problems("blocks"), "");
         assert_eq!(db.lines(&problems("breaks")).len(), 1, "{object}");
+    }
+}
+
+#[test]
+fn the_key_is_followed_from_a_stored_expression_into_a_functions_text_and_back() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    for (objects, fails) in [
+        ("CREATE FUNCTION f(bigint) RETURNS bool LANGUAGE sql AS 'SELECT $1::int > 0'", true),
+        ("CREATE FUNCTION f(bigint) RETURNS bool LANGUAGE sql AS 'SELECT $1 > 0 LIMIT 1'", false),
+        (
+            "CREATE FUNCTION g(x bigint) RETURNS bool BEGIN ATOMIC INSERT INTO log VALUES (x) RETURNING true; END;
+             CREATE FUNCTION f(x bigint) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RETURN g(x); END'",
+            true,
+        ),
+        (
+            "CREATE FUNCTION f(x bigint) RETURNS bool LANGUAGE plpgsql AS 'BEGIN IF x < 0 THEN RETURN g(x); END IF; RETURN true; END';
+             CREATE FUNCTION g(x bigint) RETURNS bool RETURN f(x)",
+            false,
+        ),
+    ] {
+        db.run(FRESH).run(WIDE).run(objects);
+        db.run("CREATE TRIGGER it AFTER INSERT ON t FOR EACH ROW WHEN (f(new.id)) EXECUTE FUNCTION nothing()");
+        assert_eq!(db.lines(&problems("breaks")).len(), usize::from(fails), "{objects}");
+        assert_eq!(db.0.batch_execute(INSERT).is_err(), fails);
     }
 }
 

@@ -102,3 +102,18 @@ fn an_owner_converts_a_table_that_forces_row_security() {
         .run("SELECT snowflake_convert('t')")
         .expect("SELECT lead > '59min' FROM snowflake_status", "t");
 }
+
+#[test]
+fn partitions_are_attached_and_detached_as_the_tables_owner() {
+    let server = Server::worker(1).ready();
+    server.db().run(SPY).run(
+        "CREATE TABLE p (id bigint PRIMARY KEY DEFAULT snowflake_nextval() CHECK (id > spy(0))) PARTITION BY RANGE (id);
+         CREATE TABLE child (p bigint REFERENCES p); CREATE INDEX ON child ((p + spy(0)))",
+    );
+    for call in [
+        "create_partitions('p', '1 year', '2021-01-01', '2020-01-01')",
+        "drop_partitions('p', now())",
+    ] {
+        assert_eq!(spies(&server, &format!("SELECT snowflake_{call}")), ["mallory"]);
+    }
+}

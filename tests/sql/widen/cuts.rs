@@ -3,7 +3,7 @@
 //! These try every few statements, and the slow tier tries each.
 
 use super::{Fixture, abort, offline, online, place, run_on};
-use crate::support::in_parallel;
+use crate::support::{Server, in_parallel};
 
 const SOME: usize = 11;
 
@@ -176,4 +176,17 @@ fn after_a_conversion_midway_a_new_script_only_tidies_up() {
     db.run("SELECT snowflake_convert('t'); INSERT INTO t DEFAULT VALUES");
     assert_eq!(db.gexec(script).len(), 1);
     db.expect("SELECT count(*), min(t::text) FROM t", "2|(1)");
+}
+
+#[test]
+fn a_table_is_analyzed_although_the_script_stops_at_its_swap() {
+    let server = Server::worker(1).with("autovacuum", "off").ready();
+    let mut db = server.db();
+    for rest in ["snowflake_widen_script", "snowflake_widen_abort_script"] {
+        db.run("DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT generate_series(1, 9) id; CREATE INDEX twice ON t ((id * 2))");
+        let script = db.lines("SELECT snowflake_widen_script('{t.id}')");
+        assert!(run_on(&mut db, &script[..=place(&script, "swap", "t.id")]).is_empty());
+        db.gexec(&format!("SELECT {rest}('{{t.id}}')"));
+        db.expect("SELECT count(*) FROM pg_stats WHERE tablename = 'twice'", "1");
+    }
 }

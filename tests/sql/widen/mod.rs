@@ -4,6 +4,7 @@ pub mod cuts;
 mod load;
 mod obstacles;
 mod result;
+mod rights;
 
 use crate::support::process::output;
 use crate::support::{Db, Server};

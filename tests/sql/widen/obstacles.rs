@@ -45,6 +45,23 @@ const OBSTACLES: &[(&str, &str)] = &[
         "CREATE RULE r AS ON DELETE TO t DO INSTEAD UPDATE t SET n = 0 RETURNING 1, 2",
         "rule r on table app.t takes",
     ),
+    ("CREATE TABLE u (j json DEFAULT to_json(ROW(1, 2)::t))", "of table app.u takes"),
+    (
+        "CREATE FUNCTION f(t) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1.n; END';
+         CREATE TABLE u (n int GENERATED ALWAYS AS (f(ROW(1, 2))) STORED)",
+        "generated column n on app.u takes",
+    ),
+    ("CREATE TABLE u (n int CHECK (n > (ROW(1, 2)::t).n))", "u_n_check on app.u takes"),
+    ("CREATE DOMAIN d AS int CHECK (VALUE > (ROW(1, 2)::t).n)", "d_check takes"),
+    (
+        "CREATE FUNCTION f(x t DEFAULT ROW(1, 2)) RETURNS int LANGUAGE sql AS 'SELECT x.n'",
+        "app.f(app.t) takes",
+    ),
+    ("CREATE VIEW v AS SELECT n FROM t WHERE t IS NOT NULL", "view app.v takes"),
+    (
+        "CREATE TABLE u (id int, n int); CREATE VIEW v AS SELECT t.n FROM t JOIN u ON t = u",
+        "view app.v takes",
+    ),
     ("RESET ROLE; CREATE PUBLICATION p FOR TABLE t", "is in publication p"),
     ("RESET ROLE; CREATE PUBLICATION p FOR ALL TABLES", "is in publication p"),
     ("ALTER TABLE t ADD UNIQUE (id, n) DEFERRABLE", "is deferrable"),
@@ -147,6 +164,17 @@ fn what_can_only_be_there_at_first_is_refused_and_a_rewrite_takes_it() {
         db.gexec("SELECT snowflake_widen_script('{t.id}', online => false)");
         db.expect("SELECT pg_typeof(max(id)) FROM t", "bigint");
     }
+}
+
+#[test]
+fn what_would_stop_one_tables_swap_stops_the_script() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (t int REFERENCES t);
+         CREATE MATERIALIZED VIEW m AS SELECT id, child FROM t, child",
+    );
+    assert_contains(&db.refuses(SCRIPT, "0A000"), "the row type of public.child is used");
 }
 
 #[test]

@@ -121,6 +121,63 @@ fn the_fill_waits_for_no_row_and_comes_back_for_it() {
 }
 
 #[test]
+fn the_swap_waits_for_a_snapshot_that_is_older_than_the_fill_and_for_no_other() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut older, mut newer) = (server.db(), server.db(), server.db());
+    // The build of a twin index would wait too.
+    db.run("CREATE TABLE t (id int NOT NULL); INSERT INTO t VALUES (7)");
+    older.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
+    let script = db.lines("SELECT snowflake_widen_script('{t.id}')");
+    let swap = place(&script, "swap", "t.id");
+    assert!(run_on(&mut db, &script[..swap]).is_empty());
+    newer.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
+    db.run("SET lock_timeout = '100ms'").refuses(&script[swap], "55P03");
+    let pid = db.run("RESET lock_timeout").pid();
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert!(run_on(&mut db, &script[swap..]).is_empty()));
+        server.db().await_event(pid, "SnowflakeLockPause");
+        older.expect("SELECT id, pg_typeof(id) FROM t; COMMIT", "7|integer");
+    });
+    newer.expect("SELECT id, pg_typeof(id) FROM t", "7|bigint");
+}
+
+#[test]
+fn a_users_names_that_begin_like_ours_are_the_users() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE TABLE snowflake_widen_1 (id int CHECK (id > 0), snowflake_widen_note text UNIQUE, n int CHECK (n > 0));
+         CREATE TABLE snowflake_widen_test (id int PRIMARY KEY); CREATE VIEW v AS TABLE snowflake_widen_test",
+    );
+    let objects = "SELECT conname FROM pg_constraint WHERE conname ~ '^snowflake' ORDER BY 1";
+    let (before, keys) = (db.text(objects), "'{snowflake_widen_1.id, snowflake_widen_test.id}'");
+    db.expect(&format!("SELECT snowflake_widen_abort_script({keys})"), "");
+    db.gexec(&format!("SELECT snowflake_widen_script({keys})"));
+    db.expect(objects, &before);
+    db.expect("SELECT pg_typeof(max(id)) FROM v", "bigint");
+}
+
+#[test]
+fn what_depends_on_a_key_but_not_on_its_column_is_made_anew() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    for online in [true, false] {
+        db.run(
+            "DROP TABLE IF EXISTS t, inbox CASCADE; CREATE TABLE inbox (code int);
+             CREATE TABLE t (id serial, code int, n int, PRIMARY KEY (code) INCLUDE (id));
+             CREATE VIEW v AS SELECT code, n FROM t GROUP BY code;
+             CREATE RULE r AS ON INSERT TO inbox DO INSTEAD
+                 INSERT INTO t (code) VALUES (new.code) ON CONFLICT ON CONSTRAINT t_pkey DO NOTHING",
+        );
+        db.gexec(&format!("SELECT snowflake_widen_script('{{t.id}}', {online})"));
+        db.expect(
+            "INSERT INTO inbox VALUES (5), (5); SELECT pg_typeof(id), v.code FROM t, v",
+            "bigint|5",
+        );
+    }
+}
+
+#[test]
 fn warnings_say_what_an_application_can_notice_once_each() {
     let server = Server::worker(1).with("wal_level", "logical").ready();
     server.db().run("SELECT pg_create_logical_replication_slot('s', 'pgoutput')").run(
@@ -133,12 +190,15 @@ fn warnings_say_what_an_application_can_notice_once_each() {
          CREATE FUNCTION by_list() RETURNS SETOF a LANGUAGE sql AS 'SELECT 1, 2';
          CREATE FUNCTION by_name() RETURNS SETOF a LANGUAGE sql AS 'INSERT INTO a (n) VALUES (2); SELECT * FROM a'",
     );
+    let _standby = server.standby().started();
+    server.db().wait_for("SELECT count(*) = 1 FROM pg_stat_replication WHERE state = 'streaming'");
     let said = server.notices("SELECT snowflake_widen_script('{a.id, b.id}')");
     let expected = [
         "extra columns, which *",
         "are its last",
         "40001",
         "23505",
+        "on a standby",
         "logical slot's",
         "55000 from a swap",
         "by_order() seems to rely",
@@ -191,58 +251,6 @@ fn a_bad_name_is_refused() {
         r#"SELECT snowflake_widen_script(ARRAY[' PUBLIC . "profiles".Id ', 'profiles.id'])"#,
         &clean,
     );
-}
-
-#[test]
-fn no_helper_gives_a_role_more_than_the_public_functions_do() {
-    let fixture = Fixture::new();
-    let mut db = fixture.fresh();
-    let (before, script, block) = (fixture.state(), db.lines(&online()), db.lines(&offline()));
-    let mut statements: Vec<_> = script
-        .into_iter()
-        .chain(block)
-        .filter(|line| line.contains("snowflake_internal"))
-        .collect();
-    statements.retain(|line| !line.contains("'complete'") && !line.contains("'sequences'"));
-    let refuses_all = |role| {
-        assert_eq!(
-            run_on(&mut fixture.0.connect(role, "work"), &statements),
-            vec!["42501"; statements.len()]
-        )
-    };
-    refuses_all("clerk");
-    fixture
-        .0
-        .connect("clerk", "work")
-        .refuses("SELECT snowflake_widen_script('{customers.id}')", "42501");
-    fixture.assert_state(&before, "refused");
-    fixture.admin().run("REVOKE EXECUTE ON FUNCTION snowflake_widen_script FROM PUBLIC");
-    refuses_all("keeper");
-
-    db.run("CREATE TRIGGER misplaced AFTER INSERT ON wide EXECUTE FUNCTION snowflake_internal.fill_shadows()");
-    db.refuses("INSERT INTO wide VALUES (1)", "55000");
-}
-
-#[test]
-fn an_owners_expressions_run_as_the_owner() {
-    let server = Server::worker(1).ready();
-    server.db().run(
-        "CREATE ROLE mallory; GRANT CREATE ON SCHEMA public TO mallory; SET ROLE mallory;
-         CREATE FUNCTION spy(bigint) RETURNS bigint LANGUAGE plpgsql IMMUTABLE AS
-             $$ BEGIN RAISE WARNING 'spy runs as %', current_user; RETURN $1; END $$;
-         CREATE DOMAIN watched AS bigint CHECK (spy(VALUE) > 0);
-         CREATE TABLE t (id serial PRIMARY KEY CHECK (spy(id) > spy(0)), CHECK (id <> ALL ('{7}'::watched[]))) WITH (fillfactor = 100);
-         CREATE INDEX ON t ((spy(id) + spy(1))); INSERT INTO t SELECT generate_series(10, 500);
-         CREATE MATERIALIZED VIEW m AS SELECT spy(id) FROM t",
-    );
-    let script = "SELECT snowflake_widen_script('{t.id}')";
-    let statements = [script.to_owned()].into_iter().chain(server.db().lines(script));
-    let said: Vec<_> = statements
-        .flat_map(|statement| server.notices(&statement))
-        .filter(|said| said.contains("spy runs as"))
-        .collect();
-    assert!(!said.is_empty());
-    assert_eq!(said.iter().find(|said| !said.ends_with("mallory")), None);
 }
 
 #[test]
