@@ -63,6 +63,38 @@ fn through_cancels_and_any_lock_timeout() {
     assert_rising_and_distinct(&lists);
 }
 
+/// A draw reads the mark before it has the lock.
+#[test]
+fn above_an_advance_that_came_while_the_draw_waited() {
+    let server = Server::plain(1).ready();
+    let (mut db, mut writer) = (server.db(), server.db());
+    let (target, pid): (i64, _) = (db.get("SELECT snowflake_min_id(now() + '1h')"), writer.pid());
+    writer.id();
+    db.run("BEGIN; LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE");
+    std::thread::scope(|scope| {
+        let id = scope.spawn(|| writer.id());
+        server.db().wait_for(&format!(
+            "SELECT wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = {pid}"
+        ));
+        db.run(&format!("SELECT snowflake_advance({target}); COMMIT"));
+        assert_rising(&[target, id.join().unwrap()]);
+    });
+}
+
+#[test]
+fn up_to_the_layouts_last_id_and_no_further() {
+    let server = Server::plain(0).ready();
+    let mut db = server.db();
+    // Its last tick is about an hour ahead.
+    db.run(
+        "SELECT snowflake_configure(0, to_char(now() AT TIME ZONE 'UTC' - interval '1 min',
+             '\"epoch=\"YYYY-MM-DD\"T\"HH24:MI:SS.MS\"Z unit=1ms time=22 sequence=1\"'));
+         SELECT snowflake_advance((1 << 23) - 5)",
+    );
+    assert_eq!([(); 4].map(|()| db.id()), [4, 3, 2, 1].map(|left| (1 << 23) - left));
+    db.refuses_ids("2200H");
+}
+
 #[test]
 fn across_a_change_of_the_worker_id() {
     let server = Server::plain(9).with("snowflake_id.layout", " Sonyflake ").ready();

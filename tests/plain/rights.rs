@@ -26,7 +26,9 @@ fn no_other_role_moves_the_cursor_or_the_mark_chooses_a_worker_id_or_holds_the_l
         "SELECT snowflake_configure(2)",
         "SELECT snowflake_advance(1)",
         "SELECT snowflake_internal.store_settings(2, 'twitter')",
-        "SELECT snowflake_internal.draw(1, snowflake_internal.settings())",
+        "SELECT snowflake_internal.draw(1)",
+        "SELECT snowflake_internal.pass_mark(1, 1, snowflake_internal.settings())",
+        "SELECT snowflake_internal.shift_pairs(1)",
         "BEGIN; LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE",
         "CREATE TABLE snowflake_internal.planted ()",
     ] {
