@@ -545,7 +545,7 @@ BEGIN
     BEGIN
         IF snowflake_internal.in_range(count, 2147483647, 'count') > 0 THEN
             id := snowflake_internal.draw(count);
-            l := snowflake_internal.settings();
+            l := snowflake_internal.checked(snowflake_internal.settings());
             RETURN QUERY SELECT snowflake_internal.id_at(pos, id & l.worker_mask, l) FROM (SELECT generate_series(
                 snowflake_internal.position_of(id, l) - count + 1, snowflake_internal.position_of(id, l))) positions (pos);
         END IF;

@@ -3,11 +3,30 @@
 //! They are the owner's code. Even parsing one can run a domain's constraint, and planning a query
 //! can run an index's expression. So all of that happens in a security-restricted operation.
 
+use super::model::parts::{PartKind, Parts};
 use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
 use crate::pg::sql::{self, Record};
 use crate::pg::subtransaction::{self, Caught};
 use crate::pg::{Oid, catalog, guc, role};
+
+const CALLS_CODE: &str = "
+    SELECT EXISTS (
+        SELECT FROM unnest($1, $2) object (catalog, id) JOIN pg_depend ON (classid, objid) = (catalog, id)
+        WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass))";
+
+/// Whether planning a query on the tables can call a function that is not built in.
+pub fn has_code(tables: &[Oid]) -> bool {
+    use PartKind::{Check, Generated, Index, Statistics};
+    let parts = Parts::read(tables);
+    let parts = tables.iter().flat_map(|table| parts.of(*table));
+    let planned = parts.filter(|part| matches!(part.kind, Check | Generated | Index | Statistics));
+    // A table's own dependencies are those of its partition key.
+    let own = tables.iter().map(|table| (catalog::RELATIONS, *table));
+    let (catalogs, ids): (Vec<_>, Vec<_>) =
+        planned.map(|it| (it.catalog, it.id)).chain(own).unzip();
+    sql::select::<bool>(CALLS_CODE, &[catalogs.as_slice().into(), ids.as_slice().into()]) == [true]
+}
 
 /// The relation's owner, if the caller has that role's rights.
 pub fn of(relation: Oid) -> Option<Oid> {

@@ -159,3 +159,31 @@ fn a_detached_partition_keeps_its_rows_and_holds_back_no_other_table() {
         .expect("SELECT count(*) FROM lines_2025_01", "1");
     db.expect("SELECT partition FROM snowflake_partitions", "t_2025_02\nlines_2025_02");
 }
+
+#[test]
+fn a_referring_row_that_a_policy_hides_keeps_its_partition() {
+    let server = Server::worker(1).ready();
+    let mut db = with_months(&server);
+    db.run(
+        "INSERT INTO t VALUES (snowflake_min_id('2025-01-05Z')); CREATE TABLE lines (t bigint REFERENCES t); INSERT INTO lines TABLE t;
+         CREATE ROLE keeper; GRANT SELECT ON lines TO keeper; ALTER TABLE lines ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+         ALTER TABLE t OWNER TO keeper; ALTER TABLE t_2025_01 OWNER TO keeper",
+    );
+    let drop = "SELECT snowflake_drop_partitions('t', '2025-02-01Z')";
+    db.error(drop, "23503");
+    db.run("SET ROLE keeper").error(drop, "42501");
+    db.run("RESET ROLE; ALTER TABLE lines OWNER TO keeper")
+        .run("SET ROLE keeper")
+        .error(drop, "23503");
+}
+
+#[test]
+fn a_superusers_job_needs_no_right_of_the_owners() {
+    let server = Server::worker(1).ready();
+    server.db().run(
+        "CREATE ROLE keeper; CREATE SCHEMA closed;
+         CREATE TABLE closed.t (id bigint DEFAULT snowflake_nextval() CHECK (id > 0)) PARTITION BY RANGE (id);
+         ALTER TABLE closed.t OWNER TO keeper; SELECT snowflake_create_partitions('closed.t', '1 year', '2021-01-01', '2020-01-01')",
+    );
+    server.db().expect("SELECT count(*) FROM snowflake_detach_partitions('closed.t', now())", "1");
+}

@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use self::create::Plan;
 pub use self::retire::Fate;
 use self::table::Table;
-use super::locks::Locker;
+use super::locks::{Lock, Locker};
 use super::model::links::Links;
 use super::refusal::Refusal;
 use super::session::Session;
@@ -19,7 +19,7 @@ use crate::generator::binding::database_layout;
 use crate::id::Id;
 use crate::id::layout::Layout;
 use crate::pg::datetime::{Instant, Interval};
-use crate::pg::{Oid, catalog, role, sql, subtransaction};
+use crate::pg::{Oid, catalog, guc, role, sql, subtransaction};
 
 /// A row of `snowflake_partitions`. A default partition has no times.
 pub struct Listed {
@@ -94,14 +94,29 @@ fn carry_out(
     };
     plan.warnings.into_iter().for_each(|warning| warning.warn());
     let statements = ddl::terminated(plan.statements);
-    // ATTACH and DETACH evaluate the table's expressions, which are its owner's code.
-    let (start, owner) =
-        (format!("ALTER TABLE {} ", catalog::qualified_name(table)), owner::of(table));
-    for statement in statements.iter().filter(|_| !is_dry_run) {
-        let role = owner.filter(|_| statement.starts_with(&start)).unwrap_or_else(role::current);
-        session.run_as(role, std::slice::from_ref(statement));
+    if !is_dry_run {
+        run(session, table, &plan.locks, &statements);
     }
     statements
+}
+
+/// ATTACH and DETACH evaluate the expressions of the locked tables. Where those call a user's code,
+/// they run as the table's owner. Elsewhere they do not, since it may lack a right that the caller has.
+fn run(session: &Session, table: Oid, locks: &[Lock], statements: &[String]) {
+    let locked: Vec<_> = locks.iter().map(|(relation, _)| *relation).collect();
+    let owner =
+        owner::of(table).filter(|owner| *owner != role::current() && owner::has_code(&locked));
+    let start = format!("ALTER TABLE {} ", catalog::qualified_name(table));
+    // DETACH must not miss a referring row that a policy hides.
+    guc::with(&[(c"row_security", "off")], || {
+        for statement in statements {
+            let role =
+                owner.filter(|_| statement.starts_with(&start)).unwrap_or_else(role::current);
+            role::without_forced_row_security(|| {
+                session.run_as(role, std::slice::from_ref(statement))
+            });
+        }
+    });
 }
 
 fn layout() -> Layout {

@@ -57,8 +57,11 @@ pub fn narrowing(flow: &mut Flow, routine: &Routine, statements: &[Statement]) -
 
 /// The narrow thing that a holder's value meets, if a stored expression passes it as an argument.
 pub fn given(flow: &mut Flow, routine: &Routine, place: usize, holder: Column) -> Option<String> {
-    let argument = Some((place, Meaning::Key(holder)));
-    let (_, narrow) = read(flow, routine, &statements::of(routine), argument, 1)?;
+    let text = statements::of(routine);
+    let clash = read(flow, routine, &text, Some((place, Meaning::Key(holder))), 1);
+    // One that it has with any argument is its own finding, and not its caller's.
+    let (_, narrow) =
+        clash.filter(|it| read(flow, routine, &text, None, 1).as_ref() != Some(it))?;
     Some(format!("{narrow}, in {}", routine.signature))
 }
 

@@ -116,6 +116,20 @@ fn the_key_is_followed_from_a_stored_expression_into_a_functions_text_and_back()
 }
 
 #[test]
+fn a_functions_own_fault_is_not_its_callers() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(FRESH).run(
+        "CREATE FUNCTION f(x bigint) RETURNS bool LANGUAGE plpgsql AS 'DECLARE n int; BEGIN SELECT id INTO n FROM t; RETURN x > 0; END';
+         CREATE VIEW v AS SELECT f(id) FROM t",
+    );
+    db.expect(
+        "SELECT object FROM snowflake_convert_check('t') WHERE severity = 'breaks'",
+        "function public.f(bigint)",
+    );
+}
+
+#[test]
 fn a_row_filter_that_would_jam_its_slot_blocks() {
     let server = Server::worker(1).with("wal_level", "logical").ready();
     let mut db = server.db();
