@@ -8,7 +8,6 @@ use std::collections::{HashMap, HashSet};
 use std::mem::replace;
 use std::rc::Rc;
 
-use super::bodies;
 use super::samples::{Samples, Scalar};
 use super::values::{Key, Value, any_of, merged};
 use super::walk::{Failure, Frame, Walk};
@@ -23,8 +22,13 @@ use crate::schema::model::routines::Routine;
 /// How deep calls of functions with SQL-standard bodies are followed.
 const MAX_CALLS: usize = 8;
 
+/// Names the narrow thing, if any, that a holder's value meets as an argument of a function whose
+/// body is only text.
+pub type TextReader = fn(&mut Flow, &Routine, usize, Column) -> Option<String>;
+
 pub struct Flow<'a> {
     parts: &'a Parts,
+    read_text: TextReader,
     holders: HashSet<Column>,
     /// Inheritance children, which often hold only old rows.
     children: HashSet<Oid>,
@@ -36,11 +40,12 @@ pub struct Flow<'a> {
 }
 
 impl<'a> Flow<'a> {
-    pub fn new(holders: &[Holder], parts: &'a Parts, sample: i64) -> Self {
+    pub fn new(holders: &[Holder], parts: &'a Parts, sample: i64, read_text: TextReader) -> Self {
         let children =
             holders.iter().filter(|holder| holder.is_inherited && !holder.is_in_partition);
         Self {
             parts,
+            read_text,
             holders: holders.iter().map(Holder::column).collect(),
             children: children.map(|holder| holder.table).collect(),
             results: HashMap::new(),
@@ -423,11 +428,11 @@ impl<'a> Flow<'a> {
         )
     }
 
-    /// A body that is only text is left to the heuristic.
     fn text(&mut self, routine: &Routine, place: usize, argument: &Value) {
         let Value::Key(key) = argument else { return };
         self.walk.calls.push(Vec::new());
-        let clash = key.is_big().then(|| bodies::given(self, routine, place, key.origin)).flatten();
+        let clash =
+            key.is_big().then(|| (self.read_text)(self, routine, place, key.origin)).flatten();
         self.walk.calls.pop();
         if let Some(narrow) = clash {
             self.walk.suspect(key, format!("it seems to meet {narrow}"));

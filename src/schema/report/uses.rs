@@ -41,7 +41,7 @@ impl Uses {
 
     /// What would fail once the holders have values like `sample`.
     pub fn too_narrow(&self, holders: &[Holder], sample: i64) -> Vec<Finding> {
-        let mut flow = Flow::new(holders, &self.parts, sample);
+        let mut flow = Flow::new(holders, &self.parts, sample, bodies::given);
         self.hosts
             .iter()
             .flat_map(|host| self.parts.of(*host))
