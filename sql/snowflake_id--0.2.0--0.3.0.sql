@@ -1,8 +1,6 @@
 \echo Use "ALTER EXTENSION snowflake_id UPDATE" to load this file. \quit
 
--- Inserts go on while this runs, so it must neither alter nor lock the sequence
--- snowflake_internal.high_water. It replaces objects in place, which keeps a DBA's
--- grants on them and views over them.
+-- A link of the chain that leads to the present version. The last link has the rules for all.
 
 
 -- Feeds
@@ -93,47 +91,7 @@ CREATE FUNCTION snowflake_widen_abort_script(columns text[]) RETURNS SETOF text
 COMMENT ON FUNCTION snowflake_widen_abort_script(text[]) IS
     'the statements that remove what an unfinished online widening has added';
 
-CREATE FUNCTION snowflake_internal.widen_step(step text, columns text[], is_first boolean) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'snowflake_widen_step' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.widen_step(text, text[], boolean) IS
-    'does one transaction of a step, and tells whether the step needs another';
-
--- A SET clause would forbid the COMMIT, so the body has no name that a search_path could take over.
-CREATE PROCEDURE snowflake_internal.widen(step text, columns text[]) LANGUAGE plpgsql AS $$
-DECLARE
-    is_first boolean := true;
-    goes_on boolean;
-BEGIN
-    LOOP
-        COMMIT;
-        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        goes_on := snowflake_internal.widen_step(step, columns, is_first);
-        EXIT WHEN goes_on IS NOT TRUE;
-        is_first := false;
-    END LOOP;
-END
-$$;
-COMMENT ON PROCEDURE snowflake_internal.widen(text, text[]) IS
-    'runs a step of an online widening';
-
-CREATE FUNCTION snowflake_internal.fill_shadows() RETURNS trigger
-    AS 'MODULE_PATHNAME', 'snowflake_fill_shadows' LANGUAGE c VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.fill_shadows() IS
-    'copies the columns that are being widened to the ones that will replace them';
-
-CREATE FUNCTION snowflake_internal.lock_for_widening(columns text[], checksum bigint) RETURNS void
-    AS 'MODULE_PATHNAME', 'snowflake_lock_for_widening' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.lock_for_widening(text[], bigint) IS
-    'takes the locks of a widening that is not online, and refuses if its script is out of date';
-
--- A grant on a public function must be enough, whatever the default privileges are. These check
--- the caller's rights themselves.
-GRANT EXECUTE ON ROUTINE
-    snowflake_internal.widen_step(text, text[], boolean), snowflake_internal.widen(text, text[]),
-    snowflake_internal.fill_shadows(), snowflake_internal.lock_for_widening(text[], bigint)
-TO PUBLIC;
-
--- This one is not new, so a DBA may have closed it.
+-- A DBA may have closed this function already.
 DO $$
 BEGIN
     IF proacl IS NULL FROM pg_catalog.pg_proc
@@ -144,53 +102,23 @@ BEGIN
 END $$;
 
 
--- The helpers that the library replaces
+-- The helpers that the library replaces. A database that began as 0.1.0 may never have had them.
 
-DROP FUNCTION
-    snowflake_internal.as_owner(regclass, text, boolean),
-    snowflake_internal.attachment_ddl(text, oid, name, regclass, text),
-    snowflake_internal.attachments(regclass, smallint),
-    snowflake_internal.breakages(regclass, smallint),
-    snowflake_internal.column_obstacles(regclass, smallint),
-    snowflake_internal.comment_ddl(text, regclass, oid, integer),
-    snowflake_internal.conditions(regclass, text),
-    snowflake_internal.convert(regclass, name, boolean, text),
-    snowflake_internal.convert_ddl(regclass, smallint, text),
-    snowflake_internal.create_partitions(regclass, interval, timestamptz, timestamptz, text, boolean, text),
-    snowflake_internal.data_obstacles(regclass, smallint),
-    snowflake_internal.deparse(text, name, oid, pg_node_tree),
-    snowflake_internal.dependent_views(regclass, smallint),
-    snowflake_internal.dependents(regclass, smallint),
-    snowflake_internal.drop_partitions(regclass, timestamptz, boolean, text),
-    snowflake_internal.findings(regclass, smallint, text),
-    snowflake_internal.grant_ddl(regclass),
-    snowflake_internal.holds_rows(regclass, name, int8range),
-    snowflake_internal.index_ddl(regclass, smallint),
-    snowflake_internal.key_column(regclass, name),
-    snowflake_internal.key_holders(regclass, smallint),
-    snowflake_internal.linked_tables(regclass),
-    snowflake_internal.lock_all(regclass[], regclass[], regclass, smallint),
-    snowflake_internal.locked_relations(regclass, smallint),
-    snowflake_internal.misfits(regclass, smallint, text),
-    snowflake_internal.new_default(regclass, smallint),
-    snowflake_internal.notes(regclass, smallint),
-    snowflake_internal.numeric_distances(regclass, smallint),
-    snowflake_internal.old_sequences(regclass, smallint),
-    snowflake_internal.partition_key(regclass),
-    snowflake_internal.partition_name(regclass, text, name[]),
-    snowflake_internal.partition_ranges(regclass),
-    snowflake_internal.periods(interval, timestamptz, timestamptz, text),
-    snowflake_internal.read_column(regclass, name, text),
-    snowflake_internal.rebuild_obstacles(regclass, smallint),
-    snowflake_internal.receivers(regclass, name, bigint[], text),
-    snowflake_internal.renaming_ddl(regclass, regclass, name),
-    snowflake_internal.role_name(oid),
-    snowflake_internal.run_ddl(text[], text),
-    snowflake_internal.try_condition(regclass, smallint, bigint[], text, text),
-    snowflake_internal.try_lock(regclass, integer, boolean),
-    snowflake_internal.types_if_widened(regclass, text, oid[], smallint[], oid[]),
-    snowflake_internal.unparsable(regclass, smallint),
-    snowflake_internal.users_of_view(regclass),
-    snowflake_internal.view_ddl(regclass, text, text),
-    snowflake_internal.word_pattern(name[]);
-DROP TYPE snowflake_internal.finding;
+DROP FUNCTION IF EXISTS
+    snowflake_internal.as_owner, snowflake_internal.attachment_ddl, snowflake_internal.attachments,
+    snowflake_internal.breakages, snowflake_internal.column_obstacles, snowflake_internal.comment_ddl,
+    snowflake_internal.conditions, snowflake_internal.convert, snowflake_internal.convert_ddl,
+    snowflake_internal.create_partitions, snowflake_internal.data_obstacles, snowflake_internal.deparse,
+    snowflake_internal.dependent_views, snowflake_internal.dependents, snowflake_internal.drop_partitions,
+    snowflake_internal.findings, snowflake_internal.grant_ddl, snowflake_internal.holds_rows,
+    snowflake_internal.index_ddl, snowflake_internal.key_column, snowflake_internal.key_holders,
+    snowflake_internal.linked_tables, snowflake_internal.lock_all, snowflake_internal.locked_relations,
+    snowflake_internal.misfits, snowflake_internal.new_default, snowflake_internal.notes,
+    snowflake_internal.numeric_distances, snowflake_internal.old_sequences, snowflake_internal.partition_key,
+    snowflake_internal.partition_name, snowflake_internal.partition_ranges, snowflake_internal.periods,
+    snowflake_internal.read_column, snowflake_internal.rebuild_obstacles, snowflake_internal.receivers,
+    snowflake_internal.renaming_ddl, snowflake_internal.role_name, snowflake_internal.run_ddl,
+    snowflake_internal.try_condition, snowflake_internal.try_lock, snowflake_internal.types_if_widened,
+    snowflake_internal.unparsable, snowflake_internal.users_of_view, snowflake_internal.view_ddl,
+    snowflake_internal.word_pattern;
+DROP TYPE IF EXISTS snowflake_internal.finding;

@@ -18,6 +18,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     NotPreloaded,
     OtherBuild,
+    OldCatalog,
     SettingsInDoubt,
     UnknownSetting(String),
     BadSetting {
@@ -66,8 +67,6 @@ pub enum Error {
     BadKey,
     BadKeyInFile(String),
     KeyFile(String),
-    NotOwner,
-    Locked,
     BadCounterName,
     NoLease(String),
     Counter {
@@ -125,6 +124,8 @@ impl Error {
             Self::OtherBuild => report(NOT_READY, "another build of snowflake_id is in use")
                 .detail("The library has been replaced since this server first used it.")
                 .hint("Restart the server."),
+            Self::OldCatalog => report(NOT_READY, "this database has an older snowflake_id catalog")
+                .hint("Run ALTER EXTENSION snowflake_id UPDATE."),
             Self::SettingsInDoubt => {
                 report(NOT_READY, "could not determine the server's snowflake_id settings")
                     .detail("This connection has set one, and the configuration cannot be read.")
@@ -246,11 +247,6 @@ impl Error {
             Self::KeyFile(reason) => report(NOT_READY, "could not read snowflake_id.key_file")
                 .detail(reason)
                 .hint("Point it at a file that the server can read, and reload the configuration."),
-            Self::NotOwner => report(ERRCODE_INSUFFICIENT_PRIVILEGE, "must be owner of the table")
-                .hint("Call it as a role that owns the table."),
-            Self::Locked => {
-                report(ERRCODE_LOCK_NOT_AVAILABLE, "could not lock the relation").hint("Try again.")
-            }
             Self::BadCounterName => {
                 report(BAD_ARGUMENT, "invalid counter name").hint("Pass a name of 1 to 63 bytes.")
             }

@@ -24,7 +24,7 @@ fn snowflake_reset() -> Result<()> {
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_status<'a>(site: Site<'a>) -> Row<'a> {
+fn snowflake_status<'a>(site: Site<'a>) -> Result<Row<'a>> {
     let status = status::status();
     let problem = status.problem.map(Error::report);
     let text = |text: Option<String>| column(text.map(Printable));
@@ -45,5 +45,5 @@ fn snowflake_status<'a>(site: Site<'a>) -> Row<'a> {
         column(status.clock_steps_ahead),
         text(status.warning),
     ];
-    Row::new(site, columns)
+    Ok(Row::new(site, columns).ok_or(Error::OldCatalog)?)
 }

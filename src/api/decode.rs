@@ -30,7 +30,7 @@ fn snowflake_parse<'a>(id: Id, given: Optional<'a, 1>) -> Result<Row<'a>> {
         column(parts.machine.cast_signed()),
         column(parts.sequence.cast_signed()),
     ];
-    Ok(Row::new(given.site, columns))
+    Ok(Row::new(given.site, columns).ok_or(Error::OldCatalog)?)
 }
 
 #[pg_extern(sql = false)]

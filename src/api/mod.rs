@@ -14,7 +14,6 @@ mod counters;
 mod decode;
 mod feed;
 mod generate;
-mod legacy;
 mod planner;
 mod results;
 mod schema;

@@ -2,9 +2,9 @@
 
 use std::ffi::CStr;
 use std::marker::PhantomData;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
-use pgrx::{FromDatum, pg_sys};
+use pgrx::pg_sys;
 
 /// It is only ever lent to a closure. After an error, the abort disconnects.
 pub struct Connection(PhantomData<*const ()>);
@@ -33,18 +33,5 @@ impl Connection {
 impl Plan<'_> {
     pub(super) fn as_ptr(self) -> pg_sys::SPIPlanPtr {
         self.0
-    }
-
-    /// The first value of the result, if that is a bigint.
-    pub fn first_bigint(self) -> Option<i64> {
-        // SAFETY: SPI is connected, and a row is read only if there is one.
-        unsafe {
-            pg_sys::SPI_execute_plan(self.0, null_mut(), null(), false, 1);
-            let rows = pg_sys::SPI_tuptable.as_ref().filter(|rows| rows.numvals > 0)?;
-            let mut is_null = false;
-            (pg_sys::SPI_gettypeid(rows.tupdesc, 1) == pg_sys::INT8OID).then_some(())?;
-            let value = pg_sys::SPI_getbinval(*rows.vals, rows.tupdesc, 1, &mut is_null);
-            i64::from_datum(value, is_null)
-        }
     }
 }

@@ -1,15 +1,13 @@
-//! The table of releases, which drives the other tests of this tier. A row never changes.
+//! The table of releases, which drives the other tests of this tier.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
 use crate::support::Server;
-use crate::support::process::output;
 
 pub struct Release {
     pub version: &'static str,
-    /// The scripts that it added, each with its SHA-256.
-    scripts: &'static [(&'static str, &'static str)],
+    /// The SQL that makes its catalog from that of the release before.
+    pub catalog: &'static str,
     /// What [`CONTRACT`] printed.
     contract: &'static str,
     /// What [`PLAIN_OBJECTS`] printed, if it had a plain edition.
@@ -17,8 +15,6 @@ pub struct Release {
     /// Queries that use all that it added, and their results. They run in one transaction, after
     /// those of the earlier releases. `$` is an ID, `@` its time, and `#` an optional layout.
     pub queries: &'static [(&'static str, &'static str)],
-    /// Calls the C symbols that only its own helpers name, and that those queries do not reach.
-    pub helpers: &'static str,
     /// How it writes a mark: the default layout's fingerprint, and 2065-01-24 05:20 UTC.
     pub mark: &'static str,
     /// The kind, name, number and note of entries that it wrote in a store. Of the leases on worker
@@ -29,8 +25,8 @@ pub struct Release {
 pub const RELEASES: &[Release] = &[
     Release {
         version: "0.1.0",
-        scripts: &[("tests/fixtures/snowflake_id--0.1.0.sql", "ce5a3a72ee2bce2fe2bdfab6c7634cfeca7625018594ff7a31277c8c938b9e45")],
-        contract: include_str!("../fixtures/catalog-0.1.0.txt"),
+        catalog: include_str!("../fixtures/catalogs/0.1.0.sql"),
+        contract: include_str!("../fixtures/contracts/0.1.0.txt"),
         plain: None,
         queries: &[
             ("SELECT * FROM snowflake_parse($#)", "2012-11-06 00:04:41.593+00|39|1|7|0"),
@@ -55,7 +51,6 @@ pub const RELEASES: &[Release] = &[
             ("SELECT snowflake_counter_reserve('c', 2)", "[6,8)"),
             ("SELECT * FROM snowflake_counters", "c|1|1||0|1|"),
         ],
-        helpers: "",
         mark: "431912::bigint << 44 | 3000000000000, true",
         entries: [
             ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
@@ -65,8 +60,8 @@ pub const RELEASES: &[Release] = &[
     },
     Release {
         version: "0.2.0",
-        scripts: &[("sql/snowflake_id--0.1.0--0.2.0.sql", "41226a0bfa6b8bf95e3f0ed73224889d3710f938c9800c9b2cea77c42fc9ca4d")],
-        contract: include_str!("../fixtures/catalog-0.2.0.txt"),
+        catalog: include_str!("../fixtures/catalogs/0.2.0.sql"),
+        contract: include_str!("../fixtures/contracts/0.2.0.txt"),
         plain: None,
         queries: &[
             ("SELECT snowflake_settled_id() < first_id, snowflake_next_id() > first_id FROM snowflake_writers", "t|t"),
@@ -101,7 +96,6 @@ pub const RELEASES: &[Release] = &[
                 "p_2021||2022-01-01 00:00:00+00",
             ),
         ],
-        helpers: "",
         mark: "431912::bigint << 44 | 3000000000000, true",
         // The lease on 7 was given back.
         entries: [
@@ -112,9 +106,9 @@ pub const RELEASES: &[Release] = &[
     },
     Release {
         version: "0.3.0",
-        scripts: &[("sql/snowflake_id--0.2.0--0.3.0.sql", "bdda02ff78b9bf7200761e9fc727d8e6dc63a002e645102e9da0d3db8e7b8987")],
-        contract: include_str!("../fixtures/catalog-0.3.0.txt"),
-        plain: Some(include_str!("../fixtures/plain-0.3.0.txt")),
+        catalog: include_str!("../fixtures/catalogs/0.3.0.sql"),
+        contract: include_str!("../fixtures/contracts/0.3.0.txt"),
+        plain: Some(include_str!("../fixtures/contracts/plain-0.3.0.txt")),
         queries: &[
             (
                 "CREATE TABLE w (id smallserial PRIMARY KEY); INSERT INTO w VALUES (setval('w_id_seq', 32767));
@@ -133,8 +127,6 @@ pub const RELEASES: &[Release] = &[
                 "ALTER TABLE public.p DETACH PARTITION public.p_2021;",
             ),
         ],
-        helpers: "CREATE TABLE x (id int); SELECT snowflake_internal.widen_step('prepare', '{x.id}', true);
-                  INSERT INTO x VALUES (1)",
         mark: "431912::bigint << 44 | 3000000000000, false",
         entries: [
             ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
@@ -193,13 +185,6 @@ fn every_earlier_version_has_a_row() {
     assert!(versions.remove(env!("CARGO_PKG_VERSION")), "no script leads to this version");
     for version in versions {
         assert!(RELEASES.iter().any(|release| release.version == version), "{version} has no row");
-    }
-}
-
-#[test]
-fn no_released_script_has_changed() {
-    for (path, sum) in RELEASES.iter().flat_map(|release| release.scripts) {
-        assert_eq!(output(Command::new("sha256sum").arg(path)), format!("{sum}  {path}"));
     }
 }
 

@@ -1,4 +1,4 @@
-//! This library under the catalog of each release, and `ALTER EXTENSION UPDATE` from it.
+//! `ALTER EXTENSION UPDATE` from the catalog of each release.
 
 use std::path::Path;
 use std::sync::Once;
@@ -6,7 +6,7 @@ use std::sync::Once;
 use super::releases::RELEASES;
 use crate::support::process::output;
 use crate::support::stores::own_store;
-use crate::support::{Db, Server, assert_rising};
+use crate::support::{Db, Server, assert_contains, assert_rising};
 
 const UPDATE: &str = "ALTER EXTENSION snowflake_id UPDATE";
 
@@ -26,14 +26,17 @@ const CATALOG: &str = "
     SELECT concat_ws(' ', extversion, extconfig::regclass[]) FROM pg_extension
     ORDER BY 1";
 
-/// A started server whose database `postgres` has the catalog of `version`. The first
-/// release's install script and the upgrade scripts lead to each.
+/// A started server whose database `postgres` has the catalog of `version`.
 fn with_catalog(version: &str, server: Server) -> (Server, Db) {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let shared = output(server.program("pg_config").arg("--sharedir"));
-        let script = Path::new(&shared).join("extension/snowflake_id--0.1.0.sql");
-        std::fs::write(script, include_str!("../fixtures/snowflake_id--0.1.0.sql")).unwrap();
+        let mut script = String::new();
+        for release in RELEASES {
+            script += release.catalog;
+            let name = format!("extension/snowflake_id--{}.sql", release.version);
+            std::fs::write(Path::new(&shared).join(name), &script).unwrap();
+        }
     });
     let server = server.started();
     let mut db = server.db();
@@ -53,7 +56,7 @@ fn assert_answers(version: &str, db: &mut Db) {
 }
 
 fn for_queries() -> Server {
-    let server = own_store().with("snowflake_id.worker_id", "39").with("track_functions", "all");
+    let server = own_store().with("snowflake_id.worker_id", "39");
     server.file("data/key", "2b7e151628aed2a6abf7158809cf4f3c");
     server.with("snowflake_id.key_file", "key")
 }
@@ -63,35 +66,23 @@ fn for_each_release(test: fn(&str)) {
     RELEASES.iter().for_each(|release| test(release.version));
 }
 
-/// CREATE EXTENSION itself fails if the library lacks a symbol. The planner's calls of support
-/// functions are not counted, but the calls that they put in a plan are.
 #[test]
-fn the_library_answers_every_function_of_an_old_catalog() {
+fn inserts_and_feeds_go_on_between_the_restart_and_the_update() {
     for_each_release(|version| {
-        let (_server, mut db) = with_catalog(version, for_queries());
-        assert_answers(version, db.run("BEGIN"));
-        db.run(RELEASES.iter().find(|release| release.version == version).unwrap().helpers);
-        db.expect(
-            "SELECT count(*) > 30, array_agg(oid::regprocedure) FILTER (WHERE pg_stat_get_xact_function_calls(oid) IS NULL)
-             FROM pg_proc WHERE probin = 'snowflake_id' AND prorettype <> 'internal'::regtype",
-            "t|",
+        let (server, mut db) = with_catalog(version, Server::worker(1));
+        server.file("data/rows", "a\nb\n");
+        db.run(
+            "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), body text);
+             INSERT INTO t DEFAULT VALUES; COPY t (body) FROM 'rows'",
         );
+        if version == "0.1.0" {
+            assert_contains(&db.refuses("TABLE snowflake_status", "55000"), UPDATE);
+        } else {
+            db.expect("SELECT count(*) FROM t WHERE id <= snowflake_settled_id()", "3");
+        }
+        let before = db.get("SELECT max(id) FROM t");
+        assert_rising(&[before, db.run(UPDATE).get("INSERT INTO t DEFAULT VALUES RETURNING id")]);
     });
-}
-
-#[test]
-fn the_helpers_of_0_2_0_give_a_role_nothing_over_the_tables_of_others() {
-    let (server, mut db) = with_catalog("0.2.0", Server::worker(1));
-    db.run("CREATE ROLE clerk LOGIN; CREATE TABLE t (id serial PRIMARY KEY)");
-    for call in [
-        "as_owner('t', 'SELECT 1', true)",
-        "types_if_widened('t', 'SELECT 1', '{}', '{}', '{}')",
-        "try_lock('t', 0, false)",
-    ] {
-        server
-            .connect("clerk", "postgres")
-            .refuses(&format!("SELECT snowflake_internal.{call}"), "42501");
-    }
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! Results for which pgrx has no type, or a slow one.
 //!
 //! A single row is formed here, not by pgrx's `TableIterator`. That one takes about
-//! 1,100 ns for a row, ten times the whole of `snowflake_parse`, and it cannot
-//! serve a catalog that declares fewer columns.
+//! 1,100 ns for a row, ten times the whole of `snowflake_parse`.
 
 use std::marker::PhantomData;
 
@@ -57,14 +56,13 @@ pub fn column<T: IntoDatum>(value: T) -> Column {
 pub struct Row<'a>(pg_sys::HeapTupleHeader, PhantomData<Site<'a>>);
 
 impl<'a> Row<'a> {
-    /// Takes as many of `columns` as the function's declaration has. That of an
-    /// earlier release lacks the last ones.
+    /// `None` if the function is declared with other columns.
     #[inline]
-    pub fn new<const N: usize>(site: Site<'a>, columns: [Column; N]) -> Self {
+    pub fn new<const N: usize>(site: Site<'a>, columns: [Column; N]) -> Option<Self> {
         let declared = site.row_type();
-        let fits = declared.types.len() <= N
-            && declared.types.iter().zip(&columns).all(|(wanted, given)| *wanted == given.0);
-        assert!(fits, "the SQL declaration has other columns than this library");
+        if declared.types != columns.map(|column| column.0) {
+            return None;
+        }
 
         let mut nulls = columns.map(|column| column.1.is_none());
         let mut values = columns.map(|column| column.1.unwrap_or(Datum::null()));
@@ -72,7 +70,8 @@ impl<'a> Row<'a> {
         // so the tuple's header can serve as the row's datum.
         unsafe {
             let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
-            Self((*pg_sys::heap_form_tuple(declared.descriptor, values, nulls)).t_data, PhantomData)
+            let row = pg_sys::heap_form_tuple(declared.descriptor, values, nulls);
+Some(Self((*row).t_data, PhantomData))
         }
     }
 }
