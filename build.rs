@@ -1,4 +1,4 @@
-//! Puts a hash of the source in `SOURCE_HASH`, by which `src/pg/anchor.rs` tells builds apart.
+//! Puts a hash of the source in `SOURCE_HASH`, by which `src/pg/shmem/anchor.rs` tells builds apart.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;

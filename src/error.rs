@@ -5,13 +5,14 @@ use std::ffi::CStr;
 use pgrx::PgSqlErrorCode::{self, *};
 
 use crate::coordinator::failure::{Failure, Kind};
-use crate::id::Id;
+use crate::id::{Id};
 use crate::id::encoding::{Format, Undecodable};
 use crate::id::layout::{BadLayout, OutOfRange, OutOfYears};
-use crate::id::mark::Refusal;
-use crate::id::time::UnixMillis;
-use crate::pg::message::{Report, report};
-use crate::pg::{process, transaction};
+use crate::id::mark::{Refusal};
+use crate::id::time::{UnixMillis};
+use crate::pg::sys::message::{Report, report};
+use crate::pg::sys::{process};
+use crate::pg::xact::{transaction};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -35,8 +35,8 @@ pgrx::extension_sql_file!("../sql/schema.sql", finalize);
 /// that uses it. It must not raise an error: pg_upgrade loads the library to try it.
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    pg::process::note_loading();
-    if settings::load::all() && pg::process::is_preloaded() {
+    pg::sys::process::note_loading();
+    if settings::load::all() && pg::sys::process::is_preloaded() {
         generator::shared::request();
         generator::feed::plans::watch();
         bgworker::init();

@@ -2,15 +2,15 @@
 
 use pgrx::pg_extern;
 
-use super::arguments::layout;
-use super::results::Result;
-use crate::id::Id;
-use crate::pg::call::arguments::Optional;
-use crate::pg::call::export;
-use crate::pg::datetime::{instant_of_date, instant_of_timestamp};
-use crate::pg::planner::{Simplified, Support};
-use crate::planner::copy;
-use crate::planner::time_filter::{self, Side};
+use super::arguments::{layout};
+use super::results::{Result};
+use crate::id::{Id};
+use crate::pg::fmgr::arguments::{Optional};
+use crate::pg::fmgr::{export};
+use crate::pg::sys::datetime::{instant_of_date, instant_of_timestamp};
+use crate::pg::hooks::query_table::{Simplified, Support};
+use crate::planner::{copy};
+use crate::planner::time_filter::{Side, self};
 
 export!(
     snowflake_generator_support,

@@ -4,12 +4,12 @@ use std::fmt;
 
 use pgrx::datum::{Interval, TimestampWithTimeZone};
 
-use crate::error::Error;
-use crate::id::time::UnixMillis;
+use crate::error::{Error};
+use crate::id::time::{UnixMillis};
 use crate::id::{Id, WorkerId};
-use crate::pg::call::results::returned_as;
-use crate::pg::datetime::Instant;
-use crate::pg::text::{encode, printable};
+use crate::pg::fmgr::results::{returned_as};
+use crate::pg::sys::datetime::{Instant};
+use crate::pg::sys::text::{encode, printable};
 
 /// What an entry point returns. In one, `?` raises the error at once. pgrx would
 /// raise a returned error by `panic!`, whose hook adds a backtrace to the detail.

@@ -3,18 +3,19 @@
 use pgrx::iter::{SetOfIterator, TableIterator};
 use pgrx::{name, pg_extern};
 
-use super::results::Stored;
-use crate::pg::call::arguments::Printed;
-use crate::pg::call::export;
-use crate::pg::datetime::{Instant, Interval};
+use super::results::{Stored};
+use crate::pg::fmgr::arguments::{Printed};
+use crate::pg::fmgr::{export};
+use crate::pg::sys::datetime::{Instant, Interval};
 use crate::pg::shadow::{NewRow, Trigger};
-use crate::pg::{Oid, role};
-use crate::schema::partitions::{self, Fate};
-use crate::schema::refusal::{Refusal, not_null};
-use crate::schema::session::Session;
-use crate::schema::widen::steps::{self, Step};
-use crate::schema::widen::{columns, offline, script};
+use crate::pg::{Oid};
+use crate::pg::xact::{role};
 use crate::schema::{convert, keys};
+use crate::schema::partitions::{Fate, self};
+use crate::schema::refusal::{Refusal, not_null};
+use crate::schema::session::{Session};
+use crate::schema::widen::{columns, offline, script};
+use crate::schema::widen::steps::{Step, self};
 
 export!(
     snowflake_convert,

@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::feed::{self, writer};
 use super::{binding, identity, mark, shared};
+use super::feed::{self, writer};
 use crate::error::{Error, Result, require_writable};
-use crate::id::Id;
-use crate::id::feed::Reach;
+use crate::id::{Id};
+use crate::id::feed::{Reach};
 use crate::id::generator::{Permit, random_start};
 use crate::id::mark::{Refusal, Rules};
-use crate::id::time::UnixMillis;
-use crate::pg::local::{Local, MainThread};
-use crate::pg::wait::{self, Event};
-use crate::pg::{clock, discard, invalidation};
+use crate::id::time::{UnixMillis};
+use crate::pg::sys::local::{Local, MainThread};
+use crate::pg::sys::{clock};
+use crate::pg::sys::wait::{Event, self};
+use crate::pg::hooks::{discard};
+use crate::pg::catalog::{invalidation};
 
 const THROTTLE: Event = Event(c"SnowflakeThrottle");
 

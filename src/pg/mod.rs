@@ -7,40 +7,15 @@
 //! and releases it after a normal return, and otherwise the abort does. pgrx's own guards do
 //! release in their destructors, which is why `clippy.toml` forbids them.
 
-pub mod anchor;
-pub mod call;
 pub mod catalog;
-pub mod clock;
-pub mod datetime;
-pub mod discard;
-pub mod guc;
-pub mod indexed;
-pub mod invalidation;
-pub mod local;
-pub mod lock;
-pub mod lwlock;
-pub mod message;
-pub mod node;
-pub mod planner;
-pub mod planning;
-pub mod process;
-mod read_tree;
-pub mod relation;
-pub mod role;
-pub mod sequence;
+pub mod fmgr;
+pub mod hooks;
+pub mod nodes;
 pub mod shadow;
-pub mod shared;
-pub mod shell;
-pub mod snapshot;
+pub mod shmem;
 pub mod spi;
-pub mod sql;
-pub mod subtransaction;
-pub mod text;
-pub mod transaction;
-pub mod tree;
-pub mod trial;
-pub mod types;
-pub mod wait;
+pub mod sys;
+pub mod xact;
 
 pub use pgrx::pg_sys::Oid;
 

@@ -14,11 +14,12 @@ use pgrx::itemptr::{item_pointer_get_block_number, item_pointer_set_all};
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid, TM_Result};
 use pgrx::{heap_getattr_raw, impl_sql_translatable};
 
-use super::call::site::Site;
-use super::relation::Relation;
-use super::sql::{self, StoredTree};
-use super::tree::Tree;
-use super::{catalog, types, wait};
+use super::fmgr::site::{Site};
+use super::catalog::relation::{Relation};
+use super::spi::query::{StoredTree, self};
+use super::nodes::tree::{Tree};
+use super::catalog::{self, types};
+use super::sys::{wait};
 
 /// Every object of a widening has this in its name.
 pub const PREFIX: &str = "snowflake_widen_";
@@ -116,7 +117,7 @@ impl<'a> Trigger<'a> {
         // SAFETY: a trigger's data has the open table and the rows of its event. The table is locked,
         // so the pairs hold for as long as the call site lasts.
         unsafe {
-            let data = &*super::node::cast::<pg_sys::TriggerData>((*self.0).context)?;
+            let data = &*crate::pg::nodes::node::cast::<pg_sys::TriggerData>((*self.0).context)?;
             let timing =
                 data.tg_event & (pg_sys::TRIGGER_EVENT_TIMINGMASK | pg_sys::TRIGGER_EVENT_ROW);
             let mut row = match data.tg_event & pg_sys::TRIGGER_EVENT_OPMASK {
@@ -198,7 +199,7 @@ pub fn fill(
     // SAFETY: this is how the executor updates a row. Each slot has the table's columns, and the
     // new row's values stay in the old one's buffer until it is written. After an error, the abort
     // releases all of it.
-    sql::at_one_moment(|| unsafe {
+    query::at_one_moment(|| unsafe {
         let (relation, snapshot) = (table.as_ptr(), pg_sys::GetActiveSnapshot());
         let (pairs, state) = (pairs(relation), pg_sys::CreateExecutorState());
         let mut target = pg_sys::ResultRelInfo::default();

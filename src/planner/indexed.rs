@@ -7,8 +7,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Once;
 
-use crate::pg::planner::Table;
-use crate::pg::{Oid, indexed, invalidation};
+use crate::pg::hooks::query_table::{Table};
+use crate::pg::{Oid};
+use crate::pg::nodes::{index_keys};
+use crate::pg::catalog::{invalidation};
 
 thread_local! {
     /// By table, whether those under it count, and function.
@@ -28,10 +30,10 @@ pub fn is_indexed_by(table: &Table, function: Oid) -> bool {
     if let Some(answer) = ANSWERS.with_borrow(|answers| answers.get(&key).copied()) {
         return answer;
     }
-    let family = if table.has_children { indexed::family(table.oid) } else { vec![table.oid] };
+    let family = if table.has_children { index_keys::family(table.oid) } else { vec![table.oid] };
     let answer = family.into_iter().any(|member| {
         WATCHED.with_borrow_mut(|watched| watched.insert(member.to_u32()));
-        indexed::expressions(member, table.make).into_iter().any(|tree| tree.calls(function))
+        index_keys::expressions(member, table.make).into_iter().any(|tree| tree.calls(function))
     });
     ANSWERS.with_borrow_mut(|answers| answers.insert(key, answer));
     answer

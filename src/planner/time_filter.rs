@@ -14,17 +14,18 @@ use std::cell::RefCell;
 
 use pgrx::pg_sys::{BOOLOID, TEXTOID};
 
-use super::indexed::is_indexed_by;
-use super::internal_function;
-use crate::generator::binding::database_layout;
-use crate::id::Id;
-use crate::id::layout::Layout;
-use crate::id::time::POSTGRES_EPOCH;
-use crate::pg::catalog::{self, Comparison};
-use crate::pg::node::{Builder, Expr, Node};
-use crate::pg::planner::{self, Table};
-use crate::pg::{Oid, role};
-use crate::settings;
+use super::indexed::{is_indexed_by};
+use super::{internal_function};
+use crate::generator::binding::{database_layout};
+use crate::id::{Id};
+use crate::id::layout::{Layout};
+use crate::id::time::{POSTGRES_EPOCH};
+use crate::pg::{Oid};
+use crate::pg::catalog::{Comparison, self};
+use crate::pg::nodes::node::{Builder, Expr, Node};
+use crate::pg::hooks::query_table::{Table, self};
+use crate::pg::xact::{role};
+use crate::{settings};
 
 /// The B-tree family of date, timestamp and timestamptz.
 const DATETIME_OPS: Oid = Oid::from_u32(434);
@@ -42,7 +43,7 @@ pub fn note_use(function: Oid) {
             functions.push(function);
         }
     });
-    planner::on_table(|table| {
+    query_table::on_table(|table| {
         if settings::ENABLE_TIME_FILTERS.get() {
             table.rewrite_conditions(|condition| Filter::find(table, condition)?.on_id(condition));
         }

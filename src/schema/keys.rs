@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::model::holders::Sequence;
+use super::model::holders::{Sequence};
 use super::model::links::{Column, Links, distinct};
-use super::session::Session;
-use crate::pg::sql::{self, StoredTree, record};
-use crate::pg::{Oid, catalog, subtransaction, types};
+use super::session::{Session};
+use crate::pg::spi::{StoredTree, record, self};
+use crate::pg::{Oid};
+use crate::pg::xact::{subtransaction};
+use crate::pg::catalog::{self, types};
 
 /// Keys that a sequence has counted are taken to be below this, and so to tell no time.
 pub const SERIAL_KEYS: i64 = 1 << 40;
@@ -60,7 +62,7 @@ impl Generated {
     /// Each column that draws from a sequence, is an identity, or has our default.
     pub fn read(session: &Session) -> Vec<Self> {
         let mut all: Vec<Self> =
-            sql::select(KEYS, &[session.extension.generators.as_slice().into()]);
+            spi::select(KEYS, &[session.extension.generators.as_slice().into()]);
         all.retain(|key| key.default.as_ref().is_none_or(|it| session.extension.is_generator(it)));
         all
     }
@@ -75,7 +77,7 @@ impl Generated {
 }
 
 pub fn all(session: &Session) -> Vec<Key> {
-    let (keys, links) = sql::at_one_moment(|| (Generated::read(session), Links::read()));
+    let (keys, links) = spi::at_one_moment(|| (Generated::read(session), Links::read()));
     let mut sequences = HashMap::<_, Vec<_>>::new();
     for sequence in Sequence::read(&keys.iter().map(Generated::column).collect::<Vec<_>>()) {
         sequences.entry(sequence.column()).or_default().push(sequence);
@@ -89,7 +91,7 @@ pub fn all(session: &Session) -> Vec<Key> {
     let narrow: Vec<_> = keys.iter().map(narrow).collect();
     let tables = distinct(narrow.iter().flatten().map(|holder| holder.table));
     let sizes: HashMap<Oid, i64> =
-        sql::select(SIZES, &[tables.as_slice().into()]).into_iter().collect();
+        spi::select(SIZES, &[tables.as_slice().into()]).into_iter().collect();
 
     let row = |(key, narrow): (Generated, Vec<Column>)| {
         let ceiling = narrow
@@ -122,7 +124,7 @@ pub fn all(session: &Session) -> Vec<Key> {
 fn used(sequence: &Sequence, ceiling: i64) -> Option<f64> {
     // Reading a sequence locks it, and thousands of locks would fill the lock table.
     let last: Option<i64> =
-        subtransaction::undone(|| sql::select(LAST_VALUE, &[sequence.id.into()]).pop())?;
+        subtransaction::undone(|| spi::select(LAST_VALUE, &[sequence.id.into()]).pop())?;
     let Some(last) = last.or_else(|| restarted_at(sequence)) else { return Some(0.0) };
     let (min, max) = (sequence.min.max(-ceiling - 1), sequence.max.min(ceiling));
     let (origin, limit) =
@@ -134,6 +136,6 @@ fn used(sequence: &Sequence, ceiling: i64) -> Option<f64> {
 /// After RESTART or `setval(..., false)`, only a sequence's own row has its position.
 fn restarted_at(sequence: &Sequence) -> Option<i64> {
     let query = format!("SELECT last_value FROM {}", catalog::qualified_name(sequence.id));
-    let next: i64 = subtransaction::tried(|| sql::select_freely(&query).pop()).ok()??;
+    let next: i64 = subtransaction::tried(|| spi::select_freely(&query).pop()).ok()??;
     (next != sequence.start).then(|| next.saturating_sub(sequence.increment))
 }

@@ -11,12 +11,13 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::refusal::Refusal;
-use crate::pg::lock::{self, Mode};
-use crate::pg::message::notice;
-use crate::pg::subtransaction::{self, Caught};
-use crate::pg::wait::{self, Event};
-use crate::pg::{Oid, catalog, sql};
+use super::refusal::{Refusal};
+use crate::pg::xact::lock::{Mode, self};
+use crate::pg::sys::message::{notice};
+use crate::pg::xact::subtransaction::{Caught, self};
+use crate::pg::sys::wait::{Event, self};
+use crate::pg::{Oid, catalog};
+use crate::pg::spi;
 
 pub type Lock = (Oid, Mode);
 
@@ -166,7 +167,7 @@ impl Locker {
             Mode::ShareRowExclusive => "^(SIRead|AccessShare|RowShare)",
             _ => "^(SIRead|AccessShare|Row)",
         };
-        let blockers: Vec<String> = sql::select(BLOCKERS, &[relation.into(), harmless.into()]);
+        let blockers: Vec<String> = spi::select(BLOCKERS, &[relation.into(), harmless.into()]);
         if !blockers.is_empty() {
             self.has_named_blocker = true;
             let (name, blockers) = (catalog::qualified_name(relation), blockers.join(", "));

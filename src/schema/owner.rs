@@ -4,11 +4,12 @@
 //! can run an index's expression. So all of that happens in a security-restricted operation.
 
 use super::model::parts::{PartKind, Parts};
-use crate::pg::lock::Mode;
-use crate::pg::relation::Relation;
-use crate::pg::sql::{self, Record};
-use crate::pg::subtransaction::{self, Caught};
-use crate::pg::{Oid, catalog, guc, role};
+use crate::pg::xact::lock::{Mode};
+use crate::pg::catalog::relation::{Relation};
+use crate::pg::spi::{Record, self};
+use crate::pg::xact::{guc, role};
+use crate::pg::xact::subtransaction::{Caught, self};
+use crate::pg::{Oid, catalog};
 
 const CALLS_CODE: &str = "
     SELECT EXISTS (
@@ -25,7 +26,7 @@ pub fn has_code(tables: &[Oid]) -> bool {
     let own = tables.iter().map(|table| (catalog::RELATIONS, *table));
     let (catalogs, ids): (Vec<_>, Vec<_>) =
         planned.map(|it| (it.catalog, it.id)).chain(own).unzip();
-    sql::select::<bool>(CALLS_CODE, &[catalogs.as_slice().into(), ids.as_slice().into()]) == [true]
+    spi::select::<bool>(CALLS_CODE, &[catalogs.as_slice().into(), ids.as_slice().into()]) == [true]
 }
 
 /// The relation's owner, if the caller has that role's rights.
@@ -45,6 +46,6 @@ pub fn try_as<T>(relation: Oid, work: impl FnOnce(&Relation) -> T) -> Option<Res
 pub fn read<T: Record>(table: Oid, query: &str) -> Vec<T> {
     let Some(owner) = of(table) else { return Vec::new() };
     let settings = [(c"row_security", "off"), (c"enable_seqscan", "on")];
-    let run = || sql::select_once(query, |run| role::restricted(owner, run));
+    let run = || spi::select_once(query, |run| role::restricted(owner, run));
     subtransaction::undone(|| guc::with(&settings, run))
 }

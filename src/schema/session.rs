@@ -5,8 +5,9 @@
 
 use std::ffi::CStr;
 
-use crate::pg::sql::{self, StoredTree, record};
-use crate::pg::{Oid, guc, role};
+use crate::pg::spi::{StoredTree, record, self};
+use crate::pg::{Oid};
+use crate::pg::xact::{guc, role};
 
 const OURS: [(&CStr, &str); 6] = [
     (c"search_path", "pg_catalog, pg_temp"),
@@ -55,7 +56,7 @@ impl Session {
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
         let settings = std::array::from_fn(|place| guc::get(OURS[place].0));
         guc::with(&OURS, || {
-            let extension = sql::select(EXTENSION, &[]).pop().expect("the extension is installed");
+            let extension = spi::select(EXTENSION, &[]).pop().expect("the extension is installed");
             work(&Self { settings, extension })
         })
     }
@@ -70,7 +71,7 @@ impl Session {
     pub fn run(&self, statements: &[String]) {
         let callers = OURS.iter().zip(&self.settings);
         let callers: Vec<_> = callers.map(|((name, _), value)| (*name, value.as_str())).collect();
-        guc::with(&callers, || statements.iter().for_each(|statement| sql::execute(statement)));
+        guc::with(&callers, || statements.iter().for_each(|statement| spi::execute(statement)));
     }
 
     /// For statements that evaluate a table's checks, which are its owner's code.
@@ -86,6 +87,6 @@ impl Session {
     pub fn may_execute(&self, role: Oid, signature: &str) -> bool {
         let function = format!("{}.{signature}", self.extension.schema);
         let query = "SELECT has_function_privilege($1, $2, 'EXECUTE')";
-        sql::select::<bool>(query, &[role.into(), function.as_str().into()]) == [true]
+        spi::select::<bool>(query, &[role.into(), function.as_str().into()]) == [true]
     }
 }

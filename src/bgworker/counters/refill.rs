@@ -2,15 +2,13 @@
 
 use std::ops::Range;
 
-use super::table;
-use super::table::Place;
+use super::table::{Place, self};
 use crate::bgworker::mailbox::{Name, Request};
 use crate::coordinator::buffer::{Buffer, Window};
-use crate::coordinator::failure::Result;
-use crate::coordinator::segment;
-use crate::coordinator::segment::Segment;
-use crate::coordinator::store::Store;
-use crate::pg::clock;
+use crate::coordinator::failure::{Result};
+use crate::coordinator::segment::{Segment, self};
+use crate::coordinator::store::{Store};
+use crate::pg::sys::{clock};
 
 /// The answer to a request that yields no number.
 const DONE: Range<u64> = 0..1;

@@ -18,7 +18,10 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Once;
 
-use crate::pg::{Oid, catalog, invalidation, lock, planning};
+use crate::pg::{Oid};
+use crate::pg::catalog::{invalidation, self};
+use crate::pg::xact::{lock};
+use crate::pg::hooks::{query_start};
 
 /// More count as all relations.
 const MAX_SUSPECTS: usize = 64;
@@ -34,14 +37,14 @@ pub fn watch() {
     static IS_WATCHING: Once = Once::new();
     IS_WATCHING.call_once(|| {
         invalidation::on_relation(note_invalidation);
-        planning::at_each_start(count_changes);
+        query_start::at_each_start(count_changes);
     });
 }
 
 /// For the query that is being planned.
 pub fn stamp() -> u16 {
     watch();
-    planning::taken().unwrap_or_else(count_changes)
+    query_start::taken().unwrap_or_else(count_changes)
 }
 
 pub(super) fn is_outdated(stamp: u16) -> bool {

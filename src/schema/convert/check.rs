@@ -1,21 +1,22 @@
 //! The report on a conversion.
 
-use super::data::Extremes;
-use super::notes;
-use super::plan::Plan;
-use crate::generator::binding::database_layout;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::text::quote;
-use crate::pg::{clock, sql};
-use crate::schema::finding::{self, Finding, OBSTACLE};
+use super::data::{Extremes};
+use super::{notes};
+use super::plan::{Plan};
+use crate::generator::binding::{database_layout};
+use crate::pg::catalog::{qualified_name as name, self};
+use crate::pg::sys::text::{quote};
+use crate::pg::sys::{clock};
+use crate::pg::spi;
+use crate::schema::finding::{Finding, OBSTACLE, self};
 use crate::schema::model::links::{Links, distinct};
-use crate::schema::model::parts::PartKind;
-use crate::schema::report::connections::{self, StalePlans};
-use crate::schema::report::misfits::Misfits;
-use crate::schema::report::unparsable::Trial;
-use crate::schema::report::uses::Uses;
+use crate::schema::model::parts::{PartKind};
 use crate::schema::report::{obstacles, rebuilds, references, sequences};
-use crate::schema::session::Session;
+use crate::schema::report::connections::{StalePlans, self};
+use crate::schema::report::misfits::{Misfits};
+use crate::schema::report::unparsable::{Trial};
+use crate::schema::report::uses::{Uses};
+use crate::schema::session::{Session};
 
 /// For a server that has no layout yet.
 const TYPICAL_ID: i64 = 2_100_000_000_000_000_001;
@@ -83,7 +84,7 @@ fn of_key(session: &Session, plan: &Plan, links: &Links) -> Vec<Finding> {
     }
     if let Some(generator) = plan.generator {
         let function = format!("{}.{generator}", session.extension.schema);
-        for role in sql::select::<String>(
+        for role in spi::select::<String>(
             ROLES_WITHOUT_RIGHT,
             &[key.table.into(), function.as_str().into()],
         ) {

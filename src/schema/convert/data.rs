@@ -1,16 +1,18 @@
 //! What in the key's values, or in the state of the server, stands against a conversion.
 
-use super::plan::Plan;
-use crate::generator::status::{self, Status};
-use crate::id::time::UnixMillis;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::{clock, role, sql, types};
+use super::plan::{Plan};
+use crate::generator::status::{Status, self};
+use crate::id::time::{UnixMillis};
+use crate::pg::catalog::{qualified_name as name, types};
+use crate::pg::sys::{clock};
+use crate::pg::xact::{role};
+use crate::pg::spi;
 use crate::schema::finding::{Cause, Certainty, Finding, Severity};
-use crate::schema::keys::SERIAL_KEYS;
-use crate::schema::model::holders::Holder;
-use crate::schema::owner;
-use crate::schema::session::Session;
-use crate::settings;
+use crate::schema::keys::{SERIAL_KEYS};
+use crate::schema::model::holders::{Holder};
+use crate::schema::{owner};
+use crate::schema::session::{Session};
+use crate::{settings};
 
 /// How far the mark's margin can put IDs ahead.
 const MARGIN_MILLIS: i64 = 3000;
@@ -43,7 +45,7 @@ impl Extremes {
 
     /// Whether [`Self::read`] scans no table.
     pub fn are_indexed(plan: &Plan) -> bool {
-        sql::select::<bool>(
+        spi::select::<bool>(
             IS_INDEXED,
             &[plan.heirs.as_slice().into(), plan.key().name.as_str().into()],
         ) == [true]
@@ -110,11 +112,11 @@ pub fn advance_past(session: &Session, highest: i64) {
         .map(|(layout, lead)| layout.min_id(clock::now().plus(lead - 1)));
     if next.is_none_or(|next| highest >= next.get()) {
         let schema = &session.extension.schema;
-        let is_above = sql::select_freely::<bool>(&format!(
+        let is_above = spi::select_freely::<bool>(&format!(
             "SELECT {highest} >= {schema}.snowflake_nextval()"
         ));
         if is_above == [true] {
-            sql::execute(&format!("SELECT {schema}.snowflake_advance({highest}::bigint)"));
+            spi::execute(&format!("SELECT {schema}.snowflake_advance({highest}::bigint)"));
         }
     }
 }

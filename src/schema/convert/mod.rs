@@ -5,19 +5,21 @@ mod data;
 mod notes;
 mod plan;
 
-use self::check::Report;
-use self::data::Extremes;
-use self::plan::Plan;
-use super::ddl;
+use self::check::{Report};
+use self::data::{Extremes};
+use self::plan::{Plan};
+use super::{ddl};
 use super::finding::{Cause, Finding, Severity};
-use super::locks::Locker;
-use super::model::links::Column;
-use super::refusal::{self, Refusal};
-use super::report::obstacles;
-use super::session::Session;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::text::quote;
-use crate::pg::{Oid, sql, subtransaction, transaction};
+use super::locks::{Locker};
+use super::model::links::{Column};
+use super::refusal::{Refusal, self};
+use super::report::{obstacles};
+use super::session::{Session};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self};
+use crate::pg::sys::text::{quote};
+use crate::pg::spi;
+use crate::pg::xact::{subtransaction, transaction};
 
 const PRIMARY_KEY: &str = "SELECT conkey FROM pg_constraint WHERE conrelid = $1 AND contype = 'p'";
 
@@ -100,12 +102,12 @@ fn key(table: Oid, column: Option<&str>) -> Option<Column> {
         Refusal::NotATable(table).raise();
     }
     let Some(name) = column else {
-        let numbers: Vec<i16> = sql::select(PRIMARY_KEY, &[table.into()]).pop()?;
+        let numbers: Vec<i16> = spi::select(PRIMARY_KEY, &[table.into()]).pop()?;
         return (numbers.len() == 1).then(|| Column { table, number: numbers[0] });
     };
     let exact = catalog::column_number(table, name).filter(|number| *number > 0);
     match exact.map_or_else(
-        || sql::select(LOOSE_MATCHES, &[table.into(), name.into()]),
+        || spi::select(LOOSE_MATCHES, &[table.into(), name.into()]),
         |number| vec![number],
     )[..]
     {

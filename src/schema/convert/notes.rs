@@ -1,12 +1,14 @@
 //! What the caller of a conversion should know.
 
-use super::plan::Plan;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::lock::Mode;
-use crate::pg::{Oid, sql};
-use crate::schema::finding::{Finding, Severity::Note};
-use crate::schema::model::links::distinct;
-use crate::schema::model::parts::describe_view;
+use super::plan::{Plan};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self};
+use crate::pg::xact::lock::{Mode};
+use crate::pg::spi;
+use crate::schema::finding::{Finding};
+use crate::schema::finding::Severity::{Note};
+use crate::schema::model::links::{distinct};
+use crate::schema::model::parts::{describe_view};
 
 /// From this size on, a rewrite is likely to take longer than a client waits.
 const BIG_BYTES: i64 = 100 << 20;
@@ -91,7 +93,7 @@ fn listed(relations: impl IntoIterator<Item = Oid>, kinds: &str) -> (String, i64
     let mut tables = distinct(relations);
     tables.retain(|table| catalog::kind_of(*table).is_some_and(|kind| kinds.contains(kind)));
     tables.sort_by_cached_key(|table| name(*table));
-    let sizes = sql::select::<(i64, String)>(SIZES, &[tables.as_slice().into()]);
+    let sizes = spi::select::<(i64, String)>(SIZES, &[tables.as_slice().into()]);
     let items: Vec<_> = tables
         .iter()
         .zip(&sizes)

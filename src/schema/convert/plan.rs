@@ -1,15 +1,16 @@
 //! What a conversion will do.
 
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::lock::Mode;
-use crate::pg::{Oid, sql};
-use crate::schema::ddl;
-use crate::schema::locks::Lock;
-use crate::schema::model::Model;
+use crate::pg::catalog::{qualified_name as name};
+use crate::pg::xact::lock::{Mode};
+use crate::pg::{Oid};
+use crate::pg::spi;
+use crate::schema::{ddl};
+use crate::schema::locks::{Lock};
+use crate::schema::model::{Model};
 use crate::schema::model::holders::{Holder, Sequence};
 use crate::schema::model::links::{Column, Links, closure, distinct};
 use crate::schema::model::parts::{PartKind, Parts};
-use crate::schema::session::Session;
+use crate::schema::session::{Session};
 
 const IS_RAILS: &str =
     "SELECT EXISTS (SELECT FROM pg_class WHERE (relname, relkind) = ('ar_internal_metadata', 'r'))";
@@ -29,7 +30,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn read(session: &Session, key: Column) -> (Self, Links) {
-        sql::at_one_moment(|| {
+        spi::at_one_moment(|| {
             let links = Links::read();
             let model = Model::read(session, &links, &links.holders(&[key]));
             let parts = Parts::read(&distinct(model.holders.iter().map(|holder| holder.table)));
@@ -37,7 +38,7 @@ impl Plan {
             let generator = match default.and_then(|part| part.body.as_ref()) {
                 Some(default) if session.extension.is_generator(default) => None,
                 // Rails takes any default that contains "nextval" for a sequence.
-                _ if sql::select::<bool>(IS_RAILS, &[]) == [true] => Some("snowflake_next_id()"),
+                _ if spi::select::<bool>(IS_RAILS, &[]) == [true] => Some("snowflake_next_id()"),
                 _ => Some("snowflake_nextval()"),
             };
             let heirs = closure([key.table], |table| links.children(table).to_vec());

@@ -1,13 +1,13 @@
 //! What an index or a statistics object loses when it is made anew.
 
-use super::restore::{self, comment};
-use crate::pg::Oid;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::sql;
-use crate::pg::text::{literal, quote};
-use crate::schema::model::Model;
+use super::restore::{comment, self};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name};
+use crate::pg::spi;
+use crate::pg::sys::text::{literal, quote};
+use crate::schema::model::{Model};
 use crate::schema::model::indexes::{Index, Statistics};
-use crate::schema::model::relations::Details;
+use crate::schema::model::relations::{Details};
 
 /// ALTER TABLE forgets some things. Of a partition's part of an index it forgets everything, even
 /// the name.
@@ -77,7 +77,7 @@ const PART_AND_NAMESAKE: &str = "
 /// The statements of that call. Another new index may have been given the name, and gets its own
 /// in its turn.
 pub fn rename(root: Oid, partition: Oid, new_name: &str) -> Vec<String> {
-    let found = sql::select::<(Oid, Option<Oid>)>(
+    let found = spi::select::<(Oid, Option<Oid>)>(
         PART_AND_NAMESAKE,
         &[root.into(), partition.into(), new_name.into()],
     );

@@ -1,7 +1,8 @@
 //! Statements that give a new object the comments, options and privileges of the old one.
 
-use crate::pg::text::literal;
-use crate::pg::{catalog, guc};
+use crate::pg::sys::text::{literal};
+use crate::pg::{catalog};
+use crate::pg::xact::{guc};
 use crate::schema::model::relations::{Attribute, Details, Grant};
 
 /// `target` is as COMMENT ON takes it.

@@ -1,10 +1,10 @@
 //! Making a view anew.
 
-use super::restore::{self, comment};
-use crate::pg::Oid;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::text::quote;
-use crate::schema::model::parts::view_keyword;
+use super::restore::{comment, self};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name};
+use crate::pg::sys::text::{quote};
+use crate::schema::model::parts::{view_keyword};
 use crate::schema::model::{Model, View};
 
 pub fn drop(view: &View) -> String {

@@ -2,8 +2,8 @@
 //! changing its type, and that can be dropped and made anew.
 
 use super::parts::{Part, PartKind};
-use super::print;
-use crate::pg::sql::{self, record};
+use super::{print};
+use crate::pg::spi::{record, self};
 use crate::pg::{Oid, catalog};
 
 record! {
@@ -59,9 +59,9 @@ impl Attachment {
         let id = [part.id.into()];
         let (mut owner, mut copies, mut policy) = (catalog::owner_of(part.host), Vec::new(), None);
         match part.kind {
-            PartKind::Trigger if !part.is_copy => copies = sql::select(TRIGGER_COPIES, &id),
-            PartKind::Policy => policy = sql::select(POLICY, &id).pop(),
-            PartKind::Publication => owner = sql::select(PUBLISHER, &id).pop(),
+            PartKind::Trigger if !part.is_copy => copies = spi::select(TRIGGER_COPIES, &id),
+            PartKind::Policy => policy = spi::select(POLICY, &id).pop(),
+            PartKind::Publication => owner = spi::select(PUBLISHER, &id).pop(),
             PartKind::Rule => {}
             _ => return None,
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::links::{Column, depths};
-use crate::pg::sql::{self, record};
+use crate::pg::spi::{record, self};
 use crate::pg::{Oid, catalog};
 
 record! {
@@ -47,7 +47,7 @@ impl Dependency {
         if relations.is_empty() {
             Vec::new()
         } else {
-            sql::select(DEPENDENCIES, &[relations.into()])
+            spi::select(DEPENDENCIES, &[relations.into()])
         }
     }
 

@@ -1,8 +1,9 @@
 //! The columns that hold a key, and the sequences that feed them.
 
-use super::links::Column;
-use crate::pg::sql::{self, record};
-use crate::pg::{Oid, types};
+use super::links::{Column};
+use crate::pg::spi::{record, self};
+use crate::pg::{Oid};
+use crate::pg::catalog::{types};
 
 record! {
     pub struct Holder {
@@ -72,7 +73,7 @@ const SEQUENCES: &str = "
 
 impl Holder {
     pub fn read(columns: &[Column]) -> Vec<Self> {
-        sql::select(HOLDERS, &Column::arguments(columns))
+        spi::select(HOLDERS, &Column::arguments(columns))
     }
 
     pub fn column(&self) -> Column {
@@ -87,7 +88,7 @@ impl Holder {
 impl Sequence {
     /// Those that the columns own or draw from.
     pub fn read(columns: &[Column]) -> Vec<Self> {
-        sql::select(SEQUENCES, &Column::arguments(columns))
+        spi::select(SEQUENCES, &Column::arguments(columns))
     }
 
     pub fn column(&self) -> Column {

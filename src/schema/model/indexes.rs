@@ -1,7 +1,7 @@
 //! Indexes and statistics objects, beyond their definitions.
 
-use crate::pg::Oid;
-use crate::pg::sql::{self, record};
+use crate::pg::{Oid};
+use crate::pg::spi::{record, self};
 
 record! {
     pub struct Index {
@@ -49,12 +49,12 @@ const STATISTICS: &str = "
 
 impl Index {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
-        if ids.is_empty() { Vec::new() } else { sql::select(INDEXES, &[ids.into()]) }
+        if ids.is_empty() { Vec::new() } else { spi::select(INDEXES, &[ids.into()]) }
     }
 }
 
 impl Statistics {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
-        if ids.is_empty() { Vec::new() } else { sql::select(STATISTICS, &[ids.into()]) }
+        if ids.is_empty() { Vec::new() } else { spi::select(STATISTICS, &[ids.into()]) }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::pg::sql::{self, Argument, record};
-use crate::pg::tree::Type;
-use crate::pg::{Oid, catalog, text, types, wait};
+use crate::pg::spi::{Argument, record, self};
+use crate::pg::nodes::tree::{Type};
+use crate::pg::{Oid};
+use crate::pg::sys::{text, wait};
+use crate::pg::catalog::{self, types};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Column {
@@ -83,7 +85,7 @@ pub struct Links {
 
 impl Links {
     pub fn read() -> Self {
-        let foreign_keys: Vec<ForeignKey> = sql::select(FOREIGN_KEYS, &[]);
+        let foreign_keys: Vec<ForeignKey> = spi::select(FOREIGN_KEYS, &[]);
         let mut by_table = HashMap::<_, Vec<_>>::new();
         for (place, key) in foreign_keys.iter().enumerate() {
             for table in distinct([key.table, key.target]) {
@@ -92,7 +94,7 @@ impl Links {
         }
         let [mut children, mut parents] = [(); 2].map(|()| HashMap::<_, Vec<_>>::new());
         let query = "SELECT inhparent, inhrelid FROM pg_inherits ORDER BY inhrelid, inhseqno";
-        for (parent, child) in sql::select::<(Oid, Oid)>(query, &[]) {
+        for (parent, child) in spi::select::<(Oid, Oid)>(query, &[]) {
             children.entry(parent).or_default().push(child);
             parents.entry(child).or_default().push(parent);
         }

@@ -16,17 +16,18 @@ pub mod routines;
 
 use std::collections::{HashMap, HashSet};
 
-use self::attachments::Attachment;
+use self::attachments::{Attachment};
 use self::graph::{Dependency, Graph};
-use self::holders::Holder;
+use self::holders::{Holder};
 use self::indexes::{Index, Statistics};
 use self::links::{Column, ForeignKey, Links, closure, depths, distinct};
 use self::parts::{Part, PartKind, Parts};
-use self::relations::Details;
-use super::locks::Lock;
-use super::session::Session;
-use crate::pg::lock::Mode;
-use crate::pg::{Oid, catalog, sql};
+use self::relations::{Details};
+use super::locks::{Lock};
+use super::session::{Session};
+use crate::pg::xact::lock::{Mode};
+use crate::pg::{Oid, catalog};
+use crate::pg::spi;
 
 /// A view that must be made anew.
 #[derive(PartialEq)]
@@ -69,7 +70,7 @@ const SOURCES: &str = "
     WHERE (classid, objid, refclassid) = ($1, $2, 'pg_class'::regclass) ORDER BY 1";
 
 impl Model {
-    /// Call it within [`sql::at_one_moment`], as `links` was read.
+    /// Call it within [`spi::at_one_moment`], as `links` was read.
     pub fn read(session: &Session, links: &Links, columns: &[Column]) -> Self {
         let holders = Holder::read(columns);
         let narrow = holders.iter().filter(|holder| holder.column().is_narrow());
@@ -210,7 +211,7 @@ impl View {
 }
 
 fn sources(part: &Part) -> Vec<Oid> {
-    sql::select(SOURCES, &[part.catalog.into(), part.id.into()])
+    spi::select(SOURCES, &[part.catalog.into(), part.id.into()])
 }
 
 /// ALTER TABLE itself takes care of a column's constraints, indexes, statistics, sequences and own

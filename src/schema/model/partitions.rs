@@ -1,8 +1,8 @@
 //! The partitions of a table.
 
-use crate::pg::Oid;
-use crate::pg::sql::{self, StoredTree, record};
-use crate::pg::tree::Bound;
+use crate::pg::{Oid};
+use crate::pg::spi::{StoredTree, record, self};
+use crate::pg::nodes::tree::{Bound};
 
 record! {
     pub struct Partition {
@@ -20,7 +20,7 @@ const PARTITIONS: &str = "
 
 impl Partition {
     pub fn of(table: Oid) -> Vec<Self> {
-        sql::select(PARTITIONS, &[table.into()])
+        spi::select(PARTITIONS, &[table.into()])
     }
 
     pub fn bound(&self) -> Bound {

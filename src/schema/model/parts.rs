@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::print;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::sql::{self, Field, StoredTree, Value, record};
-use crate::pg::tree::Tree;
-use crate::pg::{Oid, text};
+use super::{print};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self};
+use crate::pg::spi::{Field, StoredTree, Value, record, self};
+use crate::pg::nodes::tree::{Tree};
+use crate::pg::sys::{text};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum PartKind {
@@ -170,7 +171,7 @@ pub struct Parts(HashMap<Oid, Vec<Part>>);
 impl Parts {
     pub fn read(relations: &[Oid]) -> Self {
         let mut by_host = HashMap::<_, Vec<_>>::new();
-        for part in sql::select::<Part>(PARTS, &[relations.into()]) {
+        for part in spi::select::<Part>(PARTS, &[relations.into()]) {
             by_host.entry(part.host).or_default().push(part);
         }
         Self(by_host)

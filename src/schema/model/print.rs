@@ -2,11 +2,11 @@
 //!
 //! That path may be the caller's, so these queries have no name that it could take over.
 
-use crate::pg::Oid;
-use crate::pg::sql::{self, StoredTree};
+use crate::pg::{Oid};
+use crate::pg::spi::{StoredTree, self};
 
 fn print(query: &'static str, object: Oid) -> String {
-    let text: String = sql::select(query, &[object.into()]).pop().unwrap_or_default();
+    let text: String = spi::select(query, &[object.into()]).pop().unwrap_or_default();
     text.strip_suffix(';').unwrap_or(&text).into()
 }
 
@@ -37,5 +37,5 @@ pub fn statistics(statistics: Oid) -> String {
 /// A list of expressions gets commas.
 pub fn expression(tree: &StoredTree, table: Oid) -> String {
     let query = "SELECT pg_catalog.pg_get_expr($1, $2)";
-    sql::select(query, &[tree.into(), table.into()]).pop().unwrap_or_default()
+    spi::select(query, &[tree.into(), table.into()]).pop().unwrap_or_default()
 }

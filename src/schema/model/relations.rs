@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::pg::Oid;
-use crate::pg::sql::{self, record};
+use crate::pg::{Oid};
+use crate::pg::spi::{record, self};
 
 record! {
     pub struct Relation {
@@ -119,15 +119,15 @@ impl Details {
         if relations.is_empty() {
             return found;
         }
-        for relation in sql::select::<Relation>(RELATIONS, &[relations.into()]) {
+        for relation in spi::select::<Relation>(RELATIONS, &[relations.into()]) {
             found
                 .insert(relation.id, Self { relation, attributes: Vec::new(), grants: Vec::new() });
         }
-        for attribute in sql::select::<Attribute>(ATTRIBUTES, &[relations.into()]) {
+        for attribute in spi::select::<Attribute>(ATTRIBUTES, &[relations.into()]) {
             found.entry(attribute.relation).and_modify(|own| own.attributes.push(attribute));
         }
-        let acting = crate::pg::role::RIGHT_TO_SET_ROLE;
-        for grant in sql::select::<Grant>(GRANTS, &[relations.into(), acting.into()]) {
+        let acting = crate::pg::xact::role::RIGHT_TO_SET_ROLE;
+        for grant in spi::select::<Grant>(GRANTS, &[relations.into(), acting.into()]) {
             found.entry(grant.relation).and_modify(|own| own.grants.push(grant));
         }
         found

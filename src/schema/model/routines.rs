@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use crate::pg::sql::{self, StoredTree, record};
-use crate::pg::{Oid, catalog, wait};
-use crate::schema::lexer::{self, Class, Token};
+use crate::pg::spi::{StoredTree, record, self};
+use crate::pg::{Oid, catalog};
+use crate::pg::sys::{wait};
+use crate::schema::lexer::{Class, Token, self};
 
 record! {
     pub struct Routine {
@@ -61,7 +62,7 @@ const ROUTINES: &str = "
 
 impl Routine {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
-        if ids.is_empty() { Vec::new() } else { sql::select(ROUTINES, &[ids.into()]) }
+        if ids.is_empty() { Vec::new() } else { spi::select(ROUTINES, &[ids.into()]) }
     }
 
     /// Those whose text names one of the relations, that their triggers call, or that take or give their rows.
@@ -87,10 +88,10 @@ impl Routine {
                     .filter_map(Token::name)
                     .any(|name| names.contains(name))
         };
-        let named = sql::select::<(Oid, String)>(SOURCES, &[])
+        let named = spi::select::<(Oid, String)>(SOURCES, &[])
             .into_iter()
             .filter(|(_, source)| is_named(source));
-        let mut ids: HashSet<Oid> = sql::select(LINKED, &[relations.into()]).into_iter().collect();
+        let mut ids: HashSet<Oid> = spi::select(LINKED, &[relations.into()]).into_iter().collect();
         ids.extend(named.map(|(id, _)| id));
         Self::read(&Vec::from_iter(ids))
     }

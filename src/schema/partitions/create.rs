@@ -3,19 +3,21 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::periods::Period;
+use super::periods::{Period};
 use super::table::{Table, linked, locks};
-use crate::id::layout::Layout;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::lock::Mode;
-use crate::pg::message::{Report, warning};
-use crate::pg::sql::{self, record};
-use crate::pg::text::{self, quote};
-use crate::pg::{Oid, role, wait};
-use crate::schema::ddl::indexes::call_rename;
-use crate::schema::locks::Lock;
-use crate::schema::model::links::Links;
-use crate::schema::model::relations::Details;
+use crate::id::layout::{Layout};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self};
+use crate::pg::xact::lock::{Mode};
+use crate::pg::sys::message::{Report, warning};
+use crate::pg::spi::{record, self};
+use crate::pg::sys::{wait};
+use crate::pg::sys::text::{quote, self};
+use crate::pg::xact::{role};
+use crate::schema::ddl::indexes::{call_rename};
+use crate::schema::locks::{Lock};
+use crate::schema::model::links::{Links};
+use crate::schema::model::relations::{Details};
 
 record! {
     struct ReplicaIdentity {
@@ -135,7 +137,7 @@ impl Maker {
             owner: own
                 .filter(|_| catalog::owner_of(parent) != Some(role::current()))
                 .map(|it| it.relation.owner.clone()),
-            identity: sql::select(REPLICA_IDENTITY, &[parent.into()]).pop(),
+            identity: spi::select(REPLICA_IDENTITY, &[parent.into()]).pop(),
             planned: HashSet::new(),
         }
     }

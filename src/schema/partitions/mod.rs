@@ -7,19 +7,21 @@ mod table;
 
 use std::collections::HashSet;
 
-use self::create::Plan;
-pub use self::retire::Fate;
-use self::table::Table;
+use self::create::{Plan};
+use self::table::{Table};
 use super::locks::{Lock, Locker};
-use super::model::links::Links;
-use super::refusal::Refusal;
-use super::session::Session;
+use super::model::links::{Links};
+use super::refusal::{Refusal};
+use super::session::{Session};
 use super::{ddl, owner};
-use crate::generator::binding::database_layout;
-use crate::id::Id;
-use crate::id::layout::Layout;
-use crate::pg::datetime::{Instant, Interval};
-use crate::pg::{Oid, catalog, guc, role, sql, subtransaction};
+use crate::generator::binding::{database_layout};
+use crate::id::{Id};
+use crate::id::layout::{Layout};
+use crate::pg::sys::datetime::{Instant, Interval};
+use crate::pg::{Oid, catalog};
+use crate::pg::xact::{guc, role, subtransaction};
+use crate::pg::spi;
+pub use self::retire::Fate;
 
 /// A row of `snowflake_partitions`. A default partition has no times.
 pub struct Listed {
@@ -60,7 +62,7 @@ pub fn rename_index(session: &Session, root: Oid, partition: Oid, name: &str) {
 }
 
 pub fn list(session: &Session) -> Vec<Listed> {
-    sql::at_one_moment(|| {
+    spi::at_one_moment(|| {
         let columns: HashSet<_> = retire::id_columns(session, &Links::read()).into_iter().collect();
         let mut rows = Vec::new();
         for table in Table::keys().into_iter().filter(|key| columns.contains(key)).map(Table::read)
@@ -86,7 +88,7 @@ fn carry_out(
     is_dry_run: bool,
     plan: impl Fn() -> Plan,
 ) -> Vec<String> {
-    let plan = || sql::at_one_moment(&plan);
+    let plan = || spi::at_one_moment(&plan);
     let plan = if is_dry_run {
         subtransaction::undone(plan)
     } else {

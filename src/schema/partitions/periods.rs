@@ -9,9 +9,10 @@ use std::ops::Range;
 use jiff::civil::{self, DateTime};
 use jiff::{SignedDuration, Span};
 
-use crate::pg::datetime::{Instant, Interval, instant_of_timestamp};
-use crate::pg::{guc, sql};
-use crate::schema::refusal::Refusal;
+use crate::pg::sys::datetime::{Instant, Interval, instant_of_timestamp};
+use crate::pg::xact::{guc};
+use crate::pg::spi;
+use crate::schema::refusal::{Refusal};
 
 const MOST: usize = 10_000;
 const ORIGIN: DateTime = civil::datetime(2001, 1, 1, 0, 0, 0, 0);
@@ -43,7 +44,7 @@ pub fn covering(every: Interval, since: Instant, until: Instant, zone: &str) -> 
     let length = Length::of(every).unwrap_or_else(|| Refusal::BadPeriod.raise());
     let zone = match zone.trim().eq_ignore_ascii_case("UTC") {
         true => "UTC".into(),
-        false => sql::select::<String>(ZONE, &[zone.into()])
+        false => spi::select::<String>(ZONE, &[zone.into()])
             .pop()
             .unwrap_or_else(|| Refusal::UnknownZone(zone).raise()),
     };

@@ -2,22 +2,23 @@
 
 use std::ops::Range;
 
-use super::create::Plan;
-use super::periods;
+use super::create::{Plan};
+use super::{periods};
 use super::table::{Table, linked, locks};
-use crate::id::Id;
-use crate::id::layout::Layout;
-use crate::id::time::UnixMillis;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::lock::Mode;
-use crate::pg::message::warning;
-use crate::pg::text::quote;
-use crate::pg::{Oid, clock, wait};
+use crate::id::{Id};
+use crate::id::layout::{Layout};
+use crate::id::time::{UnixMillis};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self};
+use crate::pg::xact::lock::{Mode};
+use crate::pg::sys::message::{warning};
+use crate::pg::sys::text::{quote};
+use crate::pg::sys::{clock, wait};
 use crate::schema::keys::{Generated, SERIAL_KEYS};
 use crate::schema::model::links::{Column, Links};
-use crate::schema::model::partitions::Partition;
-use crate::schema::refusal::Refusal;
-use crate::schema::session::Session;
+use crate::schema::model::partitions::{Partition};
+use crate::schema::refusal::{Refusal};
+use crate::schema::session::{Session};
 
 const DAY_MILLIS: i64 = 86_400_000;
 

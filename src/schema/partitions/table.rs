@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::lock::Mode;
-use crate::pg::tree::{Bound, Tree};
-use crate::pg::{Oid, sql};
-use crate::schema::locks::Lock;
+use crate::pg::catalog::{qualified_name as name};
+use crate::pg::xact::lock::{Mode};
+use crate::pg::nodes::tree::{Bound, Tree};
+use crate::pg::{Oid};
+use crate::pg::spi;
+use crate::schema::locks::{Lock};
 use crate::schema::model::links::{Column, Links};
-use crate::schema::model::partitions::Partition;
-use crate::schema::owner;
-use crate::schema::refusal::Refusal;
+use crate::schema::model::partitions::{Partition};
+use crate::schema::{owner};
+use crate::schema::refusal::{Refusal};
 
 /// The ends of a range that is open.
 const OPEN: Range<i128> = i128::MIN..i128::MAX;
@@ -58,7 +59,7 @@ impl Table {
     }
 
     /// Runs a query over one partition. `key` in it is the partition key.
-    pub fn scan<T: sql::Record>(
+    pub fn scan<T: spi::Record>(
         &self,
         partition: Oid,
         query: impl FnOnce(&str) -> String,
@@ -74,7 +75,7 @@ impl Table {
 }
 
 fn keys_of(table: Oid) -> Vec<Column> {
-    sql::select::<(Oid, i16)>(KEYS, &[table.into()])
+    spi::select::<(Oid, i16)>(KEYS, &[table.into()])
         .into_iter()
         .map(|(table, number)| Column { table, number })
         .collect()

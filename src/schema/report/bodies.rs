@@ -2,18 +2,17 @@
 
 use std::collections::HashMap;
 
-use super::flow::Flow;
+use super::flow::{Flow};
 use super::scope::{COMPARISONS, Meaning, PASSERS, REDUCERS, Scope};
-use super::statements::{
-    self, Statement, Tokens, after, bracketed, calls, clause, find, path, split,
-};
-use crate::pg::sql::{self, record};
-use crate::pg::tree::Type;
-use crate::pg::{Oid, types};
+use super::statements::{Statement, Tokens, after, bracketed, calls, clause, find, path, self, split};
+use crate::pg::spi::{record, self};
+use crate::pg::nodes::tree::{Type};
+use crate::pg::{Oid};
+use crate::pg::catalog::{types};
 use crate::schema::finding::{Certainty, Finding, Severity};
-use crate::schema::lexer::Token;
-use crate::schema::model::links::Column;
-use crate::schema::model::routines::Routine;
+use crate::schema::lexer::{Token};
+use crate::schema::model::links::{Column};
+use crate::schema::model::routines::{Routine};
 
 /// How deep calls are followed.
 const MAX_CALLS: usize = 2;
@@ -373,7 +372,7 @@ impl Body<'_, '_> {
             }
             let query =
                 [name.into(), (arguments.len() as i64).into(), place.into(), parameter.into()];
-            let overloads: Vec<Overload> = sql::select(OVERLOADS, &query);
+            let overloads: Vec<Overload> = spi::select(OVERLOADS, &query);
             match overloads.iter().find(|overload| overload.takes_bigint) {
                 Some(overload) => self.follow(overload, value),
                 None if overloads.iter().any(|overload| overload.is_narrow) => {

@@ -1,10 +1,10 @@
 //! What is evaluated for each new row of a table, as SQL under the present `search_path`.
 
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::tree::{Kind, Tree};
-use crate::pg::{Oid, types};
+use crate::pg::catalog::{qualified_name as name, types};
+use crate::pg::nodes::tree::{Kind, Tree};
+use crate::pg::{Oid};
 use crate::schema::model::links::{Column, distinct};
-use crate::schema::model::parts::Part;
+use crate::schema::model::parts::{Part};
 use crate::schema::model::parts::PartKind::{Check, Generated, Index, Statistics};
 
 /// It is false, or fails, for a row that an INSERT would refuse.

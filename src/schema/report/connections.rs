@@ -5,11 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::pg::text::quote;
-use crate::pg::{Oid, lock, sql};
+use crate::pg::sys::text::{quote};
+use crate::pg::{Oid};
+use crate::pg::xact::{lock};
+use crate::pg::spi;
 use crate::schema::finding::{Certainty, Finding, Severity};
-use crate::schema::model::Model;
-use crate::schema::model::routines::Routine;
+use crate::schema::model::{Model};
+use crate::schema::model::routines::{Routine};
 
 const PUBLISHED: &str = "
     SELECT pubname, relid FROM pg_publication, pg_get_publication_tables(pubname::text) WHERE relid = ANY ($1)";
@@ -65,7 +67,7 @@ pub fn subscribers(model: &Model) -> Vec<Finding> {
         by_table.entry(holder.table).or_default().push(holder.column());
     }
     let tables: Vec<_> = by_table.keys().copied().collect();
-    for (publication, table) in sql::select::<(String, Oid)>(PUBLISHED, &[tables.as_slice().into()])
+    for (publication, table) in spi::select::<(String, Oid)>(PUBLISHED, &[tables.as_slice().into()])
     {
         labels
             .entry(publication)

@@ -11,13 +11,15 @@ use std::rc::Rc;
 use super::samples::{Samples, Scalar};
 use super::values::{Key, Value, any_of, merged};
 use super::walk::{Failure, Frame, Walk};
-use crate::pg::tree::{Kind, Query, SourceKind, Tree, Type};
-use crate::pg::{Oid, catalog, types, wait};
+use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree, Type};
+use crate::pg::{Oid};
+use crate::pg::catalog::{self, types};
+use crate::pg::sys::{wait};
 use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
-use crate::schema::model::holders::Holder;
-use crate::schema::model::links::Column;
+use crate::schema::model::holders::{Holder};
+use crate::schema::model::links::{Column};
 use crate::schema::model::parts::{Part, PartKind, Parts};
-use crate::schema::model::routines::Routine;
+use crate::schema::model::routines::{Routine};
 
 /// How deep calls of functions with SQL-standard bodies are followed.
 const MAX_CALLS: usize = 8;

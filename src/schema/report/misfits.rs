@@ -1,20 +1,21 @@
 //! Tries constraints, indexes and partition bounds on IDs of the present moment.
 
-use super::conditions::Condition;
-use super::samples::Scalar;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::sql::{self, Record, StoredTree, record};
-use crate::pg::subtransaction::Caught;
-use crate::pg::text::literal;
-use crate::pg::tree::{Bound, Tree};
-use crate::pg::wait;
+use super::conditions::{Condition};
+use super::samples::{Scalar};
+use crate::pg::catalog::{qualified_name as name, self};
+use crate::pg::spi::{Record, StoredTree, record, self};
+use crate::pg::xact::subtransaction::{Caught};
+use crate::pg::sys::text::{literal};
+use crate::pg::nodes::tree::{Bound, Tree};
+use crate::pg::sys::{wait};
 use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
-use crate::schema::model::holders::Holder;
-use crate::schema::model::links::Column;
+use crate::schema::model::holders::{Holder};
+use crate::schema::model::links::{Column};
 use crate::schema::model::parts::{Part, PartKind, Parts};
-use crate::schema::model::{partitions::Partition, print};
-use crate::schema::owner;
-use crate::schema::session::Session;
+use crate::schema::model::partitions::{Partition};
+use crate::schema::model::{print};
+use crate::schema::{owner};
+use crate::schema::session::{Session};
 
 record! {
     struct PartitionKey {
@@ -102,7 +103,7 @@ impl Misfits<'_> {
     /// For each sample, the places of the bounds that may take it. `None` if that cannot be told,
     /// as when the table is partitioned by something else. Only a key's first column is considered.
     fn reached(&self, column: Column, bounds: &[Bound]) -> Option<Vec<Vec<usize>>> {
-        let key: PartitionKey = sql::select(PARTITION_KEY, &[column.table.into()]).pop()?;
+        let key: PartitionKey = spi::select(PARTITION_KEY, &[column.table.into()]).pop()?;
         let values: Vec<i128> = match (&key.columns[..], &key.expressions) {
             ([first, ..], _) if *first == column.number => self.samples.map(i128::from).into(),
             ([0], Some(tree))
@@ -221,7 +222,7 @@ impl Misfits<'_> {
             column.quoted(),
         );
         owner::try_as(column.table, |_| {
-            self.session.with_callers_path(|| sql::select_freely(&query))
+            self.session.with_callers_path(|| spi::select_freely(&query))
         })
     }
 }

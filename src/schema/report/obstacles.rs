@@ -2,15 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::sql::{self, record};
-use crate::pg::text::quote;
-use crate::pg::{Oid, shadow, types};
+use crate::pg::{Oid, shadow};
+use crate::pg::catalog::{qualified_name as name, self, types};
+use crate::pg::spi::{record, self};
+use crate::pg::sys::text::{quote};
 use crate::schema::finding::{Cause, Finding, OBSTACLE, Severity};
-use crate::schema::model::Model;
-use crate::schema::model::holders::Holder;
-use crate::schema::model::links::Column;
-use crate::schema::owner;
+use crate::schema::model::{Model};
+use crate::schema::model::holders::{Holder};
+use crate::schema::model::links::{Column};
+use crate::schema::{owner};
 
 record! {
     struct StoredRow {
@@ -148,7 +148,7 @@ fn of_foreign_keys(model: &Model) -> Vec<Finding> {
 
 fn of_indexes(model: &Model, columns: &[Column]) -> Vec<Finding> {
     let object = |index| format!("index {}", name(index));
-    let classes = sql::select::<(Oid, String)>(NARROW_CLASSES, &Column::arguments(columns));
+    let classes = spi::select::<(Oid, String)>(NARROW_CLASSES, &Column::arguments(columns));
     let classes = classes.into_iter().map(|(index, class)| {
         let problem = format!(
             "has the operator class {}, and none for bigint would take its place",
@@ -156,7 +156,7 @@ fn of_indexes(model: &Model, columns: &[Column]) -> Vec<Finding> {
         );
         OBSTACLE.that(&object(index), &problem, DROP_AND_REMAKE)
     });
-    let invalid = sql::select(INVALID_UNIQUE, &[model.tables().as_slice().into()]).into_iter();
+    let invalid = spi::select(INVALID_UNIQUE, &[model.tables().as_slice().into()]).into_iter();
     // An online widening deals with its own.
     let invalid =
         invalid.filter(|index| !shadow::is_proof_or_twin(&catalog::name_of(*index))).map(|index| {
@@ -168,7 +168,7 @@ fn of_indexes(model: &Model, columns: &[Column]) -> Vec<Finding> {
 
 fn stored_rows(model: &Model) -> Vec<Finding> {
     let remade: HashSet<_> = model.details.keys().collect();
-    let rows = sql::select::<StoredRow>(STORED_ROWS, &[model.tables().as_slice().into()]);
+    let rows = spi::select::<StoredRow>(STORED_ROWS, &[model.tables().as_slice().into()]);
     let finding = |row: StoredRow| {
         let label = Column { table: row.table, number: row.number }.label();
         let problem = format!("the row type of {} is used by {label}", name(row.stored));
@@ -183,7 +183,7 @@ pub fn distributed(columns: &[Column]) -> Vec<Finding> {
         return Vec::new();
     }
     let query = "SELECT logicalrelid::oid, partkey FROM pg_dist_partition";
-    let keys: HashMap<Oid, String> = sql::select(query, &[]).into_iter().collect();
+    let keys: HashMap<Oid, String> = spi::select(query, &[]).into_iter().collect();
     let is_key = |column: &&Column| {
         keys.get(&column.table)
             .is_some_and(|key| key.contains(&format!(":varattno {} ", column.number)))

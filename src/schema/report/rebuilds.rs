@@ -1,13 +1,14 @@
 //! What is in the way of a widening, and cannot be made anew as it is.
 
-use super::obstacles::DROP_AND_REMAKE;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::sql::{self, record};
-use crate::pg::tree::Kind;
-use crate::pg::{Oid, role, types};
+use super::obstacles::{DROP_AND_REMAKE};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self, types};
+use crate::pg::spi::{record, self};
+use crate::pg::nodes::tree::{Kind};
+use crate::pg::xact::{role};
 use crate::schema::finding::{Finding, OBSTACLE};
-use crate::schema::model::graph::Dependency;
-use crate::schema::model::holders::Sequence;
+use crate::schema::model::graph::{Dependency};
+use crate::schema::model::holders::{Sequence};
 use crate::schema::model::parts::{Part, PartKind, describe_view};
 use crate::schema::model::{Model, View};
 
@@ -91,7 +92,7 @@ pub fn users_of(sequence: &Sequence) -> Vec<Finding> {
             DROP_AND_REMAKE,
         )
     };
-    sql::select(USERS_OF_SEQUENCE, &[sequence.id.into()]).into_iter().map(finding).collect()
+    spi::select(USERS_OF_SEQUENCE, &[sequence.id.into()]).into_iter().map(finding).collect()
 }
 
 fn stranger(model: &Model, dependency: &Dependency) -> Finding {
@@ -108,7 +109,7 @@ fn stranger(model: &Model, dependency: &Dependency) -> Finding {
 
 /// Why the caller cannot make an object anew, with those of its parts that are parsed again.
 pub fn of_object((catalog, id): (Oid, Oid), owner: Oid, parts: &[&Part]) -> Option<&'static str> {
-    let marks: Marks = sql::select(MARKS, &[catalog.into(), id.into()]).pop()?;
+    let marks: Marks = spi::select(MARKS, &[catalog.into(), id.into()]).pop()?;
     if !role::has_rights_of(owner) {
         Some("must be made anew, and belongs to another role")
     } else if marks.is_of_extension {
@@ -133,13 +134,13 @@ pub fn has_domain_literal(parts: &[&Part]) -> bool {
         });
     }
     !literals.is_empty()
-        && sql::select::<bool>(HOLDS_DOMAIN, &[literals.as_slice().into()]) == [true]
+        && spi::select::<bool>(HOLDS_DOMAIN, &[literals.as_slice().into()]) == [true]
 }
 
 fn of_view(model: &Model, view: &View) -> Option<&'static str> {
     let arguments =
         [view.id.into(), view.sources.as_slice().into(), role::RIGHT_TO_SET_ROLE.into()];
-    let rights: ViewRights = sql::select(VIEW_RIGHTS, &arguments).pop()?;
+    let rights: ViewRights = spi::select(VIEW_RIGHTS, &arguments).pop()?;
     let grants = &model.details.get(&view.id)?.grants;
     let problems = [
         (view.depth.is_none(), "depends on a view that reads itself"),

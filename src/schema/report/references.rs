@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::pg::sql::{self, record};
-use crate::pg::{Oid, catalog, text};
+use crate::pg::spi::{record, self};
+use crate::pg::{Oid, catalog};
+use crate::pg::sys::{text};
 use crate::schema::finding::{Certainty, Finding, Severity};
-use crate::schema::model::holders::Holder;
+use crate::schema::model::holders::{Holder};
 use crate::schema::model::links::{Column, ForeignKey, Links};
 
 record! {
@@ -43,7 +44,7 @@ pub fn without_foreign_key(links: &Links, keys: &[Column], holders: &[Holder]) -
     let held: HashSet<_> = holders.iter().map(Holder::column).collect();
     let referring: HashSet<_> =
         links.foreign_keys.iter().flat_map(ForeignKey::pairs).map(|(own, _)| own).collect();
-    let tables: HashSet<_> = sql::select::<String>(TABLE_NAMES, &[])
+    let tables: HashSet<_> = spi::select::<String>(TABLE_NAMES, &[])
         .iter()
         .flat_map(|name| singulars(&plain(name)))
         .collect();
@@ -86,7 +87,7 @@ pub fn without_foreign_key(links: &Links, keys: &[Column], holders: &[Holder]) -
         };
         Some(Severity::Breaks(Certainty::Guessed).that(&label, &problem, hint))
     };
-    sql::select(CANDIDATES, &[]).into_iter().filter_map(finding).collect()
+    spi::select(CANDIDATES, &[]).into_iter().filter_map(finding).collect()
 }
 
 /// How the name of a reference may end, as plain words. For the key `id` of `shop_categories` that

@@ -6,9 +6,12 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use crate::pg::text::literal;
-use crate::pg::tree::Type;
-use crate::pg::{Oid, sql, subtransaction, types};
+use crate::pg::sys::text::{literal};
+use crate::pg::nodes::tree::{Type};
+use crate::pg::{Oid};
+use crate::pg::spi;
+use crate::pg::xact::{subtransaction};
+use crate::pg::catalog::{types};
 
 /// What fits a small key, and tells a formula that cuts big ones from one that cuts all.
 const SMALL_SAMPLE: &str = "12345";
@@ -91,7 +94,7 @@ impl Samples {
             let query =
                 format!("SELECT v::text, pg_typeof(v)::oid FROM (SELECT {expression}) result (v)");
             match subtransaction::tried(|| {
-                sql::select_freely::<(Option<String>, Oid)>(&query).pop()
+                spi::select_freely::<(Option<String>, Oid)>(&query).pop()
             }) {
                 Ok(Some((Some(text), sql_type))) if text.len() <= MAX_TEXT_BYTES => {
                     Outcome::Value(Scalar { text, sql_type })

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::flow::Flow;
+use super::flow::{Flow};
 use super::statements::{Tokens, after, bracketed, find, path, select_list, split, tables_named};
-use crate::pg::tree::Type;
-use crate::pg::{Oid, catalog, sql, wait};
+use crate::pg::nodes::tree::{Type};
+use crate::pg::{Oid, catalog};
+use crate::pg::spi;
+use crate::pg::sys::{wait};
 use crate::schema::lexer::{Class, Token};
-use crate::schema::model::links::Column;
-use crate::schema::model::routines::Routine;
+use crate::schema::model::links::{Column};
+use crate::schema::model::routines::{Routine};
 
 pub const COMPARISONS: [&str; 8] = ["=", "<", ">", "<=", ">=", "<>", "!=", "in"];
 /// After these, a value is no longer a key.
@@ -243,5 +245,5 @@ impl Scope<'_, '_> {
 }
 
 fn type_named(name: &str) -> Option<Type> {
-    sql::select(TYPE_NAMED, &[name.into()]).pop().map(Type::of)
+    spi::select(TYPE_NAMED, &[name.into()]).pop().map(Type::of)
 }

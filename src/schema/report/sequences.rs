@@ -1,16 +1,16 @@
 //! What goes on using a key's old sequence, or fills the key in place of the new default.
 
 use super::statements::{Statement, calls};
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::sql::{self, StoredTree, record};
-use crate::pg::tree::{Kind, Tree};
-use crate::pg::{Oid, types};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self, types};
+use crate::pg::spi::{StoredTree, record, self};
+use crate::pg::nodes::tree::{Kind, Tree};
 use crate::schema::finding::{Certainty, Finding, Severity};
-use crate::schema::lexer::{self, Class, Token};
-use crate::schema::model::holders::Sequence;
-use crate::schema::model::links::Column;
-use crate::schema::model::parts::Part;
-use crate::schema::model::routines::Routine;
+use crate::schema::lexer::{Class, Token, self};
+use crate::schema::model::holders::{Sequence};
+use crate::schema::model::links::{Column};
+use crate::schema::model::parts::{Part};
+use crate::schema::model::routines::{Routine};
 
 record! {
     struct User {
@@ -70,7 +70,7 @@ pub fn stored_users(key: Column, heirs: &[Oid], sequence: &Sequence) -> Vec<Find
         };
         (!is_replaced).then_some(finding)
     };
-    sql::select(USERS, &[sequence.id.into()]).into_iter().filter_map(finding).collect()
+    spi::select(USERS, &[sequence.id.into()]).into_iter().filter_map(finding).collect()
 }
 
 /// A default that calls `lastval()`, or names the sequence as text, has no recorded dependency.

@@ -3,9 +3,11 @@
 //! PostgreSQL does not track what such a body uses, and it need not even parse. So this goes by
 //! keywords and brackets, and misreads what is unusual.
 
-use crate::pg::{Oid, sql, wait};
-use crate::schema::lexer::{self, Class, Token, outermost};
-use crate::schema::model::routines::Routine;
+use crate::pg::{Oid};
+use crate::pg::spi;
+use crate::pg::sys::{wait};
+use crate::schema::lexer::{Class, Token, outermost, self};
+use crate::schema::model::routines::{Routine};
 
 pub type Tokens<'a> = &'a [Token];
 
@@ -97,8 +99,8 @@ fn tables(routine: &Routine, tokens: Tokens) -> Vec<(String, Oid)> {
 pub fn tables_named(path: &[&str]) -> Vec<Oid> {
     match path {
         [] => Vec::new(),
-        [name] => sql::select(TABLES, &[(*name).into(), "".into()]),
-        [.., schema, name] => sql::select(TABLES, &[(*name).into(), (*schema).into()]),
+        [name] => spi::select(TABLES, &[(*name).into(), "".into()]),
+        [.., schema, name] => spi::select(TABLES, &[(*name).into(), (*schema).into()]),
     }
 }
 

@@ -1,14 +1,15 @@
 //! Parses each definition that is made anew as if the columns were `bigint` already.
 
-use super::conditions::Condition;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::tree::Tree;
-use crate::pg::trial::{self, Retyped};
-use crate::pg::{Oid, text, types};
+use super::conditions::{Condition};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self, types};
+use crate::pg::nodes::tree::{Tree};
+use crate::pg::nodes::retyped::{Retyped, self};
+use crate::pg::sys::{text};
 use crate::schema::finding::{Finding, OBSTACLE};
 use crate::schema::model::parts::{PartKind, describe_view};
 use crate::schema::model::{Model, print};
-use crate::schema::owner;
+use crate::schema::{owner};
 
 /// The columns that count as changed, with those of the views that have been tried. One trial can
 /// take the models of several steps in turn.
@@ -63,7 +64,7 @@ impl Trial {
 
     fn parse(&mut self, host: Oid, object: impl Fn() -> String, statement: &str) -> Vec<Tree> {
         let statement = text::encode(statement);
-        match owner::try_as(host, |open| trial::analyze(open, &statement, &self.retyped)) {
+        match owner::try_as(host, |open| retyped::analyze(open, &statement, &self.retyped)) {
             Some(Ok(trees)) => return trees,
             // If its owner could not make it now, the caller still may.
             Some(Err(error)) if !error.is("42501") => {

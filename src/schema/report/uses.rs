@@ -1,15 +1,15 @@
 //! All that uses a key's holders, whether or not it must be made anew.
 
-use super::bodies;
-use super::flow::Flow;
-use super::statements::{self, Statement};
+use super::{bodies};
+use super::flow::{Flow};
+use super::statements::{Statement, self};
 use crate::pg::{Oid, catalog};
-use crate::schema::finding::Finding;
-use crate::schema::model::graph::Graph;
-use crate::schema::model::holders::Holder;
-use crate::schema::model::links::distinct;
-use crate::schema::model::parts::Parts;
-use crate::schema::model::routines::Routine;
+use crate::schema::finding::{Finding};
+use crate::schema::model::graph::{Graph};
+use crate::schema::model::holders::{Holder};
+use crate::schema::model::links::{distinct};
+use crate::schema::model::parts::{Parts};
+use crate::schema::model::routines::{Routine};
 
 pub struct Uses {
     /// The holders' tables, the views over them, and the hosts of what else reads them.

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::samples::Scalar;
-use crate::pg::{Oid, types};
-use crate::schema::model::links::Column;
+use super::samples::{Scalar};
+use crate::pg::{Oid};
+use crate::pg::catalog::{types};
+use crate::schema::model::links::{Column};
 
 #[derive(Clone, Default)]
 pub enum Value {

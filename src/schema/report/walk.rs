@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use super::samples::{Outcome, Samples, Scalar};
 use super::values::{Key, Value, any_of};
-use crate::pg::text::quote;
-use crate::pg::tree::{Tree, Type};
-use crate::pg::{Oid, types};
-use crate::schema::model::links::Column;
+use crate::pg::sys::text::{quote};
+use crate::pg::nodes::tree::{Tree, Type};
+use crate::pg::{Oid};
+use crate::pg::catalog::{types};
+use crate::schema::model::links::{Column};
 
 /// What the columns of one query refer to.
 #[derive(Default)]

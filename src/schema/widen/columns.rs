@@ -1,10 +1,12 @@
 //! The columns that a caller names.
 
-use crate::pg::text::{self, literal, quote};
-use crate::pg::{Oid, catalog, sql, subtransaction};
+use crate::pg::sys::text::{literal, quote, self};
+use crate::pg::{Oid, catalog};
+use crate::pg::spi;
+use crate::pg::xact::{subtransaction};
 use crate::schema::model::links::{Column, distinct};
 use crate::schema::refusal::{Refusal, not_null};
-use crate::schema::session::Session;
+use crate::schema::session::{Session};
 
 const MOST: usize = 10_000;
 /// Three names, each of them quoted and full of quotes.
@@ -26,7 +28,7 @@ pub fn argument(columns: &[Column]) -> String {
 fn one(session: &Session, name: &str) -> Column {
     let split = || {
         subtransaction::tried(|| {
-            sql::select::<Vec<String>>("SELECT parse_ident($1)", &[name.into()]).pop()
+            spi::select::<Vec<String>>("SELECT parse_ident($1)", &[name.into()]).pop()
         })
     };
     let parts =
@@ -38,7 +40,7 @@ fn one(session: &Session, name: &str) -> Column {
 
     let path = path.iter().map(|part| quote(part)).collect::<Vec<_>>().join(".");
     let find = || {
-        sql::select::<Option<Oid>>(
+        spi::select::<Option<Oid>>(
             "SELECT pg_catalog.to_regclass($1)::pg_catalog.oid",
             &[path.as_str().into()],
         )

@@ -4,13 +4,15 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::pg::lock::Mode;
-use crate::pg::message::notice;
-use crate::pg::relation::Relation;
-use crate::pg::wait::{self, Event};
-use crate::pg::{Oid, catalog, lock, role, shadow, sql};
-use crate::schema::owner;
-use crate::schema::refusal::Refusal;
+use crate::pg::xact::lock::{Mode, self};
+use crate::pg::sys::message::{notice};
+use crate::pg::catalog::relation::{Relation};
+use crate::pg::sys::wait::{Event, self};
+use crate::pg::{Oid, catalog, shadow};
+use crate::pg::xact::{role};
+use crate::pg::spi;
+use crate::schema::{owner};
+use crate::schema::refusal::{Refusal};
 
 /// A writer that wants one of a batch's rows waits until the batch ends.
 const BATCH: Duration = Duration::from_millis(25);
@@ -63,7 +65,7 @@ impl Progress {
         let table = self.table;
         let owner = owner::of(table).unwrap_or_else(|| Refusal::NotOwner(table).raise());
         // The rows stay locked until the commit has returned. A later step's commit makes it durable.
-        sql::execute("SET LOCAL synchronous_commit = off");
+        spi::execute("SET LOCAL synchronous_commit = off");
         lock::relation(table, Mode::RowExclusive);
         let end = Instant::now() + BATCH;
         let skip = |page: u32| self.skipped.get_or_insert(page..page).end = page + 1;

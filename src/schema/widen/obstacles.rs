@@ -1,16 +1,17 @@
 //! What keeps a table from being widened online, although a rewrite could widen it.
 
-use super::positions;
+use super::{positions};
 use super::table::{Constraint, Table};
-use super::work::common_obstacles;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::sql::{self, record};
-use crate::pg::text::quote;
-use crate::pg::{Oid, role};
+use super::work::{common_obstacles};
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self};
+use crate::pg::spi::{record, self};
+use crate::pg::sys::text::{quote};
+use crate::pg::xact::{role};
 use crate::schema::finding::{Finding, OBSTACLE};
-use crate::schema::model::links::Links;
+use crate::schema::model::links::{Links};
 use crate::schema::model::parts::{Part, PartKind};
-use crate::schema::report::rebuilds;
+use crate::schema::report::{rebuilds};
 
 const HINT: &str =
     "Change that, or pass online => false, which blocks the tables while it rewrites them.";
@@ -67,7 +68,7 @@ const ENDS: &str = "
     WHERE k.oid = $1";
 
 pub fn all(table: &Table, links: &Links) -> Vec<Finding> {
-    let Some(facts) = sql::select::<Facts>(FACTS, &[table.id.into()]).pop() else {
+    let Some(facts) = spi::select::<Facts>(FACTS, &[table.id.into()]).pop() else {
         return Vec::new();
     };
     let problems = [
@@ -194,7 +195,7 @@ fn publications(table: &Table, facts: &Facts) -> Problems {
                 && !entry.columns.iter().any(|number| shadows.contains(number))
         })
     };
-    let all = sql::select::<(String, bool)>(
+    let all = spi::select::<(String, bool)>(
         PUBLICATIONS,
         &[table.id.into(), catalog::schema_of(table.id).into()],
     );
@@ -213,7 +214,7 @@ fn publications(table: &Table, facts: &Facts) -> Problems {
 fn foreign_keys(table: &Table) -> Problems {
     let originals = table.model.foreign_keys.iter().filter(|key| key.parent == Oid::INVALID);
     let of_key = |key: Constraint| {
-        let ends: Ends = sql::select(ENDS, &[key.id.into()]).pop()?;
+        let ends: Ends = spi::select(ENDS, &[key.id.into()]).pop()?;
         let problems = [
             (
                 ends.is_from_partitioned,

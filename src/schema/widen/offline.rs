@@ -2,21 +2,22 @@
 
 use std::cell::OnceCell;
 
-use super::columns;
-use super::table::Table;
+use super::{columns};
+use super::table::{Table};
 use super::work::{Work, common_obstacles};
-use crate::pg::text::literal;
-use crate::pg::{sql, subtransaction};
-use crate::schema::ddl;
+use crate::pg::sys::text::{literal};
+use crate::pg::spi;
+use crate::pg::xact::{subtransaction};
+use crate::schema::{ddl};
 use crate::schema::finding::{Finding, OBSTACLE};
-use crate::schema::locks::Locker;
-use crate::schema::model::Model;
-use crate::schema::model::links::Column;
-use crate::schema::refusal::{self, Refusal};
-use crate::schema::report::connections::StalePlans;
-use crate::schema::report::obstacles;
-use crate::schema::report::unparsable::Trial;
-use crate::schema::session::Session;
+use crate::schema::locks::{Locker};
+use crate::schema::model::{Model};
+use crate::schema::model::links::{Column};
+use crate::schema::refusal::{Refusal, self};
+use crate::schema::report::connections::{StalePlans};
+use crate::schema::report::{obstacles};
+use crate::schema::report::unparsable::{Trial};
+use crate::schema::session::{Session};
 
 /// ALTER TABLE prints and parses constraints, and other settings could change their constants.
 const BLOCK_START: &str = "
@@ -85,7 +86,7 @@ pub fn script(
 pub fn lock(session: &Session, keys: &[Column], expected: i64) {
     let stale_plans = OnceCell::new();
     let read = || {
-        let (work, model) = sql::at_one_moment(|| {
+        let (work, model) = spi::at_one_moment(|| {
             let work = Work::read(keys);
             let model = work.model(session);
             (work, model)

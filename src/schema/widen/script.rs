@@ -1,20 +1,20 @@
 //! `snowflake_widen_script` and `snowflake_widen_abort_script`.
 
-use super::steps::Step;
-use super::table::Table;
+use super::steps::{Step};
+use super::table::{Table};
 use super::work::{Work, common_obstacles};
 use super::{columns, obstacles, offline, shadows, warnings};
-use crate::pg::{sql, subtransaction};
-use crate::schema::ddl;
-use crate::schema::finding::{self, Certainty, Finding, Severity};
-use crate::schema::model::Model;
-use crate::schema::model::links::Column;
-use crate::schema::refusal;
-use crate::schema::report::connections::{self, StalePlans};
-use crate::schema::report::unparsable::Trial;
-use crate::schema::report::uses::Uses;
-use crate::schema::report::{self, references};
-use crate::schema::session::Session;
+use crate::pg::spi;
+use crate::pg::xact::{subtransaction};
+use crate::schema::{ddl, refusal};
+use crate::schema::finding::{Certainty, Finding, Severity, self};
+use crate::schema::model::{Model};
+use crate::schema::model::links::{Column};
+use crate::schema::report::{references, self};
+use crate::schema::report::connections::{StalePlans, self};
+use crate::schema::report::unparsable::{Trial};
+use crate::schema::report::uses::{Uses};
+use crate::schema::session::{Session};
 
 /// A key that no `integer` holds.
 const BIG_KEY: i64 = 4_294_967_297;
@@ -69,7 +69,7 @@ pub fn abort(keys: &[Column]) -> Vec<String> {
 
 /// Leaves no lock, and nothing that an owner's code did.
 fn looking<T>(work: impl FnOnce() -> T) -> T {
-    subtransaction::undone(|| sql::at_one_moment(work))
+    subtransaction::undone(|| spi::at_one_moment(work))
 }
 
 fn call(step: Step, columns: &[Column]) -> String {

@@ -7,12 +7,14 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use super::table::Table;
-use crate::pg::message::notice;
-use crate::pg::wait::{self, Event};
-use crate::pg::{Oid, lock, sql};
-use crate::schema::locks::PATIENCE;
-use crate::schema::refusal::Refusal;
+use super::table::{Table};
+use crate::pg::sys::message::{notice};
+use crate::pg::sys::wait::{Event, self};
+use crate::pg::{Oid};
+use crate::pg::xact::{lock};
+use crate::pg::spi;
+use crate::schema::locks::{PATIENCE};
+use crate::schema::refusal::{Refusal};
 
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -39,14 +41,14 @@ thread_local! {
 /// Call it once the table is filled, and then [`go_on`] until that returns false.
 pub fn begin(table: &Table) {
     let proofs = table.proofs();
-    let older = sql::select(OLDER, &[proofs.as_slice().into()]);
+    let older = spi::select(OLDER, &[proofs.as_slice().into()]);
     WAIT.set(Some(Wait { proofs, older, began: Instant::now(), has_named_holder: false }));
 }
 
 /// Pauses if an older snapshot is left, and tells whether one was.
 pub fn go_on(table: Oid) -> bool {
     let Some(mut wait) = WAIT.take() else { return false };
-    let open = sql::select(OLDER, &[wait.proofs.as_slice().into()]);
+    let open = spi::select(OLDER, &[wait.proofs.as_slice().into()]);
     wait.older.retain(|transaction| open.contains(transaction));
     let holder = wait.older.first().map(|(_, pid)| *pid);
     if let Some(pid) = holder {

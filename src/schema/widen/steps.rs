@@ -4,17 +4,19 @@
 //! returns false. A client may skip, repeat or cancel any step, so each reads the state anew and
 //! checks what it needs.
 
-use super::pending::Job;
-use super::table::Table;
-use super::work::Work;
-use super::{fill, obstacles, pending, shadows, snapshots, swap};
-use crate::pg::{Oid, sql, subtransaction};
-use crate::schema::locks::{self, Lock, Locker};
+use super::pending::{Job, self};
+use super::table::{Table};
+use super::work::{Work};
+use super::{fill, obstacles, shadows, snapshots, swap};
+use crate::pg::{Oid};
+use crate::pg::spi;
+use crate::pg::xact::{subtransaction};
+use crate::schema::{owner};
+use crate::schema::locks::{Lock, Locker, self};
 use crate::schema::model::links::{Column, Links};
-use crate::schema::owner;
-use crate::schema::refusal::{self, Refusal};
-use crate::schema::report::connections::StalePlans;
-use crate::schema::session::Session;
+use crate::schema::refusal::{Refusal, self};
+use crate::schema::report::connections::{StalePlans};
+use crate::schema::session::{Session};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Step {
@@ -58,7 +60,7 @@ pub fn run(session: &Session, step: Step, columns: &[Column], is_first: bool) ->
     }
     match step {
         Step::Complete => {
-            return run_first(session, sql::at_one_moment(|| Work::read(columns).pending()));
+            return run_first(session, spi::at_one_moment(|| Work::read(columns).pending()));
         }
         Step::Sequences => sequences(session, columns),
         _ if columns.is_empty()
@@ -78,7 +80,7 @@ fn run_first(session: &Session, jobs: Vec<Job>) -> bool {
 
 fn sequences(session: &Session, keys: &[Column]) {
     let read = || {
-        let work = sql::at_one_moment(|| Work::read(keys));
+        let work = spi::at_one_moment(|| Work::read(keys));
         if !work.is_wide() {
             Refusal::OutOfStep("A column that holds the key is still narrow.").raise();
         }
@@ -125,7 +127,7 @@ impl OnTable<'_> {
     }
 
     fn read(&self, looks_for_obstacles: bool) -> Table {
-        sql::at_one_moment(|| {
+        spi::at_one_moment(|| {
             let links = Links::read();
             let table = Table::read(self.session, &links, self.columns);
             if looks_for_obstacles && !table.columns.is_empty() {

@@ -3,23 +3,23 @@
 //! Each dependent is dropped by name and made anew. Nothing is dropped by CASCADE, nor with its
 //! column: whatever we have not understood is still there then, and stops the swap.
 
-use super::pending;
-use super::shadows;
+use super::{pending, shadows};
 use super::table::{Constraint, Table, Widened};
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::shadow::is_shadow;
-use crate::pg::text::{literal, quote};
-use crate::pg::{Oid, sequence, sql};
-use crate::schema::ddl::restore::{self, comment};
-use crate::schema::ddl::{self, indexes};
-use crate::schema::lexer::{self, Token};
-use crate::schema::model::graph::Dependency;
-use crate::schema::model::holders::Sequence;
-use crate::schema::model::parts::PartKind;
-use crate::schema::model::print;
-use crate::schema::model::relations::Details;
-use crate::schema::refusal::Refusal;
-use crate::schema::session::Session;
+use crate::pg::{Oid};
+use crate::pg::catalog::{qualified_name as name, self, sequence};
+use crate::pg::shadow::{is_shadow};
+use crate::pg::sys::text::{literal, quote};
+use crate::pg::spi;
+use crate::schema::ddl::{indexes, self};
+use crate::schema::ddl::restore::{comment, self};
+use crate::schema::lexer::{Token, self};
+use crate::schema::model::graph::{Dependency};
+use crate::schema::model::holders::{Sequence};
+use crate::schema::model::parts::{PartKind};
+use crate::schema::model::{print};
+use crate::schema::model::relations::{Details};
+use crate::schema::refusal::{Refusal};
+use crate::schema::session::{Session};
 
 /// Call it under the table's swap locks.
 pub fn run(session: &Session, table: &Table, owner: Oid) {
@@ -164,7 +164,7 @@ fn identity(sequence: &Sequence, is_always: bool) -> String {
 fn restore_sequence(table: &Table, sequence: &Sequence) -> Vec<String> {
     let (own, details) = (name(sequence.id), &table.details[&sequence.id]);
     let (last, is_called) =
-        sql::select_freely::<(i64, bool)>(&format!("SELECT last_value, is_called FROM {own}"))[0];
+        spi::select_freely::<(i64, bool)>(&format!("SELECT last_value, is_called FROM {own}"))[0];
     let position = format!("SELECT pg_catalog.setval({}, {last}, {is_called})", literal(&own));
     let persistence =
         |details: &Details| if details.relation.is_unlogged { "UNLOGGED" } else { "LOGGED" };

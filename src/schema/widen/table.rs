@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 
 use super::twins::{Shadows, Twin};
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::lock::Mode;
+use crate::pg::catalog::{qualified_name as name};
+use crate::pg::xact::lock::{Mode};
 use crate::pg::shadow::{PREFIX, PROOF, Pair, is_proof_or_twin, is_shadow};
-use crate::pg::sql::{self, record};
-use crate::pg::{Oid, text};
-use crate::schema::locks::Lock;
-use crate::schema::model::Model;
-use crate::schema::model::graph::Dependency;
-use crate::schema::model::holders::Sequence;
-use crate::schema::model::indexes::Index;
+use crate::pg::spi::{record, self};
+use crate::pg::{Oid};
+use crate::pg::sys::{text};
+use crate::schema::locks::{Lock};
+use crate::schema::model::{Model};
+use crate::schema::model::graph::{Dependency};
+use crate::schema::model::holders::{Sequence};
+use crate::schema::model::indexes::{Index};
 use crate::schema::model::links::{Column, Links, distinct};
 use crate::schema::model::parts::{Part, PartKind, Parts};
 use crate::schema::model::relations::{Attribute, Details};
-use crate::schema::session::Session;
+use crate::schema::session::{Session};
 
 /// The end of our trigger's name.
 pub const TRIGGER: &str = "snowflake_widen_copy";
@@ -49,7 +50,7 @@ const WITH_OUR_OBJECTS: &str = "
 
 impl Constraint {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
-        sql::select(CONSTRAINTS, &[ids.into()])
+        spi::select(CONSTRAINTS, &[ids.into()])
     }
 }
 
@@ -110,7 +111,7 @@ impl Table {
                 details.get(&id)?.attributes.iter().find(|it| it.number == column.number)?.clone();
             let pair = pairs.iter().find(|(pair, _)| pair.original() == column.number);
             let shadow = pair.map(|(pair, _)| Column { number: pair.shadow(), ..column }.quoted());
-            let not_null = sql::select(NOT_NULL, &[id.into(), [column.number].as_slice().into()]);
+            let not_null = spi::select(NOT_NULL, &[id.into(), [column.number].as_slice().into()]);
             Some(Widened {
                 column,
                 attribute,
@@ -137,7 +138,7 @@ impl Table {
 
     /// Those of the tables that an unfinished widening has added something to.
     pub fn unfinished(tables: &[Oid]) -> Vec<Oid> {
-        sql::select(WITH_OUR_OBJECTS, &[tables.into(), PREFIX.into(), TRIGGER.into()])
+        spi::select(WITH_OUR_OBJECTS, &[tables.into(), PREFIX.into(), TRIGGER.into()])
     }
 
     fn find_twins(&mut self, session: &Session) {

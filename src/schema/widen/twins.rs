@@ -5,15 +5,15 @@
 
 use std::collections::HashMap;
 
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::shadow::PREFIX;
-use crate::schema::lexer::{self, outermost};
-use crate::schema::model::indexes::Index;
-use crate::schema::model::links::Column;
-use crate::schema::model::parts::Part;
-use crate::schema::model::print;
-use crate::schema::model::relations::Relation;
-use crate::schema::session::Session;
+use crate::pg::catalog::{qualified_name as name};
+use crate::pg::shadow::{PREFIX};
+use crate::schema::lexer::{outermost, self};
+use crate::schema::model::indexes::{Index};
+use crate::schema::model::links::{Column};
+use crate::schema::model::parts::{Part};
+use crate::schema::model::{print};
+use crate::schema::model::relations::{Relation};
+use crate::schema::session::{Session};
 
 /// The name of each column's shadow, by the column's number.
 pub type Shadows = HashMap<i16, String>;

@@ -1,16 +1,17 @@
 //! What an application can notice of an online widening.
 
-use super::table::Table;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::tree::Type;
-use crate::pg::{Oid, sql};
-use crate::schema::ddl;
+use super::table::{Table};
+use crate::pg::catalog::{qualified_name as name};
+use crate::pg::nodes::tree::{Type};
+use crate::pg::{Oid};
+use crate::pg::spi;
+use crate::schema::{ddl};
 use crate::schema::finding::{Certainty, Finding, Severity};
-use crate::schema::lexer::Token;
-use crate::schema::model::links::distinct;
-use crate::schema::model::routines::Routine;
+use crate::schema::lexer::{Token};
+use crate::schema::model::links::{distinct};
+use crate::schema::model::routines::{Routine};
 use crate::schema::report::statements::{Statement, calls, find, select_list};
-use crate::schema::report::uses::Uses;
+use crate::schema::report::uses::{Uses};
 
 const HAS_LOGICAL_SLOT: &str =
     "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())";
@@ -24,7 +25,7 @@ fn of_relations(tables: &[Table]) -> Vec<Finding> {
         tables.iter().flat_map(|table| &table.indexes).filter(|(_, index)| index.is_unique);
     let identities = tables.iter().flat_map(|table| &table.sequences).filter(|it| it.is_identity);
     let all_if =
-        |query| if sql::select::<bool>(query, &[]) == [true] { all.clone() } else { Vec::new() };
+        |query| if spi::select::<bool>(query, &[]) == [true] { all.clone() } else { Vec::new() };
     let warnings = [
         (
             all.clone(),

@@ -3,18 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::pending;
-use super::table::Table;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::lock::Mode;
-use crate::pg::{Oid, types};
+use super::{pending};
+use super::table::{Table};
+use crate::pg::catalog::{qualified_name as name, types};
+use crate::pg::xact::lock::{Mode};
+use crate::pg::{Oid};
 use crate::schema::finding::{Certainty, Finding, Severity};
-use crate::schema::locks::Lock;
-use crate::schema::model::Model;
-use crate::schema::model::holders::Sequence;
+use crate::schema::locks::{Lock};
+use crate::schema::model::{Model};
+use crate::schema::model::holders::{Sequence};
 use crate::schema::model::links::{Column, ForeignKey, Links, depths, distinct};
 use crate::schema::report::{obstacles, rebuilds};
-use crate::schema::session::Session;
+use crate::schema::session::{Session};
 
 pub struct Work {
     pub links: Links,

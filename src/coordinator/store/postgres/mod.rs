@@ -11,10 +11,10 @@ mod options;
 use std::rc::Rc;
 
 use self::libpq::{Client, Refusal, Rows};
-pub use self::options::Options;
-use crate::coordinator::driver::Driver;
+use crate::coordinator::driver::{Driver};
 use crate::coordinator::failure::{Failure, Result};
-use crate::coordinator::store::{Entry, Key, Store, Version};
+use super::{Entry, Key, Store, Version};
+pub use self::options::Options;
 
 const TABLE: &str = "snowflake_coordinator.entries";
 

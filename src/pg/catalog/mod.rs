@@ -1,0 +1,9 @@
+//! Relations, types, functions and sequences.
+
+pub mod invalidation;
+mod lookup;
+pub mod relation;
+pub mod sequence;
+pub mod types;
+
+pub use self::lookup::*;

@@ -1,0 +1,55 @@
+//! A sequence as a durable number. It is WAL-logged but not transactional, so the number goes
+//! wherever the data goes and no rollback takes it back.
+
+use pgrx::IntoDatum;
+use pgrx::pg_sys::{self, Oid};
+
+use super::relation::{Relation};
+use crate::pg::{catalog};
+use crate::pg::xact::{role};
+
+pub const CAN_BE_UNLOGGED: bool = pg_sys::PG_VERSION_NUM >= 150_000;
+
+const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
+
+/// Needs no privilege.
+#[derive(Clone, Copy)]
+pub struct Sequence<'a>(&'a Relation);
+
+impl<'a> Sequence<'a> {
+    /// `None` unless it is a logged sequence.
+    pub fn new(relation: &'a Relation) -> Option<Self> {
+        let class = relation.class();
+        let is_logged = class.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT;
+        (class.relkind as u8 == pg_sys::RELKIND_SEQUENCE && is_logged).then_some(Self(relation))
+    }
+
+    /// Reads `last_value` from the row. `pg_sequence_last_value` would give NULL
+    /// after `setval(..., false)`.
+    pub fn read(self) -> i64 {
+        let mut value = None;
+        // SAFETY: it is a sequence, whose first column is a bigint.
+        unsafe { self.0.scan(None, &[], |row| value = row.get(1)) };
+        value.expect("a sequence has a row, and a value").value() as i64
+    }
+
+    pub fn max_value(self) -> i64 {
+        catalog::max_value_of(self.0.class().oid).expect("an open sequence is in pg_sequence")
+    }
+
+    /// Returns when the value is on disk, although the transaction may never commit.
+    ///
+    /// It is stored as not yet called, so that monitors of sequence exhaustion skip it.
+    pub fn write(self, value: i64) {
+        let (oid, owner) = (self.0.class().oid, self.0.class().relowner);
+        // The owner's own right may have been revoked.
+        let writer = if role::may_update(owner, oid) { owner } else { BOOTSTRAP_SUPERUSER };
+        let arguments = [oid.into_datum(), value.into_datum(), false.into_datum()];
+        // SAFETY: the arguments are setval's.
+        role::switched(writer, pg_sys::SECURITY_LOCAL_USERID_CHANGE, || unsafe {
+            pgrx::direct_function_call_as_datum(pg_sys::setval3_oid, &arguments);
+        });
+        // SAFETY: it is the end of the record that setval has just written.
+        unsafe { pg_sys::XLogFlush(pg_sys::XactLastRecEnd) };
+    }
+}

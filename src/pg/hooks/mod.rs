@@ -1,0 +1,5 @@
+//! All that we install in a backend. Each hook and callback is installed once, when it is first needed.
+
+pub mod discard;
+pub mod query_start;
+pub mod query_table;

@@ -1,0 +1,65 @@
+//! The expressions that a table's indexes and partition key serve.
+//!
+//! They are read from the catalog, with no lock on the table, since the planner locks only the
+//! partitions that it does not prune.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self, Oid};
+
+use crate::pg::xact::lock::{Mode};
+use super::node::{Builder, Node, items};
+use crate::pg::catalog::relation::{Relation};
+
+/// A catalog, its index by table, the column of that, and the columns that hold expressions.
+const SOURCES: [(Oid, Oid, i16, &[&CStr]); 2] = [
+    (pg_sys::IndexRelationId, Oid::from_u32(2678), 2, &[c"indexprs", c"indpred"]),
+    (Oid::from_u32(3350), Oid::from_u32(3351), 1, &[c"partexprs"]),
+];
+
+/// The table, and its partitions or children at every depth.
+pub fn family(table: Oid) -> Vec<Oid> {
+    unsafe extern "C-unwind" {
+        fn find_all_inheritors(
+            parent: Oid,
+            lock: pg_sys::LOCKMODE,
+            counts: *mut *mut pg_sys::List,
+        ) -> *mut pg_sys::List;
+    }
+    // SAFETY: it returns a list of OIDs.
+    unsafe {
+        let list =
+            pg_guard_ffi_boundary(|| find_all_inheritors(table, pg_sys::NoLock as _, null_mut()));
+        items::<pg_sys::ListCell>(list).iter().map(|cell| cell.oid_value).collect()
+    }
+}
+
+/// As the planner matches them: with SQL functions inlined, and constants folded.
+pub fn expressions<'a>(table: Oid, _memory: Builder<'a>) -> Vec<Node<'a>> {
+    let mut trees = Vec::new();
+    for (catalog, index, key, columns) in SOURCES {
+        // SAFETY: the index begins with that column, and the others are of type pg_node_tree.
+        Relation::with(catalog, Mode::AccessShare, |rows| unsafe {
+            rows.scan(Some(index), &[(key, table)], |row| {
+                let texts = columns
+                    .iter()
+                    .filter_map(|name| row.get(pg_sys::get_attnum(catalog, name.as_ptr()) as _));
+                trees.extend(texts.map(|text| {
+                    pg_sys::stringToNode(pg_sys::text_to_cstring(text.cast_mut_ptr()))
+                }));
+            });
+        });
+    }
+    // SAFETY: each is an expression or a list of them, in the builder's memory.
+    let simplified = |tree: *mut _| unsafe {
+        let tree = pg_sys::eval_const_expressions(null_mut(), <*mut _>::cast(tree));
+        if (*tree).type_ == pg_sys::NodeTag::T_List {
+            items(tree.cast()).to_vec()
+        } else {
+            vec![Node::new(tree)]
+        }
+    };
+    trees.into_iter().flat_map(simplified).collect()
+}

@@ -1,0 +1,7 @@
+//! Reading, walking and building the trees of expressions and queries.
+
+pub mod index_keys;
+pub mod node;
+pub mod retyped;
+pub mod stored_tree;
+pub mod tree;

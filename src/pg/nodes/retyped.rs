@@ -1,0 +1,101 @@
+//! Parses a statement as if some columns had other types, and changes nothing.
+//!
+//! Trying the real DDL would take exclusive locks. Instead, a parser hook changes the type
+//! of each reference to such a column, before operators and functions are chosen for it.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, Node, Oid, ParseState};
+
+use super::node::{cast, items};
+use super::stored_tree::{trees};
+use crate::pg::catalog::relation::{Relation};
+use super::tree::{Tree};
+
+/// The type that a column is taken to have, by its relation and its number.
+pub type Retyped = HashMap<(Oid, i16), Oid>;
+
+/// A query as the parser analyzes it. CREATE RULE on `relation` gives its actions, and CREATE
+/// TRIGGER nothing. Raises the error that the statement would.
+pub fn analyze(relation: &Relation, statement: &CStr, columns: &Retyped) -> Vec<Tree> {
+    // SAFETY: the parser's nodes are ours alone, and `columns` outlives the parse states.
+    unsafe {
+        let analyze = |node: *mut Node, kind: Kind| {
+            let state = pg_sys::make_parsestate(null_mut());
+            (*state).p_sourcetext = statement.as_ptr();
+            (*state).p_post_columnref_hook = Some(retype);
+            (*state).p_ref_hook_state = (&raw const columns).cast_mut().cast();
+            if kind != Kind::Query {
+                add_old_and_new(state, relation);
+            }
+            let analyzed = if kind == Kind::Condition {
+                pg_sys::transformExpr(state, node, pg_sys::ParseExprKind::EXPR_KIND_WHERE)
+            } else {
+                pg_sys::transformStmt(state, node).cast()
+            };
+            pg_sys::free_parsestate(state);
+            trees(analyzed)
+        };
+        let parsed =
+            pg_sys::raw_parser(statement.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
+        let Some(first) =
+            items::<*mut Node>(parsed).first().and_then(|raw| cast::<pg_sys::RawStmt>(*raw))
+        else {
+            return Vec::new();
+        };
+        if let Some(rule) = cast::<pg_sys::RuleStmt>(first.stmt) {
+            analyze(rule.whereClause, Kind::Condition);
+            items(rule.actions).iter().flat_map(|&item| analyze(item, Kind::Action)).collect()
+        } else if let Some(trigger) = cast::<pg_sys::CreateTrigStmt>(first.stmt) {
+            analyze(trigger.whenClause, Kind::Condition);
+            Vec::new()
+        } else {
+            analyze(first.stmt, Kind::Query)
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Kind {
+    Query,
+    /// Of a rule or a trigger, where `old` and `new` stand for rows of the relation.
+    Condition,
+    Action,
+}
+
+/// # Safety
+/// `state` must be a new parse state.
+unsafe fn add_old_and_new(state: *mut ParseState, relation: &Relation) {
+    let (relation, lock) = (relation.as_ptr(), pg_sys::AccessShareLock as _);
+    for name in [c"old", c"new"] {
+        // SAFETY: the relation is open under this lock.
+        unsafe {
+            let alias = pg_sys::makeAlias(name.as_ptr(), null_mut());
+            let item =
+                pg_sys::addRangeTableEntryForRelation(state, relation, lock, alias, false, false);
+            pg_sys::addNSItemToQuery(state, item, false, true, false);
+        }
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn retype(
+    state: *mut ParseState,
+    _reference: *mut pg_sys::ColumnRef,
+    found: *mut Node,
+) -> *mut Node {
+    // SAFETY: the parser has just made `found`, and `analyze` set the hook's state.
+    unsafe {
+        if let Some(var) = cast::<pg_sys::Var>(found) {
+            let columns = *(*state).p_ref_hook_state.cast::<&Retyped>();
+            let table = pg_sys::GetRTEByRangeTablePosn(state, var.varno as _, var.varlevelsup as _);
+            if let Some(new_type) = columns.get(&((*table).relid, var.varattno)) {
+                (var.vartype, var.vartypmod) = (*new_type, -1);
+            }
+        }
+    }
+    null_mut()
+}

@@ -1,0 +1,5 @@
+//! Shared memory, and the locks and latches that go with it.
+
+pub mod anchor;
+pub mod lwlock;
+pub mod reserved;

@@ -1,0 +1,10 @@
+//! The process and the system: clocks, text, messages, waits and the shell.
+
+pub mod clock;
+pub mod datetime;
+pub mod local;
+pub mod message;
+pub mod process;
+pub mod shell;
+pub mod text;
+pub mod wait;

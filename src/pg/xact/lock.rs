@@ -1,0 +1,146 @@
+//! Heavyweight locks. Unlike lightweight ones, they may be held across I/O: a waiter
+//! can be cancelled, and the deadlock detector sees it.
+
+use std::time::Duration;
+
+use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid};
+
+use crate::pg::{Override};
+use crate::pg::sys::{process};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(i32)]
+pub enum Mode {
+    AccessShare = 1,
+    RowExclusive = 3,
+    ShareUpdateExclusive = 4,
+    ShareRowExclusive = 6,
+    AccessExclusive = 8,
+}
+
+/// Locks a relation of any kind until the transaction ends. It checks no rights.
+pub fn relation(oid: Oid, mode: Mode) {
+    // SAFETY: any OID may be locked.
+    unsafe { pg_sys::LockRelationOid(oid, mode as _) };
+}
+
+/// As [`relation`], but gives up where that would wait.
+pub fn relation_at_once(oid: Oid, mode: Mode) -> bool {
+    // SAFETY: as above.
+    unsafe { pg_sys::ConditionalLockRelationOid(oid, mode as _) }
+}
+
+/// Makes those who are about to alter a function take turns. ALTER ROUTINE itself takes no lock, so
+/// the later of two would wait for the row, and then fail.
+pub fn function(oid: Oid) {
+    let mode = Mode::ShareUpdateExclusive as _;
+    // SAFETY: any OID may be locked.
+    unsafe { pg_sys::LockDatabaseObject(pg_sys::ProcedureRelationId, oid, 0, mode) };
+}
+
+pub fn unlock_relation(oid: Oid, mode: Mode) {
+    // SAFETY: for a lock that is not held, it only gives a warning.
+    unsafe { pg_sys::UnlockRelationOid(oid, mode as _) };
+}
+
+/// Waits for the end of each transaction that now holds a lock in the way of `mode`. Unlike a
+/// request for the lock, this makes nobody queue.
+pub fn await_holders(relation: Oid, mode: Mode) {
+    // SAFETY: the tag is complete.
+    unsafe { pg_sys::WaitForLockers(relation_tag(relation), mode as _, false) };
+}
+
+/// `lock_timeout`, unless it is off.
+pub fn timeout() -> Option<Duration> {
+    // SAFETY: a setting's variable.
+    Some(unsafe { pg_sys::LockTimeout })
+        .filter(|millis| *millis > 0)
+        .map(|millis| Duration::from_millis(millis as u64))
+}
+
+pub fn deadlock_timeout() -> Duration {
+    // SAFETY: as above.
+    Duration::from_millis(unsafe { pg_sys::DeadlockTimeout } as u64)
+}
+
+fn relation_tag(relation: Oid) -> pg_sys::LOCKTAG {
+    tag(LockTagType::LOCKTAG_RELATION, [process::database().to_u32(), relation.to_u32()], 0)
+}
+
+/// Whether this backend holds any lock on a relation. It reads no catalog.
+pub fn is_held_on(relation: Oid) -> bool {
+    let tag = relation_tag(relation);
+    // SAFETY: a lookup in the backend's own table of locks.
+    (1..=Mode::AccessExclusive as i32).any(|mode| unsafe {
+        #[cfg(any(feature = "pg17", feature = "pg18"))]
+        return pg_sys::LockHeldByMe(&tag, mode, false);
+        #[cfg(not(any(feature = "pg17", feature = "pg18")))]
+        return pg_sys::LockHeldByMe(&tag, mode);
+    })
+}
+
+/// Whether another transaction holds the lock on that ID.
+pub(in crate::pg) fn is_transaction_locked(xid: u32) -> bool {
+    let (tag, mode) = (tag(LockTagType::LOCKTAG_TRANSACTION, [xid, 0], 0), pg_sys::ShareLock as _);
+    // SAFETY: the tag is complete, and SQL functions run in a transaction.
+    unsafe {
+        let is_locked = pg_sys::LockAcquire(&tag, mode, false, true)
+            == LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
+        if !is_locked {
+            pg_sys::LockRelease(&tag, mode, false);
+        }
+        is_locked
+    }
+}
+
+fn tag(kind: LockTagType::Type, [first, second]: [u32; 2], last: u16) -> pg_sys::LOCKTAG {
+    let is_advisory = kind == LockTagType::LOCKTAG_ADVISORY;
+    let method = if is_advisory { pg_sys::USER_LOCKMETHOD } else { pg_sys::DEFAULT_LOCKMETHOD };
+    pg_sys::LOCKTAG {
+        locktag_field1: first,
+        locktag_field2: second,
+        locktag_field3: 0,
+        locktag_field4: last,
+        locktag_type: kind as u8,
+        locktag_lockmethodid: method as u8,
+    }
+}
+
+/// Runs `work` under another `lock_timeout`. Zero means no limit.
+pub fn with_timeout<T>(millis: u32, work: impl FnOnce() -> T) -> T {
+    // SAFETY: a setting's variable, and a value in its range.
+    let _timeout =
+        unsafe { Override::new(&raw mut pg_sys::LockTimeout, millis.min(i32::MAX as u32) as i32) };
+    work()
+}
+
+/// An exclusive advisory lock, held until it is dropped.
+pub struct Mutex(pg_sys::LOCKTAG);
+
+impl Mutex {
+    const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as _;
+
+    /// `class` is the last field of the lock's tag. SQL's advisory locks use 1 and 2, so
+    /// no user can take a mutex of another class.
+    ///
+    /// The wait ignores `lock_timeout`, which is meant for waits on other transactions. This
+    /// is a wait for I/O, which that setting does not cut short for a sequence either.
+    pub fn acquire(database: Option<Oid>, class: u16, may_wait: bool) -> Option<Self> {
+        let tag =
+            tag(LockTagType::LOCKTAG_ADVISORY, [database.unwrap_or_default().to_u32(), 0], class);
+        // SAFETY: the tag is complete, and SQL functions run in a transaction.
+        let acquire = || unsafe { pg_sys::LockAcquire(&tag, Self::MODE, false, !may_wait) };
+        let outcome = with_timeout(0, acquire);
+        (outcome != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(|| Self(tag))
+    }
+}
+
+impl Drop for Mutex {
+    fn drop(&mut self) {
+        // After an error, the abort releases it.
+        if !std::thread::panicking() {
+            // SAFETY: for a lock that is no longer held, it only gives a warning.
+            unsafe { pg_sys::LockRelease(&self.0, Self::MODE, false) };
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! What an abort restores: locks, subtransactions, snapshots, roles and settings.
+
+pub mod guc;
+pub mod lock;
+pub mod role;
+pub mod snapshot;
+pub mod subtransaction;
+pub mod transaction;
