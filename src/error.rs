@@ -5,14 +5,14 @@ use std::ffi::CStr;
 use pgrx::PgSqlErrorCode::{self, *};
 
 use crate::coordinator::failure::{Failure, Kind};
-use crate::id::{Id};
+use crate::id::Id;
 use crate::id::encoding::{Format, Undecodable};
 use crate::id::layout::{BadLayout, OutOfRange, OutOfYears};
-use crate::id::mark::{Refusal};
-use crate::id::time::{UnixMillis};
+use crate::id::mark::Refusal;
+use crate::id::time::UnixMillis;
 use crate::pg::sys::message::{Report, report};
-use crate::pg::sys::{process};
-use crate::pg::xact::{transaction};
+use crate::pg::sys::process;
+use crate::pg::xact::transaction;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -125,8 +125,10 @@ impl Error {
             Self::OtherBuild => report(NOT_READY, "another build of snowflake_id is in use")
                 .detail("The library has been replaced since this server first used it.")
                 .hint("Restart the server."),
-            Self::OldCatalog => report(NOT_READY, "this database has an older snowflake_id catalog")
-                .hint("Run ALTER EXTENSION snowflake_id UPDATE."),
+            Self::OldCatalog => {
+                report(NOT_READY, "this database has an older snowflake_id catalog")
+                    .hint("Run ALTER EXTENSION snowflake_id UPDATE.")
+            }
             Self::SettingsInDoubt => {
                 report(NOT_READY, "could not determine the server's snowflake_id settings")
                     .detail("This connection has set one, and the configuration cannot be read.")

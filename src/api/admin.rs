@@ -3,13 +3,13 @@
 use pgrx::pg_extern;
 
 use super::results::{Millis, Printable, Result};
-use crate::error::{Error};
+use crate::error::Error;
 use crate::generator::{admin, status};
-use crate::id::{Id};
-use crate::pg::fmgr::{export};
+use crate::id::Id;
+use crate::pg::fmgr::export;
 use crate::pg::fmgr::results::{Row, column};
-use crate::pg::fmgr::site::{Site};
-use crate::pg::sys::message::{Report};
+use crate::pg::fmgr::site::Site;
+use crate::pg::sys::message::Report;
 
 export!(snowflake_advance, snowflake_reset, snowflake_status);
 

@@ -1,13 +1,13 @@
 //! Our types as arguments of entry points.
 
 use crate::error::{Error, Result};
-use crate::generator::binding::{database_layout};
-use crate::id::{Id};
-use crate::id::layout::{BadLayout, Layout, self};
-use crate::id::time::{UnixMillis};
+use crate::generator::binding::database_layout;
+use crate::id::Id;
+use crate::id::layout::{self, BadLayout, Layout};
+use crate::id::time::UnixMillis;
 use crate::pg::fmgr::arguments::{Optional, taken_as};
-use crate::pg::sys::datetime::{Instant};
-use crate::pg::sys::text::{in_utf8};
+use crate::pg::sys::datetime::Instant;
+use crate::pg::sys::text::in_utf8;
 
 taken_as! {
     Id => "bigint": |value| Id::new(value).unwrap_or_else(|| Error::NegativeId(value).raise());

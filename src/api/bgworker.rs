@@ -2,8 +2,8 @@
 
 use pgrx::{pg_guard, pg_sys};
 
-use crate::bgworker::{main};
-use crate::generator::{shared};
+use crate::bgworker::main;
+use crate::generator::shared;
 
 #[pg_guard]
 #[allow(unsafe_code, reason = "the postmaster finds it by its name")]

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pgrx::pg_extern;
 
-use super::results::{Result};
-use crate::error::{Error, self};
-use crate::id::{Id};
+use super::results::Result;
+use crate::error::{self, Error};
+use crate::id::Id;
 use crate::id::cipher::{Cipher, Direction, MAX_KEY_BYTES};
-use crate::pg::fmgr::arguments::{Optional};
-use crate::pg::fmgr::{export};
-use crate::pg::sys::message::{warn_without_source};
-use crate::settings::{secret_file};
+use crate::pg::fmgr::arguments::Optional;
+use crate::pg::fmgr::export;
+use crate::pg::sys::message::warn_without_source;
+use crate::settings::secret_file;
 
 export!(snowflake_encrypt, snowflake_decrypt);
 

@@ -5,15 +5,15 @@ use std::rc::Rc;
 use pgrx::iter::TableIterator;
 use pgrx::{Range, name, pg_extern};
 
-use super::results::{Result};
-use crate::bgworker::counters::handle::{Handle};
-use crate::bgworker::counters::{table};
-use crate::bgworker::mailbox::{Name};
-use crate::coordinator::failure::{Kind};
-use crate::error::{Error, at_least, self};
-use crate::pg::fmgr::arguments::{Bytes};
-use crate::pg::fmgr::{export};
-use crate::pg::fmgr::site::{Site};
+use super::results::Result;
+use crate::bgworker::counters::handle::Handle;
+use crate::bgworker::counters::table;
+use crate::bgworker::mailbox::Name;
+use crate::coordinator::failure::Kind;
+use crate::error::{self, Error, at_least};
+use crate::pg::fmgr::arguments::Bytes;
+use crate::pg::fmgr::export;
+use crate::pg::fmgr::site::Site;
 use crate::pg::sys::text::{in_utf8, printable};
 
 export!(

@@ -4,8 +4,8 @@
 use pgrx::iter::SetOfIterator;
 use pgrx::pg_extern;
 
-use crate::error::{Error};
-use crate::pg::fmgr::{export};
+use crate::error::Error;
+use crate::pg::fmgr::export;
 
 macro_rules! refuse {
     ($($name:ident),+) => {$(

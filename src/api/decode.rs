@@ -2,13 +2,13 @@
 
 use pgrx::pg_extern;
 
-use super::arguments::{layout};
-use super::results::{Result};
-use crate::error::{Error};
-use crate::id::time::{UnixMillis};
+use super::arguments::layout;
+use super::results::Result;
+use crate::error::Error;
+use crate::id::time::UnixMillis;
 use crate::id::{Id, WorkerId};
-use crate::pg::fmgr::arguments::{Optional};
-use crate::pg::fmgr::{export};
+use crate::pg::fmgr::arguments::Optional;
+use crate::pg::fmgr::export;
 use crate::pg::fmgr::results::{Row, column};
 
 export!(

@@ -3,14 +3,14 @@
 use pgrx::iter::TableIterator;
 use pgrx::{name, pg_extern};
 
-use super::results::{Result};
+use super::results::Result;
 use crate::generator::feed::{plans, reader};
-use crate::id::{Id};
-use crate::pg::{Oid};
-use crate::pg::fmgr::{export};
-use crate::pg::fmgr::site::{Site};
+use crate::id::Id;
+use crate::pg::Oid;
+use crate::pg::fmgr::export;
+use crate::pg::fmgr::site::Site;
 use crate::pg::hooks::query_table::{Simplified, Stamp, Support};
-use crate::pg::xact::snapshot::{ActiveSnapshot};
+use crate::pg::xact::snapshot::ActiveSnapshot;
 
 export!(snowflake_settled_id, snowflake_settled_id_support, snowflake_writers);
 

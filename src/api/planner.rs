@@ -2,15 +2,15 @@
 
 use pgrx::pg_extern;
 
-use super::arguments::{layout};
-use super::results::{Result};
-use crate::id::{Id};
-use crate::pg::fmgr::arguments::{Optional};
-use crate::pg::fmgr::{export};
-use crate::pg::sys::datetime::{instant_of_date, instant_of_timestamp};
+use super::arguments::layout;
+use super::results::Result;
+use crate::id::Id;
+use crate::pg::fmgr::arguments::Optional;
+use crate::pg::fmgr::export;
 use crate::pg::hooks::query_table::{Simplified, Support};
-use crate::planner::{copy};
-use crate::planner::time_filter::{Side, self};
+use crate::pg::sys::datetime::{instant_of_date, instant_of_timestamp};
+use crate::planner::copy;
+use crate::planner::time_filter::{self, Side};
 
 export!(
     snowflake_generator_support,

@@ -4,11 +4,11 @@ use std::fmt;
 
 use pgrx::datum::{Interval, TimestampWithTimeZone};
 
-use crate::error::{Error};
-use crate::id::time::{UnixMillis};
+use crate::error::Error;
+use crate::id::time::UnixMillis;
 use crate::id::{Id, WorkerId};
-use crate::pg::fmgr::results::{returned_as};
-use crate::pg::sys::datetime::{Instant};
+use crate::pg::fmgr::results::returned_as;
+use crate::pg::sys::datetime::Instant;
 use crate::pg::sys::text::{encode, printable};
 
 /// What an entry point returns. In one, `?` raises the error at once. pgrx would

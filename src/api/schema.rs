@@ -3,19 +3,19 @@
 use pgrx::iter::{SetOfIterator, TableIterator};
 use pgrx::{name, pg_extern};
 
-use super::results::{Stored};
-use crate::pg::fmgr::arguments::{Printed};
-use crate::pg::fmgr::{export};
-use crate::pg::sys::datetime::{Instant, Interval};
+use super::results::Stored;
+use crate::pg::Oid;
+use crate::pg::fmgr::arguments::Printed;
+use crate::pg::fmgr::export;
 use crate::pg::shadow::{NewRow, Trigger};
-use crate::pg::{Oid};
-use crate::pg::xact::{role};
-use crate::schema::{convert, keys};
-use crate::schema::partitions::{Fate, self};
+use crate::pg::sys::datetime::{Instant, Interval};
+use crate::pg::xact::role;
+use crate::schema::exec::session::Session;
 use crate::schema::refusal::{Refusal, not_null};
-use crate::schema::session::{Session};
+use crate::schema::tools::partitions::{self, Fate};
+use crate::schema::tools::{convert, survey};
+use crate::schema::widen::steps::{self, Step};
 use crate::schema::widen::{columns, offline, script};
-use crate::schema::widen::steps::{Step, self};
 
 export!(
     snowflake_convert,
@@ -93,7 +93,7 @@ fn snowflake_keys() -> TableIterator<
         name!(rewrite_bytes, i64),
     ),
 > {
-    TableIterator::new(Session::with(keys::all).into_iter().map(|key| {
+    TableIterator::new(Session::with(survey::all).into_iter().map(|key| {
         let narrow = key.narrow_columns.into_iter().map(Stored).collect();
         (
             Stored(key.name),

@@ -2,15 +2,15 @@
 
 use pgrx::{Uuid, pg_extern};
 
-use super::arguments::{layout};
+use super::arguments::layout;
 use super::results::{Ascii, Result};
-use crate::error::{Error, self};
-use crate::id::{Id, self};
-use crate::id::encoding::{Format, MAX_TEXT_BYTES, self};
+use crate::error::{self, Error};
+use crate::id::encoding::{self, Format, MAX_TEXT_BYTES};
+use crate::id::{self, Id};
 use crate::pg::fmgr::arguments::{Bytes, Optional};
-use crate::pg::fmgr::{export};
-use crate::pg::fmgr::site::{Site};
-use crate::pg::sys::text::{in_utf8};
+use crate::pg::fmgr::export;
+use crate::pg::fmgr::site::Site;
+use crate::pg::sys::text::in_utf8;
 
 export!(
     snowflake_format,

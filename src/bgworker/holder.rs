@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use once_cell::sync::OnceCell;
 use uuid::Uuid;
 
-use crate::coordinator::lease::{Token};
-use crate::id::{WorkerId};
-use crate::pg::shmem::reserved::{lasting_word};
+use crate::coordinator::lease::Token;
+use crate::id::WorkerId;
+use crate::pg::shmem::reserved::lasting_word;
 
 struct Holder {
     token: Token,

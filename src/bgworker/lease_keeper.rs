@@ -4,22 +4,22 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{holder};
-use super::link::{SharedFailure, self};
-use crate::coordinator::failure::{Failure, self};
+use super::holder;
+use super::link::{self, SharedFailure};
+use crate::coordinator::failure::{self, Failure};
 use crate::coordinator::lease::{Claimant, Lease, Tenure, Terms};
-use crate::coordinator::store::{Store};
+use crate::coordinator::store::Store;
 use crate::error::{Error, Result};
-use crate::id::{WorkerId};
-use crate::id::generator::{Cursor};
-use crate::id::layout::{Layout};
-use crate::id::mark::{Fingerprint};
-use crate::id::time::{UnixMillis};
-use crate::pg::shmem::lwlock::{LwLock};
+use crate::id::WorkerId;
+use crate::id::generator::Cursor;
+use crate::id::layout::Layout;
+use crate::id::mark::Fingerprint;
+use crate::id::time::UnixMillis;
+use crate::pg::shmem::lwlock::LwLock;
 use crate::pg::shmem::reserved::{Reserved, shareable};
-use crate::pg::sys::{clock};
-use crate::pg::xact::{transaction};
-use crate::settings::{LEASE_RANGE, Strategy, self};
+use crate::pg::sys::clock;
+use crate::pg::xact::transaction;
+use crate::settings::{self, LEASE_RANGE, Strategy};
 
 static STATE: Reserved<LwLock<State>> = Reserved::locked(c"snowflake_id lease");
 

@@ -5,12 +5,12 @@ use std::sync::Once;
 
 use arrayvec::ArrayString;
 
-use super::link::{SharedFailure, self};
-use crate::coordinator::failure::{Result};
-use crate::pg::shmem::lwlock::{LwLock};
+use super::link::{self, SharedFailure};
+use crate::coordinator::failure::Result;
+use crate::pg::shmem::lwlock::LwLock;
 use crate::pg::shmem::reserved::{Reserved, shareable};
-use crate::pg::xact::{transaction};
-use crate::pg::sys::wait::{Latch};
+use crate::pg::sys::wait::Latch;
+use crate::pg::xact::transaction;
 
 /// Further callers wait for a place.
 const PLACES: usize = 64;

@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 
 use pgrx::bgworkers::{BackgroundWorker, BackgroundWorkerBuilder, SignalWakeFlags};
 
-use super::lease_keeper::{Keeper};
-use super::counters::{refill};
+use super::counters::refill;
+use super::lease_keeper::Keeper;
 use super::{link, mailbox};
 use crate::coordinator::connection::{Connection, Owner};
 use crate::coordinator::failure::{Failure, Kind, Result};
-use crate::coordinator::store::{Store};
-use crate::id::generator::{Cursor};
-use crate::pg::sys::{process};
-use crate::pg::sys::wait::{Event, self};
-use crate::pg::xact::{guc};
-use crate::settings::{secret_file, self};
+use crate::coordinator::store::Store;
+use crate::id::generator::Cursor;
+use crate::pg::sys::process;
+use crate::pg::sys::wait::{self, Event};
+use crate::pg::xact::guc;
+use crate::settings::{self, secret_file};
 
 const IDLE: Event = Event(c"SnowflakeWorkerMain");
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::driver::{Driver, TIME_LIMIT};
 use super::failure::{Failure, Result};
-use super::store::addresses::{Addresses};
+use super::store::addresses::Addresses;
 use super::store::{Entry, Key, Store, Version};
 
 /// A smart shutdown waits for every client, and so does DROP DATABASE. If the

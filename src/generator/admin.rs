@@ -2,7 +2,7 @@
 
 use super::{binding, mark, shared};
 use crate::error::{Error, Result, require_writable};
-use crate::id::{Id};
+use crate::id::Id;
 
 /// Makes every later ID exceed `id`, whatever its worker, by skipping its tick.
 pub fn advance(id: Id) -> Result<()> {

@@ -5,15 +5,15 @@
 //! So the first connection to use the cursor *binds* the server to its view of them, until
 //! the next start. Before that, a reload can correct them.
 
-use super::mark::{OpenMark, self};
-use super::shared::{Binding, Identity, self};
-use crate::error::{Result};
-use crate::id::layout::{Layout};
+use super::mark::{self, OpenMark};
+use super::shared::{self, Binding, Identity};
+use crate::error::Result;
+use crate::id::layout::Layout;
 use crate::id::mark::{Mark, MarkStore, Rules};
-use crate::id::time::{UnixMillis};
-use crate::pg::sys::{clock};
-use crate::{settings};
-use crate::settings::lines::{Lines};
+use crate::id::time::UnixMillis;
+use crate::pg::sys::clock;
+use crate::settings;
+use crate::settings::lines::Lines;
 
 pub fn get() -> Result<Binding> {
     Ok(shared::attach()?.state.read(|state| state.binding))

@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{binding, identity, mark, shared};
 use super::feed::{self, writer};
+use super::{binding, identity, mark, shared};
 use crate::error::{Error, Result, require_writable};
-use crate::id::{Id};
-use crate::id::feed::{Reach};
+use crate::id::Id;
+use crate::id::feed::Reach;
 use crate::id::generator::{Permit, random_start};
 use crate::id::mark::{Refusal, Rules};
-use crate::id::time::{UnixMillis};
+use crate::id::time::UnixMillis;
+use crate::pg::catalog::invalidation;
+use crate::pg::hooks::discard;
+use crate::pg::sys::clock;
 use crate::pg::sys::local::{Local, MainThread};
-use crate::pg::sys::{clock};
-use crate::pg::sys::wait::{Event, self};
-use crate::pg::hooks::{discard};
-use crate::pg::catalog::{invalidation};
+use crate::pg::sys::wait::{self, Event};
 
 const THROTTLE: Event = Event(c"SnowflakeThrottle");
 

@@ -6,13 +6,13 @@
 
 use std::cell::Cell;
 
-use super::{shared};
+use super::shared;
 use crate::error::{Error, Result};
 use crate::id::mark::{Mark, MarkStore, Written};
-use crate::pg::xact::lock::{Mode, Mutex, self};
-use crate::pg::sys::process::{database};
-use crate::pg::catalog::relation::{Relation};
-use crate::pg::catalog::sequence::{Sequence};
+use crate::pg::catalog::relation::Relation;
+use crate::pg::catalog::sequence::Sequence;
+use crate::pg::sys::process::database;
+use crate::pg::xact::lock::{self, Mode, Mutex};
 use crate::pg::{Oid, catalog};
 
 const MUTEX_CLASS: u16 = 0x5f10;

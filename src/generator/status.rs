@@ -2,12 +2,12 @@
 
 use super::{binding, identity, mark, shared, warning};
 use crate::error::{Error, Result};
-use crate::id::{WorkerId};
-use crate::id::layout::{Layout};
-use crate::id::mark::{MarkStore};
-use crate::id::time::{UnixMillis};
-use crate::pg::sys::{clock};
-use crate::pg::xact::{transaction};
+use crate::id::WorkerId;
+use crate::id::layout::Layout;
+use crate::id::mark::MarkStore;
+use crate::id::time::UnixMillis;
+use crate::pg::sys::clock;
+use crate::pg::xact::transaction;
 use crate::{bgworker, settings};
 
 /// `None` stands for what cannot be known.

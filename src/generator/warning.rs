@@ -1,10 +1,10 @@
 //! What a DBA should see to although IDs can be made. No warning quotes a secret.
 
-use super::shared::{Binding, self};
-use crate::pg::sys::{process};
-use crate::settings::{COORDINATOR, LAYOUT, self};
-use crate::settings::define::{Definition, self};
-use crate::settings::lines::{Lines};
+use super::shared::{self, Binding};
+use crate::pg::sys::process;
+use crate::settings::define::{self, Definition};
+use crate::settings::lines::Lines;
+use crate::settings::{self, COORDINATOR, LAYOUT};
 
 /// One sentence for each.
 pub fn all(binding: &Binding) -> Option<String> {

@@ -4,7 +4,7 @@
 use aes::{Aes128, Aes256};
 use fpe::ff1::{FF1, NumeralString, Operations};
 
-use super::{Id};
+use super::Id;
 
 const RADIX: u32 = 2;
 const DIGITS: usize = 63;

@@ -1,6 +1,6 @@
 //! Notices steps of the wall clock, by comparing it with the monotonic clock.
 
-use super::time::{Clocks};
+use super::time::Clocks;
 
 /// Smaller changes are noise in reading two clocks, or of no interest.
 const STEP_MICROS: i64 = 10_000;

@@ -5,8 +5,8 @@ use data_encoding::{Encoding, Specification};
 use jiff::tz::Offset;
 use once_cell::sync::Lazy;
 
-use super::{Id};
-use super::layout::{Parts};
+use super::Id;
+use super::layout::Parts;
 
 /// The longest text, spaces and hyphens included, that is worth decoding.
 pub const MAX_TEXT_BYTES: usize = 64;

@@ -18,8 +18,8 @@ use std::sync::atomic::AtomicU64;
 
 use super::generator::{Cursor, Permit};
 use super::layout::{Layout, Position};
-use super::time::{UnixMillis};
-use super::word::{Word};
+use super::time::UnixMillis;
+use super::word::Word;
 use super::{Id, WorkerId};
 
 /// A transaction ID with its epoch, so that it never wraps. Zero means none.

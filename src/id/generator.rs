@@ -9,8 +9,8 @@ use std::sync::atomic::AtomicU64;
 use fastrand::Rng;
 
 use super::layout::{Layout, OutOfYears, Position};
-use super::time::{UnixMillis};
-use super::word::{Word};
+use super::time::UnixMillis;
+use super::word::Word;
 use super::{Id, WorkerId};
 
 /// How far the clock may move, either way, before a permit must be renewed.

@@ -7,10 +7,10 @@
 //! Writing a mark takes a flush. So that nobody else need wait for it, one connection
 //! extends the mark before the cursor gets there, while the others go on under the old one.
 
-use super::generator::{Cursor};
+use super::generator::Cursor;
 use super::layout::{Layout, OutOfYears, Position};
-use super::time::{UnixMillis};
-use super::word::{Word};
+use super::time::UnixMillis;
+use super::word::Word;
 
 /// How far a new mark is ahead of the clock, and at most ahead of the old mark.
 const MARGIN_MILLIS: i64 = 1000;

@@ -4,8 +4,8 @@
 //! after a burst or a step back of the clock, it moves no faster than the
 //! monotonic clock. Uniqueness does not depend on any of this.
 
-use super::layout::{Position};
-use super::mark::{Rules};
+use super::layout::Position;
+use super::mark::Rules;
 use super::time::{Clocks, UnixMillis};
 
 /// Unused time that a paced cursor may save up, so that a late wake-up costs

@@ -5,9 +5,9 @@
 
 use uuid::{Builder, Uuid};
 
-use super::{Id};
-use super::layout::{Layout};
-use super::time::{UnixMillis};
+use super::Id;
+use super::layout::Layout;
+use super::time::UnixMillis;
 
 const TIME_BITS: u32 = 48;
 const TIME_SHIFT: u32 = 128 - TIME_BITS;

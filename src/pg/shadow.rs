@@ -14,12 +14,12 @@ use pgrx::itemptr::{item_pointer_get_block_number, item_pointer_set_all};
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid, TM_Result};
 use pgrx::{heap_getattr_raw, impl_sql_translatable};
 
-use super::fmgr::site::{Site};
-use super::catalog::relation::{Relation};
-use super::spi::query::{StoredTree, self};
-use super::nodes::tree::{Tree};
+use super::catalog::relation::Relation;
 use super::catalog::{self, types};
-use super::sys::{wait};
+use super::fmgr::site::Site;
+use super::nodes::tree::Tree;
+use super::spi::query::{self, StoredTree};
+use super::sys::wait;
 
 /// Every object of a widening has this in its name.
 pub const PREFIX: &str = "snowflake_widen_";

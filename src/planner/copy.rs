@@ -8,11 +8,11 @@
 
 use pgrx::pg_sys::{F_NEXTVAL, INTERNALOID, TEXTOID};
 
-use super::{internal_function};
-use crate::pg::nodes::node::{Node};
-use crate::pg::hooks::query_table::{Simplify};
-use crate::pg::{Oid};
-use crate::pg::xact::{role};
+use super::internal_function;
+use crate::pg::Oid;
+use crate::pg::hooks::query_table::Simplify;
+use crate::pg::nodes::node::Node;
+use crate::pg::xact::role;
 
 const NEXTVAL: Oid = Oid::from_u32(F_NEXTVAL);
 

@@ -14,18 +14,18 @@ use std::cell::RefCell;
 
 use pgrx::pg_sys::{BOOLOID, TEXTOID};
 
-use super::indexed::{is_indexed_by};
-use super::{internal_function};
-use crate::generator::binding::{database_layout};
-use crate::id::{Id};
-use crate::id::layout::{Layout};
-use crate::id::time::{POSTGRES_EPOCH};
-use crate::pg::{Oid};
-use crate::pg::catalog::{Comparison, self};
+use super::indexed::is_indexed_by;
+use super::internal_function;
+use crate::generator::binding::database_layout;
+use crate::id::Id;
+use crate::id::layout::Layout;
+use crate::id::time::POSTGRES_EPOCH;
+use crate::pg::Oid;
+use crate::pg::catalog::{self, Comparison};
+use crate::pg::hooks::query_table::{self, Table};
 use crate::pg::nodes::node::{Builder, Expr, Node};
-use crate::pg::hooks::query_table::{Table, self};
-use crate::pg::xact::{role};
-use crate::{settings};
+use crate::pg::xact::role;
+use crate::settings;
 
 /// The B-tree family of date, timestamp and timestamptz.
 const DATETIME_OPS: Oid = Oid::from_u32(434);

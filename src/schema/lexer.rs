@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::pg::sys::{wait};
+use crate::pg::sys::wait;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {

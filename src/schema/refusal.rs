@@ -3,8 +3,8 @@
 use pgrx::PgSqlErrorCode::{self, *};
 
 use super::finding::{Cause, Finding};
-use crate::pg::{Oid};
-use crate::pg::catalog::{qualified_name as name};
+use crate::pg::Oid;
+use crate::pg::catalog::qualified_name as name;
 use crate::pg::sys::message::{Report, report};
 
 pub enum Refusal<'a> {

@@ -4,9 +4,9 @@ use std::ffi::CStr;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
-use super::map::{Map};
-use super::{*};
-use crate::pg::xact::guc::{Check, Checker, Origin, self};
+use super::map::Map;
+use super::*;
+use crate::pg::xact::guc::{self, Check, Checker, Origin};
 
 /// A setting of type string.
 pub struct Definition {

@@ -9,10 +9,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::lines::{Lines};
+use super::lines::Lines;
 use super::{IS_IN_DOUBT, define};
-use crate::pg::xact::guc::{Line, Placeholder, self};
-use crate::pg::sys::wait::{Event, self};
+use crate::pg::sys::wait::{self, Event};
+use crate::pg::xact::guc::{self, Line, Placeholder};
 
 /// How long a reload may take to get from `pg_reload_conf()` to this backend.
 const RELOAD_DELAY: Duration = Duration::from_millis(500);

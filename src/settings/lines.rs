@@ -9,8 +9,8 @@ use once_cell::sync::OnceCell;
 
 use super::{LAYOUT, PREFIX, Text, define};
 use crate::error::{Error, Result};
-use crate::pg::xact::guc::{Line, self};
-use crate::pg::sys::{process};
+use crate::pg::sys::process;
+use crate::pg::xact::guc::{self, Line};
 
 /// A name that was unknown when the postmaster preloaded the library.
 static TYPO_AT_START: OnceCell<String> = OnceCell::new();

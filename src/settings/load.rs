@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{IS_DEFINED, PREFIX, define, late, lines};
-use crate::pg::xact::{guc};
-use crate::pg::sys::{process};
+use crate::pg::sys::process;
+use crate::pg::xact::guc;
 
 /// Returns false, and defines nothing, if another copy of the library has done so.
 pub fn all() -> bool {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{parse_number};
+use super::parse_number;
 
 const MAX_TEXT_BYTES: usize = 65_536;
 

@@ -16,7 +16,7 @@ use pgrx::GucSetting;
 use crate::error::{Error, Result};
 use crate::id::layout::{BadLayout, Layout};
 use crate::id::mark::{Fingerprint, Rules};
-use crate::pg::sys::{process};
+use crate::pg::sys::process;
 
 const PREFIX: &str = "snowflake_id.";
 

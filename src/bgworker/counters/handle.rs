@@ -3,11 +3,11 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::table::{Place};
-use crate::bgworker::{link};
-use crate::bgworker::mailbox::{Name, Request, self};
+use super::table::Place;
+use crate::bgworker::link;
+use crate::bgworker::mailbox::{self, Name, Request};
 use crate::error::{Error, Result, require_writable};
-use crate::{settings};
+use crate::settings;
 
 /// A counter, as one call site remembers it.
 pub struct Handle {

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::table::{Place, self};
+use super::table::{self, Place};
 use crate::bgworker::mailbox::{Name, Request};
 use crate::coordinator::buffer::{Buffer, Window};
-use crate::coordinator::failure::{Result};
-use crate::coordinator::segment::{Segment, self};
-use crate::coordinator::store::{Store};
-use crate::pg::sys::{clock};
+use crate::coordinator::failure::Result;
+use crate::coordinator::segment::{self, Segment};
+use crate::coordinator::store::Store;
+use crate::pg::sys::clock;
 
 /// The answer to a request that yields no number.
 const DONE: Range<u64> = 0..1;

@@ -6,11 +6,11 @@
 
 use std::ops::Range;
 
-use crate::bgworker::{link};
-use crate::bgworker::mailbox::{Name};
+use crate::bgworker::link;
+use crate::bgworker::mailbox::Name;
 use crate::coordinator::buffer::{Buffer, Tenant, Window};
-use crate::coordinator::failure::{Kind};
-use crate::pg::shmem::lwlock::{LwLock};
+use crate::coordinator::failure::Kind;
+use crate::pg::shmem::lwlock::LwLock;
 use crate::pg::shmem::reserved::{Reserved, shareable};
 
 const PLACES: usize = 1024;

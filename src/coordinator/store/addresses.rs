@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use super::{Store};
-use super::postgres::{Postgres, self};
-use super::redis::{Redis};
-use super::zookeeper::{ZooKeeper, self};
-use crate::coordinator::driver::{Driver};
+use super::Store;
+use super::postgres::{self, Postgres};
+use super::redis::Redis;
+use super::zookeeper::{self, ZooKeeper};
+use crate::coordinator::driver::Driver;
 use crate::coordinator::endpoint::{Endpoint, bad_url};
 use crate::coordinator::failure::{Failure, Result};
 

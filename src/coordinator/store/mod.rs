@@ -10,7 +10,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::failure::{Failure, Kind, Result};
-use crate::id::{WorkerId};
+use crate::id::WorkerId;
 
 /// Begins every note. A reader refuses any other, so a later format is safe
 /// from this release.

@@ -9,10 +9,10 @@ use redis::{
     AsyncConnectionConfig, Client, Cmd, ConnectionInfo, FromRedisValue, TlsCertificates, Value, cmd,
 };
 
-use crate::coordinator::driver::{Driver};
+use super::{Entry, Key, Store, Version};
+use crate::coordinator::driver::Driver;
 use crate::coordinator::endpoint::{Endpoint, bad_url};
 use crate::coordinator::failure::{Failure, Kind, NO_CONNECTION, REFUSED_LOGIN, Result};
-use super::{Entry, Key, Store, Version};
 
 // Numbers pass through the scripts as strings: Lua's own would lose digits.
 

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission};
 
-use crate::coordinator::driver::{Driver};
+use super::{Entry, Key, Store, Version};
+use crate::coordinator::driver::Driver;
 use crate::coordinator::endpoint::{Endpoint, bad_url};
 use crate::coordinator::failure::{Failure, Kind, Result};
-use super::{Entry, Key, Store, Version};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 

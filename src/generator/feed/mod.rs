@@ -4,10 +4,10 @@ pub mod plans;
 pub mod reader;
 pub(super) mod writer;
 
-use super::{shared};
-use crate::id::feed::{Xid};
-use crate::id::word::{Word};
-use crate::pg::xact::{transaction};
+use super::shared;
+use crate::id::feed::Xid;
+use crate::id::word::Word;
+use crate::pg::xact::transaction;
 
 /// Floors die with shared memory, and prepared transactions do not. So a transaction
 /// below this one may have no slot. Must not be called during recovery.

@@ -18,10 +18,10 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Once;
 
-use crate::pg::{Oid};
-use crate::pg::catalog::{invalidation, self};
-use crate::pg::xact::{lock};
-use crate::pg::hooks::{query_start};
+use crate::pg::Oid;
+use crate::pg::catalog::{self, invalidation};
+use crate::pg::hooks::query_start;
+use crate::pg::xact::lock;
 
 /// More count as all relations.
 const MAX_SUSPECTS: usize = 64;

@@ -5,14 +5,14 @@ use std::rc::{Rc, Weak};
 
 use super::{first_xid, free_finished, plans};
 use crate::error::{Error, Result};
+use crate::generator::shared::{self, State};
 use crate::generator::{binding, mark};
-use crate::generator::shared::{State, self};
-use crate::id::{Id};
+use crate::id::Id;
 use crate::id::feed::{Bound, Snapshot, Writer, Xid};
-use crate::id::layout::{Layout};
-use crate::pg::sys::process::{database, self};
+use crate::id::layout::Layout;
+use crate::pg::sys::process::{self, database};
 use crate::pg::xact::snapshot::{ActiveSnapshot, Statement};
-use crate::pg::xact::{transaction};
+use crate::pg::xact::transaction;
 
 thread_local! {
     /// Each statement's answer, for as long as one of its call sites keeps it. The recheck of a

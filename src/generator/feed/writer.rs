@@ -4,15 +4,15 @@ use std::cell::Cell;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{free_finished};
+use super::free_finished;
 use crate::error::{Error, Result};
-use crate::generator::{shared};
-use crate::id::{Id};
+use crate::generator::shared;
+use crate::id::Id;
 use crate::id::feed::{Slot, Xid};
-use crate::id::generator::{Permit};
-use crate::id::time::{UnixMillis};
-use crate::pg::sys::{process};
-use crate::pg::xact::transaction::{End, self};
+use crate::id::generator::Permit;
+use crate::id::time::UnixMillis;
+use crate::pg::sys::process;
+use crate::pg::xact::transaction::{self, End};
 
 static HAS_FLOOR: AtomicBool = AtomicBool::new(false);
 

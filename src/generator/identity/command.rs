@@ -5,11 +5,11 @@
 //! hold a secret. Its standard error goes to the server's log.
 
 use super::source::{Source, once_per_start};
-use crate::error::{Result};
-use crate::id::{WorkerId};
-use crate::id::layout::{Layout};
-use crate::pg::sys::{shell};
-use crate::pg::sys::wait::{Event};
+use crate::error::Result;
+use crate::id::WorkerId;
+use crate::id::layout::Layout;
+use crate::pg::sys::shell;
+use crate::pg::sys::wait::Event;
 use crate::settings::{COMMAND, parse_number};
 
 const WAIT: Event = Event(c"SnowflakeWorkerIdCommand");

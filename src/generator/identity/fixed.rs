@@ -2,8 +2,8 @@
 
 use super::source::{Source, agreed};
 use crate::error::{Error, Result};
-use crate::id::{WorkerId};
-use crate::id::layout::{Layout};
+use crate::id::WorkerId;
+use crate::id::layout::Layout;
 use crate::settings::{DATACENTER_ID, MACHINE_ID, WORKER_ID, parse_number};
 
 pub struct Fixed;

@@ -2,9 +2,9 @@
 //! as in a Kubernetes StatefulSet. With `datacenter_id` it is the machine ID.
 
 use super::source::{Source, once_per_start};
-use crate::error::{Result};
-use crate::id::{WorkerId};
-use crate::id::layout::{Layout};
+use crate::error::Result;
+use crate::id::WorkerId;
+use crate::id::layout::Layout;
 use crate::settings::{DATACENTER_ID, parse_number};
 
 const HINT: &str = "Give the host a name that ends in its number, such as pg-3, or choose another \

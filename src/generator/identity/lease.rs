@@ -1,12 +1,12 @@
 //! The `lease` strategy: a worker ID on loan from the coordinator.
 
-use super::source::{Source};
-use crate::bgworker::{lease_keeper};
-use crate::error::{Result};
-use crate::generator::{shared};
-use crate::id::{WorkerId};
-use crate::id::layout::{Layout};
-use crate::id::time::{UnixMillis};
+use super::source::Source;
+use crate::bgworker::lease_keeper;
+use crate::error::Result;
+use crate::generator::shared;
+use crate::id::WorkerId;
+use crate::id::layout::Layout;
+use crate::id::time::UnixMillis;
 
 pub struct Leased;
 

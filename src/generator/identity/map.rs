@@ -7,11 +7,11 @@ use std::ptr;
 use super::hostname::{first_label, host_name};
 use super::source::{Source, agreed};
 use crate::error::{Error, Result};
-use crate::id::{WorkerId};
-use crate::id::layout::{Layout};
-use crate::pg::sys::{process};
+use crate::id::WorkerId;
+use crate::id::layout::Layout;
+use crate::pg::sys::process;
 use crate::settings::map::{Key, Map};
-use crate::settings::{MAP, self};
+use crate::settings::{self, MAP};
 
 const HINT: &str = "Give this server a number of its own in snowflake_id.worker_id_map, and reload \
                     the configuration. Once it has made an ID, another number takes a restart.";

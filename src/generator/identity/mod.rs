@@ -11,12 +11,12 @@ mod lease;
 mod map;
 mod source;
 
-use self::source::{Source};
-use super::shared::{Identity};
-use crate::error::{Result};
-use crate::id::layout::{Layout};
-use crate::id::time::{UnixMillis};
-use crate::settings::{Strategy, self};
+use self::source::Source;
+use super::shared::Identity;
+use crate::error::Result;
+use crate::id::layout::Layout;
+use crate::id::time::UnixMillis;
+use crate::settings::{self, Strategy};
 
 fn source(strategy: Strategy) -> &'static dyn Source {
     match strategy {

@@ -1,13 +1,13 @@
 //! What a strategy implements, and what several of them need.
 
 use crate::error::{Error, Result};
-use crate::generator::shared::{Digests, Search, self};
-use crate::id::{WorkerId};
-use crate::id::layout::{Layout};
-use crate::id::time::{UnixMillis};
-use crate::pg::xact::lock::{Mutex};
-use crate::pg::shmem::reserved::{Note};
-use crate::settings::{DATACENTER_ID, MACHINE_ID, WORKER_ID, define, parse_number, self};
+use crate::generator::shared::{self, Digests, Search};
+use crate::id::WorkerId;
+use crate::id::layout::Layout;
+use crate::id::time::UnixMillis;
+use crate::pg::shmem::reserved::Note;
+use crate::pg::xact::lock::Mutex;
+use crate::settings::{self, DATACENTER_ID, MACHINE_ID, WORKER_ID, define, parse_number};
 
 const MUTEX_CLASS: u16 = 0x5f11;
 

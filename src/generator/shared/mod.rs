@@ -5,21 +5,21 @@ mod written;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use self::written::{WrittenMarks};
+use self::written::WrittenMarks;
 use crate::error::{Error, Result};
-use crate::id::{WorkerId};
+use crate::id::WorkerId;
 use crate::id::clock_watch::{ClockWatch, Step};
 use crate::id::feed::{Reach, Ring, Slot};
-use crate::id::generator::{Cursor};
-use crate::id::layout::{Layout};
-use crate::id::mark::{Fingerprint};
-use crate::id::throttle::{Throttle};
-use crate::id::time::{UnixMillis};
-use crate::pg::shmem::anchor::{Anchored};
+use crate::id::generator::Cursor;
+use crate::id::layout::Layout;
+use crate::id::mark::Fingerprint;
+use crate::id::throttle::Throttle;
+use crate::id::time::UnixMillis;
+use crate::pg::shmem::anchor::Anchored;
 use crate::pg::shmem::lwlock::{LwLock, Tranche};
 use crate::pg::shmem::reserved::{Note, shareable};
 use crate::pg::sys::{clock, process};
-use crate::settings::{Strategy, self};
+use crate::settings::{self, Strategy};
 
 /// A reader whose snapshot is older than this many commits gets a needlessly low answer.
 const RING_SIZE: usize = 512;

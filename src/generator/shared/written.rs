@@ -5,8 +5,8 @@
 
 use arrayvec::ArrayVec;
 
-use crate::id::mark::{Written};
-use crate::pg::{Oid};
+use crate::id::mark::Written;
+use crate::pg::Oid;
 
 const DATABASES: usize = 1024;
 

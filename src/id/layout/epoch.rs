@@ -6,7 +6,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
 
 use super::refusal::{BadLayout, refuse};
-use crate::id::time::{UnixMillis};
+use crate::id::time::UnixMillis;
 
 /// Without what source code adds to a number: `1_288_834_974_657L`.
 pub(super) fn plain_number(value: &str) -> String {

@@ -11,7 +11,7 @@ mod text;
 
 use std::fmt;
 
-use super::time::{UnixMillis};
+use super::time::UnixMillis;
 use super::{Id, WorkerId};
 
 pub use self::refusal::{BadLayout, MAX_TEXT_BYTES};

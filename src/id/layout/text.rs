@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::epoch::{plain_number, read_epoch};
 use super::refusal::{BadLayout, MAX_TEXT_BYTES, refuse};
 use super::{Field, Layout, presets};
-use crate::id::time::{UnixMillis};
+use crate::id::time::UnixMillis;
 
 const MAX_UNIT_MILLIS: i64 = 3_600_000;
 

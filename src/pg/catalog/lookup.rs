@@ -5,8 +5,8 @@ use std::ptr::NonNull;
 
 use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
 
-use crate::pg::sys::{text};
-use crate::pg::nodes::tree::{Type};
+use crate::pg::nodes::tree::Type;
+use crate::pg::sys::text;
 
 pub const RELATIONS: Oid = pg_sys::RelationRelationId;
 pub const CONSTRAINTS: Oid = Oid::from_u32(2606);

@@ -5,7 +5,7 @@ use std::ptr::{NonNull, null_mut};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::pg::xact::lock::{Mode};
+use crate::pg::xact::lock::Mode;
 
 /// It is only ever lent to a closure, so it cannot outlive its transaction.
 pub struct Relation(NonNull<pg_sys::RelationData>);

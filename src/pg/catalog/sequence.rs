@@ -4,9 +4,9 @@
 use pgrx::IntoDatum;
 use pgrx::pg_sys::{self, Oid};
 
-use super::relation::{Relation};
-use crate::pg::{catalog};
-use crate::pg::xact::{role};
+use super::relation::Relation;
+use crate::pg::catalog;
+use crate::pg::xact::role;
 
 pub const CAN_BE_UNLOGGED: bool = pg_sys::PG_VERSION_NUM >= 150_000;
 

@@ -4,9 +4,9 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::{valid};
-use crate::pg::sys::{text};
-use crate::pg::nodes::tree::{Type};
+use super::valid;
+use crate::pg::nodes::tree::Type;
+use crate::pg::sys::text;
 
 pub const BIGINT: Type = Type { oid: pg_sys::INT8OID, modifier: -1 };
 pub const BOOLEAN: Oid = pg_sys::BOOLOID;

@@ -6,7 +6,7 @@ use pgrx::callconv::{Arg, ArgAbi};
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use pgrx::{impl_sql_translatable, varlena};
 
-use super::site::{Site};
+use super::site::Site;
 use crate::pg::spi::{Reader, Value};
 
 /// Takes each type as an argument of a 64-bit SQL type, by way of `$convert`.

@@ -9,7 +9,7 @@ use pgrx::callconv::{BoxRet, FcInfo};
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{IntoDatum, impl_sql_translatable};
 
-use super::site::{Site};
+use super::site::Site;
 
 /// Returns each type as the SQL type of `$sql`, by way of `$convert`.
 macro_rules! returned_as {
@@ -71,7 +71,7 @@ impl<'a> Row<'a> {
         unsafe {
             let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
             let row = pg_sys::heap_form_tuple(declared.descriptor, values, nulls);
-Some(Self((*row).t_data, PhantomData))
+            Some(Self((*row).t_data, PhantomData))
         }
     }
 }

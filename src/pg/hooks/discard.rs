@@ -6,7 +6,7 @@ use std::ffi::c_char;
 
 use pgrx::pg_sys::{self, DiscardMode};
 
-use crate::pg::nodes::node::{cast};
+use crate::pg::nodes::node::cast;
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::ProcessUtility_hook_type> = const { Cell::new(None) };

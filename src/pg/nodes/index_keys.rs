@@ -9,9 +9,9 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Oid};
 
-use crate::pg::xact::lock::{Mode};
 use super::node::{Builder, Node, items};
-use crate::pg::catalog::relation::{Relation};
+use crate::pg::catalog::relation::Relation;
+use crate::pg::xact::lock::Mode;
 
 /// A catalog, its index by table, the column of that, and the columns that hold expressions.
 const SOURCES: [(Oid, Oid, i16, &[&CStr]); 2] = [

@@ -7,7 +7,7 @@ use std::ptr::{NonNull, null_mut};
 use pgrx::pg_sys::{self, BoolExprType, Datum, NodeTag, Oid};
 use pgrx::{FromDatum, pg_guard};
 
-use crate::pg::catalog::{types};
+use crate::pg::catalog::types;
 
 /// A node's structure, and the tag that stands for it.
 ///

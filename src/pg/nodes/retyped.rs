@@ -11,9 +11,9 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Node, Oid, ParseState};
 
 use super::node::{cast, items};
-use super::stored_tree::{trees};
-use crate::pg::catalog::relation::{Relation};
-use super::tree::{Tree};
+use super::stored_tree::trees;
+use super::tree::Tree;
+use crate::pg::catalog::relation::Relation;
 
 /// The type that a column is taken to have, by its relation and its number.
 pub type Retyped = HashMap<(Oid, i16), Oid>;

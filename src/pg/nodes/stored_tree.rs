@@ -8,10 +8,10 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::{self, CoercionForm, Node, NodeTag, Oid, RTEKind, SubLinkType};
 
 use super::node::{cast, items};
-use crate::pg::spi::{Field, Reader, StoredTree};
 use super::tree::{Bound, Kind, Query, Source, SourceKind, Tree, Type};
+use crate::pg::catalog::types;
+use crate::pg::spi::{Field, Reader, StoredTree};
 use crate::pg::sys::{text, wait};
-use crate::pg::catalog::{types};
 
 const NO_TYPE: Type = Type { oid: Oid::INVALID, modifier: -1 };
 

@@ -17,9 +17,9 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use pgrx::pg_sys;
 
-use super::lwlock::{Tranche};
-use crate::pg::sys::{process};
-use super::reserved::{Shareable, named, self};
+use super::lwlock::Tranche;
+use super::reserved::{self, Shareable, named};
+use crate::pg::sys::process;
 
 const NAME: &CStr = c"snowflake_id";
 const RESERVED_NAME: &CStr = c"snowflake_id generator";

@@ -3,5 +3,5 @@
 mod connection;
 mod query;
 
-pub use self::query::*;
 pub(crate) use self::query::record;
+pub use self::query::*;

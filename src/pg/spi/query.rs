@@ -10,8 +10,8 @@ use std::ptr::{null, null_mut};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use super::connection::{Connection};
-use crate::pg::{Override};
+use super::connection::Connection;
+use crate::pg::Override;
 use crate::pg::sys::{text, wait};
 
 /// The text of a `pg_node_tree`. Only a query can make one, so it is safe to read back.
@@ -211,7 +211,9 @@ pub fn select_once<T: Record>(
     around: impl FnOnce(&dyn Fn() -> Vec<T>) -> Vec<T>,
 ) -> Vec<T> {
     Connection::with(|spi| {
-        let plan = crate::pg::xact::role::without_forced_row_security(|| spi.prepare(&text::encode(query)));
+        let plan = crate::pg::xact::role::without_forced_row_security(|| {
+            spi.prepare(&text::encode(query))
+        });
         // SAFETY: SPI is connected, and the plan has no parameter.
         let run = || unsafe {
             pg_sys::SPI_execute_plan(plan.as_ptr(), null_mut(), null(), true, 0);

@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, ErrorContextCallback, panic::ErrorReport};
 use pgrx::{PgLogLevel, PgSqlErrorCode};
 
-use crate::pg::{Override};
-use super::text::{printable};
+use super::text::printable;
+use crate::pg::Override;
 
 pub struct Report {
     code: PgSqlErrorCode,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pgrx::pg_sys;
 
-use crate::pg::shmem::reserved::{Shareable};
+use crate::pg::shmem::reserved::Shareable;
 
 /// What `pg_stat_activity` shows during a sleep.
 #[derive(Clone, Copy)]

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use pgrx::pg_sys::{self, AsPgCStr, GucSource};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
-use crate::pg::{Override};
-use crate::pg::sys::text::{printable, self};
+use crate::pg::Override;
+use crate::pg::sys::text::{self, printable};
 
 /// Below any level that is logged.
 const SILENT: i32 = pg_sys::DEBUG5 as i32;

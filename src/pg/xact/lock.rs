@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid};
 
-use crate::pg::{Override};
-use crate::pg::sys::{process};
+use crate::pg::Override;
+use crate::pg::sys::process;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(i32)]

@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use pgrx::pg_sys;
 
-use super::transaction::{next_xid};
+use super::transaction::next_xid;
 
 /// Tells one statement from another, by its snapshot.
 pub type Statement = [usize; 4];

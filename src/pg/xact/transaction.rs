@@ -6,7 +6,7 @@ use std::mem::transmute;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, ResourceReleasePhase, SubTransactionId, SubXactEvent, XactEvent};
 
-use super::{lock};
+use super::lock;
 
 unsafe extern "C" {
     /// Declared here to avoid pgrx's error guard, which costs more than an ID.

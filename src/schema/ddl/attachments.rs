@@ -1,11 +1,11 @@
 //! Making a trigger, rule, policy or published table anew.
 
-use super::restore::{comment};
-use crate::pg::{Oid};
-use crate::pg::catalog::{qualified_name as name};
-use crate::schema::model::attachments::{Attachment};
-use crate::schema::model::links::{Column};
-use crate::schema::model::parts::{Part, PartKind};
+use super::restore::comment;
+use crate::pg::Oid;
+use crate::pg::catalog::qualified_name as name;
+use crate::schema::catalog::attachments::Attachment;
+use crate::schema::catalog::links::Column;
+use crate::schema::catalog::parts::{Part, PartKind};
 
 fn target(part: &Part, keyword: &str, table: Oid) -> String {
     format!("{keyword} {} ON {}", part.quoted(), name(table))

@@ -1,13 +1,12 @@
 //! What an index or a statistics object loses when it is made anew.
 
-use super::restore::{comment, self};
-use crate::pg::{Oid};
-use crate::pg::catalog::{qualified_name as name};
-use crate::pg::spi;
+use super::restore::{self, comment};
+use crate::pg::catalog::qualified_name as name;
 use crate::pg::sys::text::{literal, quote};
-use crate::schema::model::{Model};
-use crate::schema::model::indexes::{Index, Statistics};
-use crate::schema::model::relations::{Details};
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::Model;
+use crate::schema::catalog::indexes::{Index, Statistics};
+use crate::schema::catalog::relations::Details;
 
 /// ALTER TABLE forgets some things. Of a partition's part of an index it forgets everything, even
 /// the name.

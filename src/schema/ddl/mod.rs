@@ -8,11 +8,11 @@ pub mod views;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::model::{Model};
-use super::model::links::{distinct};
-use crate::pg::{Oid};
-use crate::pg::catalog::{qualified_name as name};
-use crate::pg::sys::text::{quote};
+use super::catalog::Model;
+use super::catalog::links::distinct;
+use crate::pg::Oid;
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::sys::text::quote;
 
 /// Drops the attachments and views that are in the way.
 pub fn clear(model: &Model) -> Vec<String> {

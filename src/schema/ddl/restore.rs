@@ -1,9 +1,9 @@
 //! Statements that give a new object the comments, options and privileges of the old one.
 
-use crate::pg::sys::text::{literal};
-use crate::pg::{catalog};
-use crate::pg::xact::{guc};
-use crate::schema::model::relations::{Attribute, Details, Grant};
+use crate::pg::catalog;
+use crate::pg::sys::text::literal;
+use crate::pg::xact::guc;
+use crate::schema::catalog::relations::{Attribute, Details, Grant};
 
 /// `target` is as COMMENT ON takes it.
 pub fn comment(target: &str, text: &Option<String>) -> Option<String> {

@@ -1,11 +1,11 @@
 //! Making a view anew.
 
-use super::restore::{comment, self};
-use crate::pg::{Oid};
-use crate::pg::catalog::{qualified_name as name};
-use crate::pg::sys::text::{quote};
-use crate::schema::model::parts::{view_keyword};
-use crate::schema::model::{Model, View};
+use super::restore::{self, comment};
+use crate::pg::Oid;
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::sys::text::quote;
+use crate::schema::catalog::parts::view_keyword;
+use crate::schema::catalog::{Model, View};
 
 pub fn drop(view: &View) -> String {
     format!("DROP {} {}", view_keyword(view.id), name(view.id))

@@ -1,12 +1,11 @@
 //! The columns that a caller names.
 
-use crate::pg::sys::text::{literal, quote, self};
-use crate::pg::{Oid, catalog};
-use crate::pg::spi;
-use crate::pg::xact::{subtransaction};
-use crate::schema::model::links::{Column, distinct};
+use crate::pg::sys::text::{self, literal, quote};
+use crate::pg::xact::subtransaction;
+use crate::pg::{Oid, catalog, spi};
+use crate::schema::catalog::links::{Column, distinct};
+use crate::schema::exec::session::Session;
 use crate::schema::refusal::{Refusal, not_null};
-use crate::schema::session::{Session};
 
 const MOST: usize = 10_000;
 /// Three names, each of them quoted and full of quotes.

@@ -4,15 +4,14 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::pg::xact::lock::{Mode, self};
-use crate::pg::sys::message::{notice};
-use crate::pg::catalog::relation::{Relation};
-use crate::pg::sys::wait::{Event, self};
-use crate::pg::{Oid, catalog, shadow};
-use crate::pg::xact::{role};
-use crate::pg::spi;
-use crate::schema::{owner};
-use crate::schema::refusal::{Refusal};
+use crate::pg::catalog::relation::Relation;
+use crate::pg::sys::message::notice;
+use crate::pg::sys::wait::{self, Event};
+use crate::pg::xact::lock::{self, Mode};
+use crate::pg::xact::role;
+use crate::pg::{Oid, catalog, shadow, spi};
+use crate::schema::exec::owner;
+use crate::schema::refusal::Refusal;
 
 /// A writer that wants one of a batch's rows waits until the batch ends.
 const BATCH: Duration = Duration::from_millis(25);

@@ -1,17 +1,17 @@
 //! What keeps a table from being widened online, although a rewrite could widen it.
 
-use super::{positions};
+use super::positions;
 use super::table::{Constraint, Table};
-use super::work::{common_obstacles};
-use crate::pg::{Oid};
-use crate::pg::catalog::{qualified_name as name, self};
-use crate::pg::spi::{record, self};
-use crate::pg::sys::text::{quote};
-use crate::pg::xact::{role};
+use super::work::common_obstacles;
+use crate::pg::Oid;
+use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::spi::{self, record};
+use crate::pg::sys::text::quote;
+use crate::pg::xact::role;
+use crate::schema::catalog::links::Links;
+use crate::schema::catalog::parts::{Part, PartKind};
+use crate::schema::check::blockers::rebuilds;
 use crate::schema::finding::{Finding, OBSTACLE};
-use crate::schema::model::links::{Links};
-use crate::schema::model::parts::{Part, PartKind};
-use crate::schema::report::{rebuilds};
 
 const HINT: &str =
     "Change that, or pass online => false, which blocks the tables while it rewrites them.";

@@ -2,22 +2,22 @@
 
 use std::cell::OnceCell;
 
-use super::{columns};
-use super::table::{Table};
+use super::columns;
+use super::table::Table;
 use super::work::{Work, common_obstacles};
-use crate::pg::sys::text::{literal};
 use crate::pg::spi;
-use crate::pg::xact::{subtransaction};
-use crate::schema::{ddl};
+use crate::pg::sys::text::literal;
+use crate::pg::xact::subtransaction;
+use crate::schema::catalog::Model;
+use crate::schema::catalog::links::Column;
+use crate::schema::check::blockers::obstacles;
+use crate::schema::check::blockers::unparsable::Trial;
+use crate::schema::check::hints::connections::StalePlans;
+use crate::schema::ddl;
+use crate::schema::exec::locks::Locker;
+use crate::schema::exec::session::Session;
 use crate::schema::finding::{Finding, OBSTACLE};
-use crate::schema::locks::{Locker};
-use crate::schema::model::{Model};
-use crate::schema::model::links::{Column};
-use crate::schema::refusal::{Refusal, self};
-use crate::schema::report::connections::{StalePlans};
-use crate::schema::report::{obstacles};
-use crate::schema::report::unparsable::{Trial};
-use crate::schema::session::{Session};
+use crate::schema::refusal::{self, Refusal};
 
 /// ALTER TABLE prints and parses constraints, and other settings could change their constants.
 const BLOCK_START: &str = "

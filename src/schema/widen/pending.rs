@@ -4,16 +4,16 @@
 //! A swap records each by a mark at the start of its comment. The mark commits with the swap, and
 //! goes along when the object is made anew again.
 
-use super::table::{Constraint};
-use crate::pg::{Oid};
-use crate::pg::catalog::{qualified_name as name, self};
-use crate::pg::sys::text::{literal};
-use crate::pg::xact::{role};
-use crate::schema::ddl::{views};
-use crate::schema::model::graph::{Graph};
-use crate::schema::model::links::{Links, distinct};
-use crate::schema::model::relations::{Attribute, Details};
-use crate::schema::{owner};
+use super::table::Constraint;
+use crate::pg::Oid;
+use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::sys::text::literal;
+use crate::pg::xact::role;
+use crate::schema::catalog::graph::Graph;
+use crate::schema::catalog::links::{Links, distinct};
+use crate::schema::catalog::relations::{Attribute, Details};
+use crate::schema::ddl::views;
+use crate::schema::exec::owner;
 
 const MARK: &str = "snowflake_widen_pending";
 

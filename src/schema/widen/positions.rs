@@ -1,15 +1,15 @@
 //! What takes a table's columns by their positions. A swap changes those, and it would mix the
 //! columns up with no error.
 
-use crate::pg::spi::{StoredTree, record, self};
-use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree, Type};
-use crate::pg::{Oid};
+use crate::pg::Oid;
 use crate::pg::catalog::{self, types};
-use crate::schema::lexer::{Token, self};
-use crate::schema::model::links::{distinct};
-use crate::schema::model::parts::{Part, PartKind, Parts};
-use crate::schema::model::{print};
-use crate::schema::model::routines::{Routine};
+use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree, Type};
+use crate::pg::spi::{self, StoredTree, record};
+use crate::schema::catalog::links::distinct;
+use crate::schema::catalog::parts::{Part, PartKind, Parts};
+use crate::schema::catalog::print;
+use crate::schema::catalog::routines::Routine;
+use crate::schema::lexer::{self, Token};
 
 /// What depends on the table, on its row type, or on a function that takes or returns that. Each row has
 /// the host of a part, a function, or a tree that belongs to no part. PostgreSQL 14 records no dependency

@@ -1,20 +1,20 @@
 //! `snowflake_widen_script` and `snowflake_widen_abort_script`.
 
-use super::steps::{Step};
-use super::table::{Table};
+use super::steps::Step;
+use super::table::Table;
 use super::work::{Work, common_obstacles};
 use super::{columns, obstacles, offline, shadows, warnings};
 use crate::pg::spi;
-use crate::pg::xact::{subtransaction};
-use crate::schema::{ddl, refusal};
-use crate::schema::finding::{Certainty, Finding, Severity, self};
-use crate::schema::model::{Model};
-use crate::schema::model::links::{Column};
-use crate::schema::report::{references, self};
-use crate::schema::report::connections::{StalePlans, self};
-use crate::schema::report::unparsable::{Trial};
-use crate::schema::report::uses::{Uses};
-use crate::schema::session::{Session};
+use crate::pg::xact::subtransaction;
+use crate::schema::catalog::Model;
+use crate::schema::catalog::links::Column;
+use crate::schema::check::blockers::unparsable::Trial;
+use crate::schema::check::hints::connections::{self, StalePlans};
+use crate::schema::check::hints::references;
+use crate::schema::check::overflows::uses::Uses;
+use crate::schema::exec::session::Session;
+use crate::schema::finding::{self, Certainty, Finding, Severity};
+use crate::schema::{check, ddl, refusal};
 
 /// A key that no `integer` holds.
 const BIG_KEY: i64 = 4_294_967_297;
@@ -56,7 +56,7 @@ pub fn abort(keys: &[Column]) -> Vec<String> {
         let unfinished = Table::unfinished(&work.tables);
         refusal::if_blocked(
             "abort that widening",
-            &report::obstacles::not_owned(unfinished.iter().copied()),
+            &check::obstacles::not_owned(unfinished.iter().copied()),
         );
         let groups =
             work.by_table().into_iter().filter(|group| unfinished.contains(&group[0].table));

@@ -1,12 +1,12 @@
 //! The statements that bring a table to where it can be swapped, or back to where it was.
 
-use super::table::{Table};
-use crate::pg::catalog::{qualified_name as name};
+use super::table::Table;
+use crate::pg::catalog::qualified_name as name;
 use crate::pg::shadow::{PREFIX, PROOF};
-use crate::pg::sys::text::{quote};
-use crate::schema::model::parts::{Part, PartKind};
-use crate::schema::model::relations::{Attribute};
-use crate::schema::refusal::{Refusal};
+use crate::pg::sys::text::quote;
+use crate::schema::catalog::parts::{Part, PartKind};
+use crate::schema::catalog::relations::Attribute;
+use crate::schema::refusal::Refusal;
 
 /// Adds the shadows, the trigger and the checks that are missing, and drops those that are no longer
 /// wanted. It scans nothing.

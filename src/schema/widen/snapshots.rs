@@ -7,14 +7,13 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use super::table::{Table};
-use crate::pg::sys::message::{notice};
-use crate::pg::sys::wait::{Event, self};
-use crate::pg::{Oid};
-use crate::pg::xact::{lock};
-use crate::pg::spi;
-use crate::schema::locks::{PATIENCE};
-use crate::schema::refusal::{Refusal};
+use super::table::Table;
+use crate::pg::sys::message::notice;
+use crate::pg::sys::wait::{self, Event};
+use crate::pg::xact::lock;
+use crate::pg::{Oid, spi};
+use crate::schema::exec::locks::PATIENCE;
+use crate::schema::refusal::Refusal;
 
 const PAUSE: Duration = Duration::from_millis(50);
 

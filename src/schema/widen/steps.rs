@@ -4,19 +4,18 @@
 //! returns false. A client may skip, repeat or cancel any step, so each reads the state anew and
 //! checks what it needs.
 
-use super::pending::{Job, self};
-use super::table::{Table};
-use super::work::{Work};
+use super::pending::{self, Job};
+use super::table::Table;
+use super::work::Work;
 use super::{fill, obstacles, shadows, snapshots, swap};
-use crate::pg::{Oid};
-use crate::pg::spi;
-use crate::pg::xact::{subtransaction};
-use crate::schema::{owner};
-use crate::schema::locks::{Lock, Locker, self};
-use crate::schema::model::links::{Column, Links};
-use crate::schema::refusal::{Refusal, self};
-use crate::schema::report::connections::{StalePlans};
-use crate::schema::session::{Session};
+use crate::pg::xact::subtransaction;
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::links::{Column, Links};
+use crate::schema::check::hints::connections::StalePlans;
+use crate::schema::exec::locks::{self, Lock, Locker};
+use crate::schema::exec::owner;
+use crate::schema::exec::session::Session;
+use crate::schema::refusal::{self, Refusal};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Step {

@@ -3,23 +3,22 @@
 //! Each dependent is dropped by name and made anew. Nothing is dropped by CASCADE, nor with its
 //! column: whatever we have not understood is still there then, and stops the swap.
 
-use super::{pending, shadows};
 use super::table::{Constraint, Table, Widened};
-use crate::pg::{Oid};
-use crate::pg::catalog::{qualified_name as name, self, sequence};
-use crate::pg::shadow::{is_shadow};
+use super::{pending, shadows};
+use crate::pg::catalog::{self, qualified_name as name, sequence};
+use crate::pg::shadow::is_shadow;
 use crate::pg::sys::text::{literal, quote};
-use crate::pg::spi;
-use crate::schema::ddl::{indexes, self};
-use crate::schema::ddl::restore::{comment, self};
-use crate::schema::lexer::{Token, self};
-use crate::schema::model::graph::{Dependency};
-use crate::schema::model::holders::{Sequence};
-use crate::schema::model::parts::{PartKind};
-use crate::schema::model::{print};
-use crate::schema::model::relations::{Details};
-use crate::schema::refusal::{Refusal};
-use crate::schema::session::{Session};
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::graph::Dependency;
+use crate::schema::catalog::holders::Sequence;
+use crate::schema::catalog::parts::PartKind;
+use crate::schema::catalog::print;
+use crate::schema::catalog::relations::Details;
+use crate::schema::ddl::restore::{self, comment};
+use crate::schema::ddl::{self, indexes};
+use crate::schema::exec::session::Session;
+use crate::schema::lexer::{self, Token};
+use crate::schema::refusal::Refusal;
 
 /// Call it under the table's swap locks.
 pub fn run(session: &Session, table: &Table, owner: Oid) {

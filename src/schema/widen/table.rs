@@ -3,21 +3,21 @@
 use std::collections::HashMap;
 
 use super::twins::{Shadows, Twin};
-use crate::pg::catalog::{qualified_name as name};
-use crate::pg::xact::lock::{Mode};
+use crate::pg::Oid;
+use crate::pg::catalog::qualified_name as name;
 use crate::pg::shadow::{PREFIX, PROOF, Pair, is_proof_or_twin, is_shadow};
-use crate::pg::spi::{record, self};
-use crate::pg::{Oid};
-use crate::pg::sys::{text};
-use crate::schema::locks::{Lock};
-use crate::schema::model::{Model};
-use crate::schema::model::graph::{Dependency};
-use crate::schema::model::holders::{Sequence};
-use crate::schema::model::indexes::{Index};
-use crate::schema::model::links::{Column, Links, distinct};
-use crate::schema::model::parts::{Part, PartKind, Parts};
-use crate::schema::model::relations::{Attribute, Details};
-use crate::schema::session::{Session};
+use crate::pg::spi::{self, record};
+use crate::pg::sys::text;
+use crate::pg::xact::lock::Mode;
+use crate::schema::catalog::Model;
+use crate::schema::catalog::graph::Dependency;
+use crate::schema::catalog::holders::Sequence;
+use crate::schema::catalog::indexes::Index;
+use crate::schema::catalog::links::{Column, Links, distinct};
+use crate::schema::catalog::parts::{Part, PartKind, Parts};
+use crate::schema::catalog::relations::{Attribute, Details};
+use crate::schema::exec::locks::Lock;
+use crate::schema::exec::session::Session;
 
 /// The end of our trigger's name.
 pub const TRIGGER: &str = "snowflake_widen_copy";

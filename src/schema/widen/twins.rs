@@ -5,15 +5,15 @@
 
 use std::collections::HashMap;
 
-use crate::pg::catalog::{qualified_name as name};
-use crate::pg::shadow::{PREFIX};
-use crate::schema::lexer::{outermost, self};
-use crate::schema::model::indexes::{Index};
-use crate::schema::model::links::{Column};
-use crate::schema::model::parts::{Part};
-use crate::schema::model::{print};
-use crate::schema::model::relations::{Relation};
-use crate::schema::session::{Session};
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::shadow::PREFIX;
+use crate::schema::catalog::indexes::Index;
+use crate::schema::catalog::links::Column;
+use crate::schema::catalog::parts::Part;
+use crate::schema::catalog::print;
+use crate::schema::catalog::relations::Relation;
+use crate::schema::exec::session::Session;
+use crate::schema::lexer::{self, outermost};
 
 /// The name of each column's shadow, by the column's number.
 pub type Shadows = HashMap<i16, String>;

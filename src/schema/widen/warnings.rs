@@ -1,17 +1,16 @@
 //! What an application can notice of an online widening.
 
-use super::table::{Table};
-use crate::pg::catalog::{qualified_name as name};
-use crate::pg::nodes::tree::{Type};
-use crate::pg::{Oid};
-use crate::pg::spi;
-use crate::schema::{ddl};
+use super::table::Table;
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::nodes::tree::Type;
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::links::distinct;
+use crate::schema::catalog::routines::Routine;
+use crate::schema::check::overflows::uses::Uses;
+use crate::schema::check::statements::{Statement, calls, find, select_list};
+use crate::schema::ddl;
 use crate::schema::finding::{Certainty, Finding, Severity};
-use crate::schema::lexer::{Token};
-use crate::schema::model::links::{distinct};
-use crate::schema::model::routines::{Routine};
-use crate::schema::report::statements::{Statement, calls, find, select_list};
-use crate::schema::report::uses::{Uses};
+use crate::schema::lexer::Token;
 
 const HAS_LOGICAL_SLOT: &str =
     "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())";

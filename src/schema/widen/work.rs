@@ -3,18 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::{pending};
-use super::table::{Table};
+use super::pending;
+use super::table::Table;
+use crate::pg::Oid;
 use crate::pg::catalog::{qualified_name as name, types};
-use crate::pg::xact::lock::{Mode};
-use crate::pg::{Oid};
+use crate::pg::xact::lock::Mode;
+use crate::schema::catalog::Model;
+use crate::schema::catalog::holders::Sequence;
+use crate::schema::catalog::links::{Column, ForeignKey, Links, depths, distinct};
+use crate::schema::check::blockers::{obstacles, rebuilds};
+use crate::schema::exec::locks::Lock;
+use crate::schema::exec::session::Session;
 use crate::schema::finding::{Certainty, Finding, Severity};
-use crate::schema::locks::{Lock};
-use crate::schema::model::{Model};
-use crate::schema::model::holders::{Sequence};
-use crate::schema::model::links::{Column, ForeignKey, Links, depths, distinct};
-use crate::schema::report::{obstacles, rebuilds};
-use crate::schema::session::{Session};
 
 pub struct Work {
     pub links: Links,

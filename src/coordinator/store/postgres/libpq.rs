@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use pq_sys::{self as pq, ConnStatusType, ExecStatusType, PostgresPollingStatusType as Polling};
 
-use crate::coordinator::driver::{Driver};
+use crate::coordinator::driver::Driver;
 use crate::coordinator::failure::{Failure, Kind, NO_CONNECTION, REFUSED_LOGIN, Result};
 
 const SQLSTATE: c_int = b'C' as c_int;

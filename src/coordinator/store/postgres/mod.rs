@@ -11,10 +11,10 @@ mod options;
 use std::rc::Rc;
 
 use self::libpq::{Client, Refusal, Rows};
-use crate::coordinator::driver::{Driver};
-use crate::coordinator::failure::{Failure, Result};
-use super::{Entry, Key, Store, Version};
 pub use self::options::Options;
+use super::{Entry, Key, Store, Version};
+use crate::coordinator::driver::Driver;
+use crate::coordinator::failure::{Failure, Result};
 
 const TABLE: &str = "snowflake_coordinator.entries";
 

@@ -2,8 +2,8 @@
 
 use std::env;
 
-use super::libpq::{Keywords, self};
-use crate::coordinator::driver::{Driver};
+use super::libpq::{self, Keywords};
+use crate::coordinator::driver::Driver;
 use crate::coordinator::endpoint::{DEFAULT_NAMESPACE, Endpoint, bad_url, check_namespace, decode};
 use crate::coordinator::failure::{Failure, Result};
 

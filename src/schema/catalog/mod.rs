@@ -1,0 +1,233 @@
+//! What the catalog says of some keys, and of all that is in the way of widening them.
+//!
+//! It holds nothing that writers change. So if it reads the same before the locks and under them,
+//! what was decided before them still holds.
+
+pub mod attachments;
+pub mod graph;
+pub mod holders;
+pub mod indexes;
+pub mod links;
+pub mod partitions;
+pub mod parts;
+pub mod print;
+pub mod relations;
+pub mod routines;
+
+use std::collections::{HashMap, HashSet};
+
+use self::attachments::Attachment;
+use self::graph::{Dependency, Graph};
+use self::holders::Holder;
+use self::indexes::{Index, Statistics};
+use self::links::{Column, ForeignKey, Links, closure, depths, distinct};
+use self::parts::{Part, PartKind, Parts};
+use self::relations::Details;
+use super::exec::locks::Lock;
+use super::exec::session::Session;
+use crate::pg::xact::lock::Mode;
+use crate::pg::{Oid, catalog, spi};
+
+/// A view that must be made anew.
+#[derive(PartialEq)]
+pub struct View {
+    pub id: Oid,
+    /// `None` if it reads itself, or a view that does.
+    pub depth: Option<usize>,
+    /// Definitions are printed under the caller's path.
+    pub query: String,
+    pub indexes: Vec<(Index, String)>,
+    pub defaults: Vec<(i16, String)>,
+    /// The relations that its query reads.
+    pub sources: Vec<Oid>,
+}
+
+#[derive(PartialEq)]
+pub struct Model {
+    pub holders: Vec<Holder>,
+    /// The holders that are to become `bigint`. All that follows is about those.
+    pub narrow: Vec<Holder>,
+    /// Those that ALTER TABLE makes anew, with the copies on partitions.
+    pub foreign_keys: Vec<ForeignKey>,
+    pub indexes: Vec<Index>,
+    pub statistics: Vec<Statistics>,
+    /// Each after those that it reads.
+    pub views: Vec<View>,
+    pub attachments: Vec<Attachment>,
+    /// What else depends on a narrow column or on one of the views, and cannot be made anew.
+    pub strangers: Vec<Dependency>,
+    /// Of the narrow tables, the views, and the hosts of the attachments.
+    pub parts: Parts,
+    /// Of the views and of all indexes here.
+    pub details: HashMap<Oid, Details>,
+    /// What widening locks.
+    pub locks: Vec<Lock>,
+}
+
+const SOURCES: &str = "
+    SELECT DISTINCT refobjid FROM pg_depend
+    WHERE (classid, objid, refclassid) = ($1, $2, 'pg_class'::regclass) ORDER BY 1";
+
+impl Model {
+    /// Call it within [`spi::at_one_moment`], as `links` was read.
+    pub fn read(session: &Session, links: &Links, columns: &[Column]) -> Self {
+        let holders = Holder::read(columns);
+        let narrow = holders.iter().filter(|holder| holder.column().is_narrow());
+        let narrow: Vec<_> = narrow.cloned().collect();
+        let columns: HashSet<_> = narrow.iter().map(Holder::column).collect();
+        let tables = distinct(narrow.iter().map(|holder| holder.table));
+
+        let graph = Graph::read(&tables, |dependency| columns.contains(&dependency.column()));
+        let hosts = distinct(tables.iter().copied().chain(graph.hosts()));
+        let parts = Parts::read(&hosts);
+        let remade = |kind| {
+            let uses_narrow = |part: &&Part| {
+                part.uses()
+                    .iter()
+                    .any(|&number| columns.contains(&Column { table: part.host, number }))
+            };
+            let of_kind = tables.iter().flat_map(|&table| parts.of_kind(table, kind));
+            of_kind.filter(uses_narrow).map(|part| part.id).collect::<Vec<_>>()
+        };
+        let indexes = Index::read(&remade(PartKind::Index));
+        let statistics = Statistics::read(&remade(PartKind::Statistics));
+        let views: Vec<_> =
+            graph.views.iter().map(|&(id, depth)| View::read(session, &parts, id, depth)).collect();
+
+        let dependents: HashSet<_> =
+            graph.dependencies.iter().map(|it| (it.catalog, it.id)).collect();
+        let print = |part: &Part| session.with_callers_path(|| Attachment::print(part));
+        let attachments = hosts.iter().flat_map(|&host| parts.of(host));
+        let attachments = attachments.filter(|part| dependents.contains(&(part.catalog, part.id)));
+        let mut attachments: Vec<_> =
+            attachments.filter_map(|part| Attachment::read(part, print)).collect();
+        attachments.sort_by_cached_key(|Attachment { part, .. }| {
+            catalog::qualified_name(part.host) + part.kind.keyword() + &part.name
+        });
+
+        let index_ids: HashSet<_> = indexes.iter().map(|index| index.id).collect();
+        let is_remade = |key: &&ForeignKey| {
+            index_ids.contains(&key.index) || key.pairs().any(|(own, _)| columns.contains(&own))
+        };
+        let mut foreign_keys: Vec<_> = tables
+            .iter()
+            .flat_map(|&table| links.foreign_keys_of(table))
+            .filter(is_remade)
+            .cloned()
+            .collect();
+        foreign_keys.sort_by_key(|key| key.id.to_u32());
+        foreign_keys.dedup();
+
+        let of_views = views
+            .iter()
+            .flat_map(|view| view.indexes.iter().map(|(index, _)| index.id).chain([view.id]));
+        let details = Details::read(&of_views.chain(index_ids).collect::<Vec<_>>());
+        let strangers =
+            graph.dependencies.into_iter().filter(|it| is_stranger(it, &parts)).collect();
+
+        let mut model = Self {
+            holders,
+            narrow,
+            foreign_keys,
+            indexes,
+            statistics,
+            views,
+            attachments,
+            strangers,
+            parts,
+            details,
+            locks: Vec::new(),
+        };
+        model.locks = model.needed_locks(links);
+        model
+    }
+
+    /// The tables with a narrow column.
+    pub fn tables(&self) -> Vec<Oid> {
+        distinct(self.narrow.iter().map(|holder| holder.table))
+    }
+
+    /// For each table with a `numeric` holder, how many foreign keys lead from it to a `numeric` key,
+    /// at most. A foreign key may lead from `bigint` to `numeric`, but not back, so the farthest
+    /// table must change first. Tables that refer to each other have no distance.
+    pub fn numeric_distances(&self) -> HashMap<Oid, Option<usize>> {
+        let numeric =
+            self.narrow.iter().filter(|holder| holder.is_numeric() && !holder.is_in_partition);
+        let numeric: HashSet<_> = numeric.map(Holder::column).collect();
+        let pairs = self.foreign_keys.iter().flat_map(ForeignKey::pairs);
+        let pairs = pairs.filter(|(own, target)| numeric.contains(own) && numeric.contains(target));
+        let edges = pairs.map(|(own, target)| (target.table, own.table)).filter(|(a, b)| a != b);
+        depths(&distinct(numeric.iter().map(|column| column.table)), &edges.collect::<Vec<_>>())
+    }
+
+    fn needed_locks(&self, links: &Links) -> Vec<Lock> {
+        // A foreign key is made anew, which locks both ends.
+        let ends = self.foreign_keys.iter().flat_map(|key| [key.target, key.table]);
+        let hosts = self.attachments.iter().map(|attachment| attachment.part.host);
+        let altered =
+            self.tables().into_iter().chain(ends).chain(self.views.iter().map(|view| view.id));
+        let altered = links.with_partitions(altered.chain(hosts));
+
+        // Printing or parsing a definition locks what it reads. That must not be a long wait.
+        let read = self.views.iter().flat_map(|view| view.sources.clone());
+        let read =
+            read.chain(self.attachments.iter().flat_map(|attachment| sources(&attachment.part)));
+        // A refresh also locks what is behind other views, and partitions.
+        let refreshed = self.views.iter().filter(|view| catalog::kind_of(view.id) == Some('m'));
+        let behind = closure(refreshed.flat_map(|view| view.sources.clone()), |id| {
+            match catalog::kind_of(id) {
+                Some('v') => {
+                    Parts::read(&[id]).of_kind(id, PartKind::Query).flat_map(sources).collect()
+                }
+                _ => links.children(id).to_vec(),
+            }
+        });
+        let read = read.chain(behind);
+        let exclusive = altered.into_iter().map(|relation| (relation, Mode::AccessExclusive));
+        exclusive.chain(read.map(|relation| (relation, Mode::AccessShare))).collect()
+    }
+}
+
+impl View {
+    fn read(session: &Session, parts: &Parts, id: Oid, depth: Option<usize>) -> Self {
+        let indexes = Index::read(
+            &parts.of_kind(id, PartKind::Index).map(|part| part.id).collect::<Vec<_>>(),
+        );
+        let sources = parts.of_kind(id, PartKind::Query).flat_map(sources).collect();
+        let default = |part: &Part| Some((*part.columns.first()?, part.print_body()?));
+        session.with_callers_path(|| Self {
+            id,
+            depth,
+            query: print::view(id),
+            indexes: indexes
+                .into_iter()
+                .map(|index| (index.clone(), print::index(index.id)))
+                .collect(),
+            defaults: parts.of_kind(id, PartKind::Default).filter_map(default).collect(),
+            sources,
+        })
+    }
+}
+
+fn sources(part: &Part) -> Vec<Oid> {
+    spi::select(SOURCES, &[part.catalog.into(), part.id.into()])
+}
+
+/// ALTER TABLE itself takes care of a column's constraints, indexes, statistics, sequences and own
+/// default. A view's indexes and defaults are made anew with the view.
+fn is_stranger(dependency: &Dependency, parts: &Parts) -> bool {
+    let is_it = |part: &&Part| (part.catalog, part.id) == (dependency.catalog, dependency.id);
+    let kind = parts.of(dependency.used).iter().find(is_it).map(|part| (part.kind, &part.columns));
+    let is_on_view = matches!(catalog::kind_of(dependency.used), Some('v' | 'm'));
+    match kind {
+        _ if dependency.host.is_some() => false,
+        Some((PartKind::Publication | PartKind::Index, _)) => false,
+        Some((PartKind::Default | PartKind::Generated, own)) => {
+            !is_on_view && *own != [dependency.used_column]
+        }
+        _ if is_on_view => true,
+        Some((PartKind::Statistics, _)) => false,
+        _ if dependency.catalog == catalog::CONSTRAINTS => false,
+        _ => (dependency.catalog, dependency.sub_id) != (catalog::RELATIONS, 0),
+    }
+}

@@ -1,0 +1,41 @@
+//! Definitions as PostgreSQL prints them, under the present `search_path`.
+//!
+//! That path may be the caller's, so these queries have no name that it could take over.
+
+use crate::pg::Oid;
+use crate::pg::spi::{self, StoredTree};
+
+fn print(query: &'static str, object: Oid) -> String {
+    let text: String = spi::select(query, &[object.into()]).pop().unwrap_or_default();
+    text.strip_suffix(';').unwrap_or(&text).into()
+}
+
+pub fn view(view: Oid) -> String {
+    print("SELECT pg_catalog.pg_get_viewdef($1)", view)
+}
+
+pub fn rule(rule: Oid) -> String {
+    print("SELECT pg_catalog.pg_get_ruledef($1)", rule)
+}
+
+pub fn trigger(trigger: Oid) -> String {
+    print("SELECT pg_catalog.pg_get_triggerdef($1)", trigger)
+}
+
+pub fn index(index: Oid) -> String {
+    print("SELECT pg_catalog.pg_get_indexdef($1)", index)
+}
+
+pub fn constraint(constraint: Oid) -> String {
+    print("SELECT pg_catalog.pg_get_constraintdef($1)", constraint)
+}
+
+pub fn statistics(statistics: Oid) -> String {
+    print("SELECT pg_catalog.pg_get_statisticsobjdef($1)", statistics)
+}
+
+/// A list of expressions gets commas.
+pub fn expression(tree: &StoredTree, table: Oid) -> String {
+    let query = "SELECT pg_catalog.pg_get_expr($1, $2)";
+    spi::select(query, &[tree.into(), table.into()]).pop().unwrap_or_default()
+}

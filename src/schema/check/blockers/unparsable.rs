@@ -1,0 +1,82 @@
+//! Parses each definition that is made anew as if the columns were `bigint` already.
+
+use crate::pg::Oid;
+use crate::pg::catalog::{self, qualified_name as name, types};
+use crate::pg::nodes::retyped::{self, Retyped};
+use crate::pg::nodes::tree::Tree;
+use crate::pg::sys::text;
+use crate::schema::catalog::parts::{PartKind, describe_view};
+use crate::schema::catalog::{Model, print};
+use crate::schema::check::conditions::Condition;
+use crate::schema::exec::owner;
+use crate::schema::finding::{Finding, OBSTACLE};
+
+/// The columns that count as changed, with those of the views that have been tried. One trial can
+/// take the models of several steps in turn.
+#[derive(Default)]
+pub struct Trial {
+    retyped: Retyped,
+    pub findings: Vec<Finding>,
+}
+
+impl Trial {
+    pub fn of(model: &Model) -> Vec<Finding> {
+        let mut trial = Self::default();
+        trial.add(model);
+        trial.findings
+    }
+
+    pub fn add(&mut self, model: &Model) {
+        self.retyped
+            .extend(model.narrow.iter().map(|it| ((it.table, it.number), types::BIGINT.oid)));
+        for view in model.views.iter().map(|view| view.id) {
+            let query = self.parse(view, || describe_view(view), &print::view(view));
+            for (number, output) in (1..).zip(query.iter().flat_map(Tree::outputs)) {
+                if catalog::column_type(view, number)
+                    .is_some_and(|old| old.oid != output.sql_type.oid)
+                {
+                    self.retyped.insert((view, number), output.sql_type.oid);
+                }
+            }
+        }
+        for part in model.attachments.iter().map(|attachment| &attachment.part) {
+            let statement = match part.kind {
+                PartKind::Trigger => print::trigger(part.id),
+                PartKind::Rule => print::rule(part.id),
+                _ => {
+                    let clauses = [part.print_condition(), part.print_body()].into_iter().flatten();
+                    format!(
+                        "SELECT {} FROM {}",
+                        clauses.collect::<Vec<_>>().join(", "),
+                        name(part.host)
+                    )
+                }
+            };
+            self.parse(part.host, || part.object(), &statement);
+        }
+        let hosts = model.tables().into_iter().chain(model.views.iter().map(|view| view.id));
+        for condition in hosts.flat_map(|host| model.parts.of(host)).filter_map(Condition::of_part)
+        {
+            let query = format!("SELECT {} FROM {}", condition.sql, name(condition.table));
+            self.parse(condition.table, || condition.object(), &query);
+        }
+    }
+
+    fn parse(&mut self, host: Oid, object: impl Fn() -> String, statement: &str) -> Vec<Tree> {
+        let statement = text::encode(statement);
+        match owner::try_as(host, |open| retyped::analyze(open, &statement, &self.retyped)) {
+            Some(Ok(trees)) => return trees,
+            // If its owner could not make it now, the caller still may.
+            Some(Err(error)) if !error.is("42501") => {
+                let problem = format!("would not fit bigint: {}", error.message);
+                self.findings.push(OBSTACLE.that(
+                    &object(),
+                    &problem,
+                    "Make it work for bigint, or drop it.",
+                ));
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+}

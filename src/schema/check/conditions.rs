@@ -1,0 +1,99 @@
+//! What is evaluated for each new row of a table, as SQL under the present `search_path`.
+
+use crate::pg::Oid;
+use crate::pg::catalog::{qualified_name as name, types};
+use crate::pg::nodes::tree::{Kind, Tree};
+use crate::schema::catalog::links::{Column, distinct};
+use crate::schema::catalog::parts::Part;
+use crate::schema::catalog::parts::PartKind::{Check, Generated, Index, Statistics};
+
+/// It is false, or fails, for a row that an INSERT would refuse.
+pub struct Condition {
+    pub table: Oid,
+    pub title: String,
+    pub sql: String,
+    /// The columns that it reads.
+    pub columns: Vec<i16>,
+    /// Whether it calls a user's function that may read tables.
+    pub may_look_up: bool,
+    /// Whether, once it is false with some columns NULL, no value of those can make it true.
+    pub is_strict: bool,
+}
+
+impl Condition {
+    pub fn is_in(part: &Part) -> bool {
+        matches!(part.kind, Check | Index | Statistics | Generated) && !part.is_copy
+    }
+
+    pub fn of_part(part: &Part) -> Option<Self> {
+        let trees = Self::is_in(part).then(|| part.trees()).filter(|trees| !trees.is_empty())?;
+        let body = part.print_body().unwrap_or("0".into());
+        let evaluated = |value: &str| format!("pg_catalog.num_nulls({value}) IS NOT NULL");
+        let test = match part.kind {
+            Check => body,
+            Generated => {
+                let stored = Column { table: part.host, number: *part.columns.first()? }.sql_type();
+                let cast = format!("({body})::{}", stored.sql());
+                // A cast cuts a string that an INSERT would refuse.
+                let is_whole = format!(
+                    "{cast}::pg_catalog.text OPERATOR(pg_catalog.=) ({body})::pg_catalog.text"
+                );
+                if stored.is_string() { is_whole } else { evaluated(&cast) }
+            }
+            _ => evaluated(&body),
+        };
+        let filter = part.print_condition().unwrap_or("true".into());
+        let any = |is_it: fn(&Tree) -> bool| trees.iter().any(|tree| tree.any(is_it));
+        Some(Self {
+            table: part.host,
+            title: part.title(),
+            sql: format!("CASE WHEN ({filter}) IS NOT FALSE THEN {test} END"),
+            columns: distinct(trees.iter().flat_map(Tree::columns)),
+            may_look_up: any(|node| {
+                node.function()
+                    .is_some_and(|it| !types::is_built_in(it) && !types::is_immutable(it))
+            }),
+            is_strict: part.kind == Check
+                && !any(|node| {
+                    matches!(node.kind, Kind::SeesNulls | Kind::Case | Kind::Call { .. })
+                }),
+        })
+    }
+
+    /// Has it compute a generated column that it reads.
+    pub fn computing(self, generated: &Part) -> Self {
+        let column = Column { table: generated.host, number: generated.columns[0] };
+        let Some(body) = generated.print_body().filter(|_| self.columns.contains(&column.number))
+        else {
+            return self;
+        };
+        let value = format!("({body})::{} AS {}", column.sql_type().sql(), column.quoted());
+        let others = self.columns.iter().copied().filter(|number| *number != column.number);
+        Self {
+            sql: format!("(SELECT {} FROM (SELECT {value}) generated)", self.sql),
+            columns: distinct(others.chain(generated.trees().iter().flat_map(Tree::columns))),
+            is_strict: false,
+            ..self
+        }
+    }
+
+    pub fn of_domain(column: Column) -> Option<Self> {
+        let domain = Some(column.sql_type()).filter(|own| own.base().oid != own.oid)?;
+        Some(Self {
+            table: column.table,
+            title: format!("domain {}", domain.qualified()),
+            sql: format!(
+                "pg_catalog.num_nulls({}::{}) IS NOT NULL",
+                column.quoted(),
+                domain.qualified()
+            ),
+            columns: vec![column.number],
+            may_look_up: false,
+            is_strict: true,
+        })
+    }
+
+    pub fn object(&self) -> String {
+        format!("{} on {}", self.title, name(self.table))
+    }
+}

@@ -1,0 +1,5 @@
+//! What names and the text of functions suggest.
+
+pub mod connections;
+pub mod references;
+pub mod sequences;

@@ -1,0 +1,7 @@
+//! From the model to findings: what blocks a change, and what the change would break.
+
+pub mod blockers;
+pub mod conditions;
+pub mod hints;
+pub mod overflows;
+pub mod statements;

@@ -1,0 +1,470 @@
+//! Follows a key through every stored expression that it can reach.
+//!
+//! Each holder is given a sample value. The trees are then evaluated as far as that value goes, and
+//! an object is reported if it overflows or loses digits on the way. An array stands for one of its
+//! elements.
+
+use std::collections::{HashMap, HashSet};
+use std::mem::replace;
+use std::rc::Rc;
+
+use super::samples::{Samples, Scalar};
+use super::values::{Key, Value, any_of, merged};
+use super::walk::{Failure, Frame, Walk};
+use crate::pg::Oid;
+use crate::pg::catalog::{self, types};
+use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree, Type};
+use crate::pg::sys::wait;
+use crate::schema::catalog::holders::Holder;
+use crate::schema::catalog::links::Column;
+use crate::schema::catalog::parts::{Part, PartKind, Parts};
+use crate::schema::catalog::routines::Routine;
+use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
+
+/// How deep calls of functions with SQL-standard bodies are followed.
+const MAX_CALLS: usize = 8;
+
+/// Names the narrow thing, if any, that a holder's value meets as an argument of a function whose
+/// body is only text.
+pub type TextReader = fn(&mut Flow, &Routine, usize, Column) -> Option<String>;
+
+pub struct Flow<'a> {
+    parts: &'a Parts,
+    read_text: TextReader,
+    holders: HashSet<Column>,
+    /// Inheritance children, which often hold only old rows.
+    children: HashSet<Oid>,
+    /// By catalog and OID.
+    results: HashMap<(Oid, Oid), Value>,
+    routines: HashMap<Oid, Option<Rc<Routine>>>,
+    walk: Walk,
+    pub findings: Vec<Finding>,
+}
+
+impl<'a> Flow<'a> {
+    pub fn new(holders: &[Holder], parts: &'a Parts, sample: i64, read_text: TextReader) -> Self {
+        let children =
+            holders.iter().filter(|holder| holder.is_inherited && !holder.is_in_partition);
+        Self {
+            parts,
+            read_text,
+            holders: holders.iter().map(Holder::column).collect(),
+            children: children.map(|holder| holder.table).collect(),
+            results: HashMap::new(),
+            routines: HashMap::new(),
+            walk: Walk { samples: Rc::new(Samples::new(sample)), ..Walk::default() },
+            findings: Vec::new(),
+        }
+    }
+
+    pub fn through_part(&mut self, part: &Part) {
+        if !part.is_copy && (part.condition.is_some() || part.body.is_some()) {
+            self.part(part);
+        }
+    }
+
+    pub fn through_function(&mut self, function: Oid) {
+        self.user_function(function, Vec::new());
+    }
+
+    pub fn sample(&self) -> i64 {
+        self.walk.samples.key.parse().expect("it is a number")
+    }
+
+    pub fn digits(&self) -> usize {
+        self.walk.samples.key.len()
+    }
+
+    /// The holder whose values a column of a table or view shows, unless they are made small.
+    pub fn origin(&mut self, column: Column) -> Option<Column> {
+        let Value::Key(key) = self.column(column) else { return None };
+        key.is_big().then_some(key.origin)
+    }
+
+    fn part(&mut self, part: &Part) -> Value {
+        let evaluate = |flow: &mut Self| {
+            // The second is a rule's or trigger's NEW.
+            let sources = vec![(Value::RowOf(part.host), true); 2];
+            flow.walk.host = part.host;
+            flow.walk.frames.push(Frame { sources, ..Frame::default() });
+            let [condition, body] = [&part.condition, &part.body]
+                .map(|tree| tree.as_ref().map(|it| it.read()).unwrap_or_default());
+            if part.kind == PartKind::Policy {
+                let verdicts = [flow.each(&condition), flow.each(&body)].concat();
+                verdicts.iter().for_each(|verdict| flow.walk.demand(verdict));
+                return Value::Unknown;
+            }
+            flow.walk.has_check_option = part.state == 'C';
+            let guard = flow.each(&condition).pop();
+            flow.guarded(guard.as_ref(), true, |flow| match (&body[..], &part.columns[..]) {
+                ([value], &[number]) if part.kind == PartKind::Generated => {
+                    flow.assigned(value, Column { table: part.host, number }.sql_type())
+                }
+                _ => flow.each(&body).pop().unwrap_or_default(),
+            })
+        };
+        let may_block = part.is_enabled() && !self.children.contains(&part.host);
+        let blocks = |failure: &Failure| match part.kind {
+            // A row filter that fails stops its slot for good.
+            PartKind::Publication => failure.is_error,
+            PartKind::Query | PartKind::Policy => false,
+            _ => failure.is_sure && may_block,
+        };
+        self.object((part.catalog, part.id), || part.object(), evaluate, blocks)
+    }
+
+    /// Evaluates an object once, and reports it if it fails.
+    fn object(
+        &mut self,
+        id: (Oid, Oid),
+        name: impl FnOnce() -> String,
+        evaluate: impl FnOnce(&mut Self) -> Value,
+        blocks: impl FnOnce(&Failure) -> bool,
+    ) -> Value {
+        if let Some(known) = self.results.get(&id) {
+            return known.clone();
+        }
+        // A view may read itself.
+        self.results.insert(id, Value::Unknown);
+        let own = Walk { samples: self.walk.samples.clone(), ..Walk::default() };
+        let outer = replace(&mut self.walk, own);
+        let value = evaluate(self);
+        if let Some(failure) = replace(&mut self.walk, outer).failure {
+            let severity =
+                if blocks(&failure) { OBSTACLE } else { Severity::Breaks(Certainty::Shown) };
+            let (name, label) = (name(), failure.origin.label());
+            let problem = format!("new values of {label} would not fit {name}: {}", failure.reason);
+            self.findings.push(severity.of(
+                &name,
+                problem,
+                "Make it work for any bigint, or drop it.",
+            ));
+        }
+        self.results.insert(id, value.clone());
+        value
+    }
+
+    fn column(&mut self, column: Column) -> Value {
+        let (parts, Column { table, number }) = (self.parts, column);
+        if self.holders.contains(&column) {
+            let value = Scalar { text: self.walk.samples.key.clone(), sql_type: types::BIGINT.oid };
+            Value::Key(Key { value, origin: column, is_sure: true })
+        } else if let Some(query) = parts.of_kind(table, PartKind::Query).next() {
+            let row = self.part(query);
+            self.field(&row, number)
+        } else {
+            parts
+                .of_column(table, number, PartKind::Generated)
+                .map(|part| self.part(part))
+                .unwrap_or_default()
+        }
+    }
+
+    fn field(&mut self, row: &Value, number: i16) -> Value {
+        let value = match row {
+            _ if number == 0 => row.clone(),
+            Value::RowOf(table) => self.column(Column { table: *table, number }),
+            Value::Row(values) => values.get((number - 1) as usize).cloned().unwrap_or_default(),
+            _ => Value::Unknown,
+        };
+        if matches!(&value, Value::Key(key) if self.walk.excluded.contains(&key.origin)) {
+            Value::Unknown
+        } else {
+            value
+        }
+    }
+
+    fn each(&mut self, trees: &[Tree]) -> Vec<Value> {
+        trees.iter().map(|tree| self.value(tree)).collect()
+    }
+
+    fn value(&mut self, tree: &Tree) -> Value {
+        wait::check_depth();
+        let parts = &tree.parts[..];
+        match &tree.kind {
+            Kind::Column { level, source, number } => {
+                let frame = self.walk.frames.iter().rev().nth(*level);
+                let (row, is_written) =
+                    frame.and_then(|frame| frame.sources.get(*source)).cloned().unwrap_or_default();
+                match self.field(&row, *number) {
+                    Value::Key(key) => {
+                        Value::Key(Key { is_sure: key.is_sure && is_written, ..key })
+                    }
+                    other => other,
+                }
+            }
+            Kind::Constant(Some(text)) => {
+                Value::Constant(Scalar { text: text.clone(), sql_type: tree.sql_type.oid })
+            }
+            Kind::Parameter(place) => self
+                .walk
+                .calls
+                .last()
+                .and_then(|call| call.get(*place))
+                .cloned()
+                .unwrap_or_default(),
+            Kind::Query(query) => self.query(query),
+            Kind::Case => self.case(parts),
+            Kind::Junction { is_and } => self.junction(parts, *is_and),
+            _ => {
+                let arguments = self.each(parts);
+                self.apply(tree, arguments)
+            }
+        }
+    }
+
+    fn apply(&mut self, tree: &Tree, mut arguments: Vec<Value>) -> Value {
+        let first = arguments.first().cloned().unwrap_or_default();
+        match tree.kind {
+            Kind::Cast { is_implicit: true } if self.walk.skips_implicit_casts => first,
+            // Nobody asks a function such as power() for a key's digits.
+            Kind::Cast { is_implicit } => {
+                self.walk.cast(first, tree.sql_type, !(is_implicit && tree.sql_type.is_float()))
+            }
+            Kind::Field { number } => self.field(&first, number),
+            Kind::Subscript => {
+                let (subscripts, array): (Vec<_>, Vec<_>) = tree
+                    .parts
+                    .iter()
+                    .zip(arguments)
+                    .partition(|(part, _)| types::is_small_integer(part.sql_type.oid));
+                subscripts
+                    .into_iter()
+                    .for_each(|(part, value)| _ = self.walk.cast(value, part.sql_type, false));
+                any_of(array.into_iter().map(|(_, value)| value))
+            }
+            Kind::Row => Value::Row(arguments.into()),
+            Kind::Subquery { gives_value: true } => {
+                self.field(&arguments.pop().unwrap_or_default(), 1)
+            }
+            Kind::Call { function, .. } if !types::is_built_in(function) => {
+                self.user_function(function, arguments)
+            }
+            _ if !arguments.iter().any(Value::carries) => Value::Unknown,
+            Kind::Call { .. } if matches!(first, Value::RowOf(_)) && tree.sql_type.is_json() => {
+                first
+            }
+            Kind::Call { function, .. } | Kind::Aggregate { function }
+                if types::is_polymorphic(function) =>
+            {
+                any_of(arguments)
+            }
+            Kind::Call { function, returns_set: false } => {
+                self.walk.call(function, &tree.parts, &arguments)
+            }
+            Kind::Aggregate { function } => {
+                self.walk.call(function, &tree.parts[..1], &arguments[..1])
+            }
+            Kind::Operator { operator, function } => match (&first, arguments.last()) {
+                (Value::RowOf(table), Some(Value::Constant(name)))
+                    if tree.parts[0].sql_type.is_json() =>
+                {
+                    let member = catalog::column_number(*table, &name.text)
+                        .map(|number| self.field(&first, number));
+                    self.walk.cast(member.unwrap_or_default(), types::TEXT, true)
+                }
+                _ if types::is_polymorphic(function) => any_of(arguments),
+                _ => self.walk.compute(function, &tree.parts, &arguments, |sql| {
+                    let (last, first) = sql.split_last().expect("an operator has an operand");
+                    let name = types::operator_name(operator).unwrap_or_default();
+                    format!("{} OPERATOR(pg_catalog.{name}) {last}", first.concat())
+                }),
+            },
+            // COALESCE, ARRAY and the like give one of their parts.
+            Kind::SeesNulls | Kind::Other => {
+                let is_like =
+                    |part: &Tree| part.sql_type.scalar().oid == tree.sql_type.scalar().oid;
+                any_of(
+                    tree.parts
+                        .iter()
+                        .zip(arguments)
+                        .filter(|(part, _)| is_like(part))
+                        .map(|(_, value)| value),
+                )
+            }
+            _ => Value::Unknown,
+        }
+    }
+
+    /// A stored tree has the cast that suited the old types.
+    fn assigned(&mut self, tree: &Tree, to: Type) -> Value {
+        let value = self.value(tree.without_implicit_casts());
+        self.walk.store(value, to)
+    }
+
+    /// Evaluates what is reached only if `condition` is `wanted`.
+    fn guarded<T>(
+        &mut self,
+        condition: Option<&Value>,
+        wanted: bool,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let (count, was_conditional) = (self.walk.excluded.len(), self.walk.is_conditional);
+        if let Some(condition) = condition {
+            self.walk.assume(condition, wanted);
+        }
+        let result = work(self);
+        self.walk.excluded.truncate(count);
+        self.walk.is_conditional = was_conditional;
+        result
+    }
+
+    fn case(&mut self, parts: &[Tree]) -> Value {
+        // In `CASE x WHEN ...`, x comes first.
+        let (tested, arms) = parts.split_at(1 - parts.len() % 2);
+        self.each(tested);
+        self.guarded(None, true, |flow| {
+            let results = arms.chunks(2).map(|arm| {
+                let first = flow.value(&arm[0]);
+                let Some(result) = arm.get(1) else { return first };
+                let result = flow.guarded(Some(&first), true, |flow| flow.value(result));
+                flow.walk.assume(&first, false);
+                result
+            });
+            any_of(results.collect::<Vec<_>>())
+        })
+    }
+
+    fn junction(&mut self, parts: &[Tree], is_and: bool) -> Value {
+        let values: Vec<_> = self.guarded(None, true, |flow| {
+            let each = |part| {
+                let value = flow.value(part);
+                flow.walk.assume(&value, is_and);
+                value
+            };
+            parts.iter().map(each).collect()
+        });
+        let deciding =
+            values.iter().find(|value| value.verdict().is_some_and(|(_, is)| is != is_and));
+        let are_known = values.iter().all(|value| value.verdict().is_some());
+        deciding.or(values.first().filter(|_| are_known)).cloned().unwrap_or_default()
+    }
+
+    fn frame(&mut self) -> &mut Frame {
+        self.walk.frames.last_mut().expect("a query is being evaluated")
+    }
+
+    /// Its row.
+    fn query(&mut self, query: &Query) -> Value {
+        self.walk.frames.push(Frame::default());
+        for (name, tree) in &query.with {
+            let row = self.value(tree);
+            self.frame().with.insert(name.clone(), row);
+        }
+        for source in &query.sources {
+            let is_join = matches!(source.kind, SourceKind::Join);
+            let skipped = replace(&mut self.walk.skips_implicit_casts, is_join);
+            let values = self.each(&source.trees);
+            self.walk.skips_implicit_casts = skipped;
+            let row = match &source.kind {
+                SourceKind::Relation(table) => Value::RowOf(*table),
+                SourceKind::With { name, level } => self
+                    .walk
+                    .frames
+                    .iter()
+                    .rev()
+                    .nth(*level)
+                    .and_then(|frame| frame.with.get(name))
+                    .cloned()
+                    .unwrap_or_default(),
+                SourceKind::Functions => {
+                    match source.trees.first().and_then(|call| call.sql_type.relation()) {
+                        Some(table) => Value::RowOf(table),
+                        None if matches!(values[..], [Value::Row(_)]) => any_of(values),
+                        None => Value::Row(values.into()),
+                    }
+                }
+                SourceKind::Subquery | SourceKind::Rows | SourceKind::Join => merged(&values),
+            };
+            let is_written = match source.kind {
+                SourceKind::Relation(table) => !source.is_in_from && table == self.walk.host,
+                _ => true,
+            };
+            // A table in FROM may have no row.
+            self.walk.is_conditional |= source.is_in_from && matches!(row, Value::RowOf(_));
+            self.frame().sources.push((row, is_written));
+        }
+
+        let condition = query.condition.as_ref().map(|tree| self.value(tree));
+        // The view's own query is the second frame, inside that of its part.
+        if self.walk.has_check_option && self.walk.frames.len() == 2 {
+            condition.iter().for_each(|verdict| self.walk.demand(verdict));
+        }
+        let outputs = self.guarded(condition.as_ref(), true, |flow| {
+            flow.each(&query.rest);
+            for (number, tree) in &query.assignments {
+                let target = Column { table: query.target.unwrap_or_default(), number: *number };
+                let is_wide = flow.origin(target).is_some();
+                flow.assigned(tree, if is_wide { types::BIGINT } else { target.sql_type() });
+            }
+            flow.each(&query.outputs)
+        });
+        let sources = self.walk.frames.pop().unwrap_or_default().sources;
+        let rows: Vec<_> = sources.into_iter().map(|(row, _)| row).collect();
+        if query.is_set_operation { merged(&rows) } else { Value::Row(outputs.into()) }
+    }
+
+    /// A function that fails on its arguments is its caller's failure.
+    fn user_function(&mut self, function: Oid, arguments: Vec<Value>) -> Value {
+        let read = || Routine::read(&[function]).pop().map(Rc::new);
+        let Some(routine) = self.routines.entry(function).or_insert_with(read).clone() else {
+            return Value::Unknown;
+        };
+        let is_followed = arguments.iter().any(Value::carries) && self.walk.calls.len() < MAX_CALLS;
+        if routine.tree.is_none() {
+            arguments
+                .iter()
+                .enumerate()
+                .filter(|_| is_followed)
+                .for_each(|(place, value)| self.text(&routine, place, value));
+            return Value::Unknown;
+        }
+        if is_followed {
+            return self.body(&routine, arguments);
+        }
+        self.object(
+            (catalog::FUNCTIONS, function),
+            || routine.object(),
+            |flow| flow.body(&routine, Vec::new()),
+            |_| false,
+        )
+    }
+
+    fn text(&mut self, routine: &Routine, place: usize, argument: &Value) {
+        let Value::Key(key) = argument else { return };
+        self.walk.calls.push(Vec::new());
+        let clash =
+            key.is_big().then(|| (self.read_text)(self, routine, place, key.origin)).flatten();
+        self.walk.calls.pop();
+        if let Some(narrow) = clash {
+            self.walk.suspect(key, format!("it seems to meet {narrow}"));
+        }
+    }
+
+    /// Why a function with an SQL-standard body fails, if one of its arguments is a holder's value.
+    pub fn failure_in(&mut self, function: Oid, place: usize, holder: Column) -> Option<String> {
+        let mut arguments = vec![Value::Unknown; place];
+        arguments.push(self.column(holder));
+        let own = Walk {
+            samples: self.walk.samples.clone(),
+            calls: self.walk.calls.clone(),
+            ..Walk::default()
+        };
+        let outer = replace(&mut self.walk, own);
+        self.user_function(function, arguments);
+        Some(replace(&mut self.walk, outer).failure?.reason)
+    }
+
+    fn body(&mut self, routine: &Routine, arguments: Vec<Value>) -> Value {
+        self.walk.calls.push(arguments);
+        let statements = routine.tree.as_ref().map(|tree| tree.read()).unwrap_or_default();
+        let row = self.each(&statements).pop().unwrap_or_default();
+        self.walk.calls.pop();
+        let result = |(number, sql_type)| {
+            let value = self.field(&row, number);
+            self.walk.store(value, Type::of(sql_type))
+        };
+        let mut results: Vec<_> = (1..).zip(routine.results()).map(result).collect();
+        if results.len() == 1 { results.remove(0) } else { Value::Row(results.into()) }
+    }
+}

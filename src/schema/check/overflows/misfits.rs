@@ -1,0 +1,228 @@
+//! Tries constraints, indexes and partition bounds on IDs of the present moment.
+
+use super::samples::Scalar;
+use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::nodes::tree::{Bound, Tree};
+use crate::pg::spi::{self, Record, StoredTree, record};
+use crate::pg::sys::text::literal;
+use crate::pg::sys::wait;
+use crate::pg::xact::subtransaction::Caught;
+use crate::schema::catalog::holders::Holder;
+use crate::schema::catalog::links::Column;
+use crate::schema::catalog::partitions::Partition;
+use crate::schema::catalog::parts::{Part, PartKind, Parts};
+use crate::schema::catalog::print;
+use crate::schema::check::conditions::Condition;
+use crate::schema::exec::owner;
+use crate::schema::exec::session::Session;
+use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
+
+record! {
+    struct PartitionKey {
+        /// 0 for an expression.
+        columns: Vec<i16>,
+        expressions: Option<StoredTree>,
+    }
+}
+
+const PARTITION_KEY: &str = "
+    SELECT partattrs::int2[] AS columns, partexprs AS expressions
+    FROM pg_partitioned_table WHERE partrelid = $1 AND partstrat <> 'h'";
+
+/// Another column of a condition, with its value unless that is NULL.
+type Other = (Column, Option<Scalar>);
+
+pub struct Misfits<'a> {
+    pub holders: &'a [Holder],
+    pub session: &'a Session,
+    pub parts: &'a Parts,
+    /// The lowest and the highest ID of the present tick.
+    pub samples: [i64; 2],
+}
+
+impl Misfits<'_> {
+    pub fn all(&self) -> Vec<Finding> {
+        let mut found = Vec::new();
+        for holder in self.holders.iter().filter(|holder| !holder.is_in_partition) {
+            found.extend(
+                Condition::of_domain(holder.column())
+                    .filter(|_| !holder.is_inherited)
+                    .and_then(|domain| self.judge(holder, holder.column(), &domain)),
+            );
+            self.visit(holder, holder.column(), &mut found);
+        }
+        found
+    }
+
+    /// Follows new IDs down a partition tree.
+    fn visit(&self, holder: &Holder, column: Column, found: &mut Vec<Finding>) {
+        wait::check_depth();
+        let generated = self.parts.of_kind(column.table, PartKind::Generated);
+        let derived: Vec<_> = generated.filter(|part| part.reads(column.number)).collect();
+        let is_reached = |part: &&Part| {
+            part.reads(column.number) || derived.iter().any(|it| part.reads(it.columns[0]))
+        };
+        for part in self
+            .parts
+            .of(column.table)
+            .iter()
+            .filter(|part| Condition::is_in(part))
+            .filter(is_reached)
+        {
+            let condition = self.session.with_callers_path(|| {
+                Some(derived.iter().copied().fold(Condition::of_part(part)?, Condition::computing))
+            });
+            found.extend(condition.and_then(|condition| self.judge(holder, column, &condition)));
+        }
+        if catalog::kind_of(column.table) != Some('p') {
+            return;
+        }
+        let partitions = Partition::of(column.table);
+        let bounds: Vec<_> = partitions.iter().map(Partition::bound).collect();
+        let reached = self.reached(column, &bounds);
+        if !partitions.is_empty() && reached.iter().flatten().any(Vec::is_empty) {
+            let (label, table) = (column.label(), name(column.table));
+            let problem = format!("new IDs in {label} would not fit any partition of {table}");
+            found.push(OBSTACLE.of(
+                &label,
+                problem,
+                "Add a partition for them, or a default partition.",
+            ));
+        }
+        for (place, partition) in partitions.iter().enumerate() {
+            let is_reached =
+                reached.as_ref().is_none_or(|each| each.iter().any(|it| it.contains(&place)));
+            if let Some(number) =
+                catalog::column_number(partition.id, &holder.name).filter(|_| is_reached)
+            {
+                self.visit(holder, Column { table: partition.id, number }, found);
+            }
+        }
+    }
+
+    /// For each sample, the places of the bounds that may take it. `None` if that cannot be told,
+    /// as when the table is partitioned by something else. Only a key's first column is considered.
+    fn reached(&self, column: Column, bounds: &[Bound]) -> Option<Vec<Vec<usize>>> {
+        let key: PartitionKey = spi::select(PARTITION_KEY, &[column.table.into()]).pop()?;
+        let values: Vec<i128> = match (&key.columns[..], &key.expressions) {
+            ([first, ..], _) if *first == column.number => self.samples.map(i128::from).into(),
+            ([0], Some(tree))
+                if tree.read().iter().flat_map(Tree::columns).all(|it| it == column.number) =>
+            {
+                let value =
+                    self.session.with_callers_path(|| print::expression(tree, column.table));
+                let values = self.evaluate::<String>(column, &[], &self.samples, &value)?.ok()?;
+                values.iter().map(|value| value.parse().ok()).collect::<Option<_>>()?
+            }
+            _ => return None,
+        };
+        let has_more_columns = key.columns.len() > 1;
+        let takers = |value: i128| {
+            let takes = |bound: &Bound| match bound {
+                Bound::List(items) => items.iter().any(|item| item.integer() == Some(value)),
+                Bound::Range(lower, upper) => {
+                    let [lower, upper] =
+                        [lower, upper].map(|end| end.as_ref().and_then(Tree::integer));
+                    lower.is_none_or(|lower| lower <= value)
+                        && upper.is_none_or(|upper| value < upper + i128::from(has_more_columns))
+                }
+                Bound::Default | Bound::Hash => false,
+            };
+            let mut places: Vec<_> =
+                (0..bounds.len()).filter(|place| takes(&bounds[*place])).collect();
+            if places.is_empty() || has_more_columns {
+                places.extend(bounds.iter().position(|bound| matches!(bound, Bound::Default)));
+            }
+            places
+        };
+        Some(values.into_iter().map(takers).collect())
+    }
+
+    /// The other columns are NULL where they may be, and then have a value.
+    fn judge(&self, holder: &Holder, column: Column, condition: &Condition) -> Option<Finding> {
+        let others =
+            condition.columns.iter().filter(|&&number| number > 0 && number != column.number);
+        let others: Vec<_> = others.map(|&number| Column { number, ..column }).collect();
+        let with = |is_filled: &dyn Fn(Column) -> bool| {
+            // Another holder would have a new ID too.
+            let guess = |other: Column| {
+                Scalar::guess(other.sql_type()).filter(|_| {
+                    is_filled(other) && !self.holders.iter().any(|it| it.column() == other)
+                })
+            };
+            self.judge_with(
+                holder,
+                column,
+                condition,
+                &others.iter().map(|&other| (other, guess(other))).collect::<Vec<_>>(),
+            )
+        };
+        with(&|other| catalog::is_not_null(other.table, other.number))
+            .or_else(|| with(&|_| true).filter(|_| !others.is_empty()))
+    }
+
+    fn judge_with(
+        &self,
+        holder: &Holder,
+        column: Column,
+        condition: &Condition,
+        others: &[Other],
+    ) -> Option<Finding> {
+        let test = format!("({}) IS NOT FALSE", condition.sql);
+        let attempt = |samples: &[i64]| self.evaluate::<bool>(column, others, samples, &test);
+        let (label, hint) = (column.label(), "Make it work for any bigint, or drop it.");
+        let error = match attempt(&self.samples)? {
+            Ok(verdicts) if !verdicts.contains(&false) => return None,
+            Ok(_) => None,
+            Err(error) if error.is("42501") => {
+                let problem = format!(
+                    "new IDs in {label} could not be tried on {}: {}",
+                    condition.title, error.message
+                );
+                return Some(Severity::Note.of(&condition.object(), problem, hint));
+            }
+            Err(error) if ["22", "23", "P0"].iter().any(|class| error.is(class)) => Some(error),
+            // The rest show when the condition is parsed for bigint.
+            Err(_) => return None,
+        };
+
+        let is_alone = condition.columns == [column.number];
+        if !is_alone && attempt(&[1])?.ok()? != [true] {
+            return None;
+        }
+        let overflows = error.as_ref().is_some_and(|error| error.is("22003"));
+        // An inheritance child often holds only old rows. And the samples are in no table yet, as a
+        // real ID would be.
+        let may_pass = holder.is_inherited
+            || others.iter().any(|(_, guess)| guess.is_some())
+            || !overflows && (condition.may_look_up || !is_alone && !condition.is_strict);
+        let severity = if may_pass { Severity::Breaks(Certainty::Shown) } else { OBSTACLE };
+        let reason = error.map(|error| format!(": {}", error.message)).unwrap_or_default();
+        let problem = format!("new IDs in {label} would not fit {}{reason}", condition.title);
+        Some(severity.of(&condition.object(), problem, hint))
+    }
+
+    /// The value of an expression for each sample in `column`.
+    fn evaluate<T: Record>(
+        &self,
+        column: Column,
+        others: &[Other],
+        samples: &[i64],
+        expression: &str,
+    ) -> Option<Result<Vec<T>, Caught>> {
+        let others = others.iter().map(|(other, guess)| {
+            let value = guess.as_ref().map_or("NULL".into(), |guess| literal(&guess.text));
+            format!(", {value}::{} AS {}", other.sql_type().base().qualified(), other.quoted())
+        });
+        let rows: Vec<_> = samples.iter().map(|sample| format!("({sample}::bigint)")).collect();
+        let query = format!(
+            "SELECT {expression} FROM (SELECT *{} FROM (VALUES {}) sample ({}) OFFSET 0) sample",
+            others.collect::<String>(),
+            rows.join(", "),
+            column.quoted(),
+        );
+        owner::try_as(column.table, |_| {
+            self.session.with_callers_path(|| spi::select_freely(&query))
+        })
+    }
+}

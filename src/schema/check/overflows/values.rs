@@ -1,0 +1,71 @@
+//! What is known of an expression's value while a key is followed.
+
+use std::rc::Rc;
+
+use super::samples::Scalar;
+use crate::pg::Oid;
+use crate::pg::catalog::types;
+use crate::schema::catalog::links::Column;
+
+#[derive(Clone, Default)]
+pub enum Value {
+    #[default]
+    Unknown,
+    Constant(Scalar),
+    Key(Key),
+    /// A row of a table or view, or JSON that was made of one.
+    RowOf(Oid),
+    Row(Rc<[Value]>),
+}
+
+/// A value that is computed from a holder's.
+#[derive(Clone)]
+pub struct Key {
+    pub value: Scalar,
+    pub origin: Column,
+    /// Whether it comes from the row that is being written, and rests on no guess.
+    pub is_sure: bool,
+}
+
+impl Key {
+    /// Whether it is a whole number that no `integer` holds.
+    pub fn is_big(&self) -> bool {
+        self.value.text.parse().is_ok_and(|number: i64| number > i32::MAX.into())
+    }
+}
+
+impl Value {
+    pub fn carries(&self) -> bool {
+        match self {
+            Self::Row(values) => values.iter().any(Self::carries),
+            _ => matches!(self, Self::Key(_) | Self::RowOf(_)),
+        }
+    }
+
+    /// What a condition gives for the new values of one holder.
+    pub fn verdict(&self) -> Option<(Column, bool)> {
+        let Self::Key(key) = self else { return None };
+        (key.value.sql_type == types::BOOLEAN).then(|| (key.origin, key.value.text == "true"))
+    }
+}
+
+/// Of values that can take each other's place, the one that says most about the key.
+pub fn any_of(values: impl IntoIterator<Item = Value>) -> Value {
+    let weight = |value: &Value| if let Value::Key(key) = value { key.value.text.len() } else { 0 };
+    let telling = values.into_iter().filter(|value| value.carries() && value.verdict().is_none());
+    telling.max_by_key(weight).unwrap_or_default()
+}
+
+/// One row that stands for several, as in VALUES or a UNION.
+pub fn merged(values: &[Value]) -> Value {
+    let rows: Vec<_> = values
+        .iter()
+        .filter_map(|row| if let Value::Row(row) = row { Some(row) } else { None })
+        .collect();
+    let width = rows.iter().map(|row| row.len()).max().unwrap_or(0);
+    Value::Row(
+        (0..width)
+            .map(|place| any_of(rows.iter().filter_map(|row| row.get(place).cloned())))
+            .collect(),
+    )
+}

@@ -1,0 +1,5 @@
+//! How a tool runs: its settings, its role, and the one locking routine.
+
+pub mod locks;
+pub mod owner;
+pub mod session;

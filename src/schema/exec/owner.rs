@@ -1,0 +1,51 @@
+//! Running a table's expressions as its owner.
+//!
+//! They are the owner's code. Even parsing one can run a domain's constraint, and planning a query
+//! can run an index's expression. So all of that happens in a security-restricted operation.
+
+use crate::pg::catalog::relation::Relation;
+use crate::pg::spi::{self, Record};
+use crate::pg::xact::lock::Mode;
+use crate::pg::xact::subtransaction::{self, Caught};
+use crate::pg::xact::{guc, role};
+use crate::pg::{Oid, catalog};
+use crate::schema::catalog::parts::{PartKind, Parts};
+
+const CALLS_CODE: &str = "
+    SELECT EXISTS (
+        SELECT FROM unnest($1, $2) object (catalog, id) JOIN pg_depend ON (classid, objid) = (catalog, id)
+        WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass))";
+
+/// Whether planning a query on the tables can call a function that is not built in.
+pub fn has_code(tables: &[Oid]) -> bool {
+    use PartKind::{Check, Generated, Index, Statistics};
+    let parts = Parts::read(tables);
+    let parts = tables.iter().flat_map(|table| parts.of(*table));
+    let planned = parts.filter(|part| matches!(part.kind, Check | Generated | Index | Statistics));
+    // A table's own dependencies are those of its partition key.
+    let own = tables.iter().map(|table| (catalog::RELATIONS, *table));
+    let (catalogs, ids): (Vec<_>, Vec<_>) =
+        planned.map(|it| (it.catalog, it.id)).chain(own).unzip();
+    spi::select::<bool>(CALLS_CODE, &[catalogs.as_slice().into(), ids.as_slice().into()]) == [true]
+}
+
+/// The relation's owner, if the caller has that role's rights.
+pub fn of(relation: Oid) -> Option<Oid> {
+    catalog::owner_of(relation).filter(|owner| role::has_rights_of(*owner))
+}
+
+/// Runs `work` as the owner, and undoes it. `None` if the caller lacks the owner's rights.
+pub fn try_as<T>(relation: Oid, work: impl FnOnce(&Relation) -> T) -> Option<Result<T, Caught>> {
+    let owner = of(relation)?;
+    let restricted = |open: &Relation| role::restricted(owner, || work(open));
+    Some(subtransaction::tried(|| Relation::with(relation, Mode::AccessShare, restricted)))
+}
+
+/// Runs a query of ours over all of a table's rows, whatever its policies say. The caller parses
+/// it, which works even where the owner has no right on the table's schema.
+pub fn read<T: Record>(table: Oid, query: &str) -> Vec<T> {
+    let Some(owner) = of(table) else { return Vec::new() };
+    let settings = [(c"row_security", "off"), (c"enable_seqscan", "on")];
+    let run = || spi::select_once(query, |run| role::restricted(owner, run));
+    subtransaction::undone(|| guc::with(&settings, run))
+}

@@ -1,0 +1,92 @@
+//! The settings that a tool works under.
+//!
+//! Our own queries need a `search_path` that nobody can plant an operator in. Users' code, such
+//! as an event trigger or a constraint, must see the caller's.
+
+use std::ffi::CStr;
+
+use crate::pg::Oid;
+use crate::pg::spi::{self, StoredTree, record};
+use crate::pg::xact::{guc, role};
+
+const OURS: [(&CStr, &str); 6] = [
+    (c"search_path", "pg_catalog, pg_temp"),
+    // The catalog's statistics are often stale, and each of our queries has an index.
+    (c"enable_seqscan", "off"),
+    (c"jit", "off"),
+    (c"quote_all_identifiers", "off"),
+    // Constants are printed in forms that read back the same under any settings. These two stay while
+    // DDL runs, since ALTER TABLE prints and parses constraints too.
+    (c"DateStyle", "ISO"),
+    (c"extra_float_digits", "3"),
+];
+
+record! {
+    pub struct Extension {
+        /// Quoted.
+        schema: String,
+        /// `snowflake_nextval` and `snowflake_next_id`.
+        generators: Vec<Oid>,
+    }
+}
+
+const EXTENSION: &str = "
+    SELECT extnamespace::regnamespace::text AS schema,
+        ARRAY(SELECT oid FROM pg_proc
+              WHERE proname IN ('snowflake_nextval', 'snowflake_next_id') AND pronargs = 0
+                  AND pronamespace = extnamespace) AS generators
+    FROM pg_extension WHERE extname = 'snowflake_id'";
+
+impl Extension {
+    /// Whether a default gives IDs as they are. One that only calls a generator may give any number.
+    pub fn is_generator(&self, default: &StoredTree) -> bool {
+        let function =
+            default.read().pop().and_then(|tree| tree.without_implicit_casts().function());
+        function.is_some_and(|function| self.generators.contains(&function))
+    }
+}
+
+pub struct Session {
+    /// The caller's values of the first of [`OURS`].
+    settings: [String; 4],
+    pub extension: Extension,
+}
+
+impl Session {
+    pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
+        let settings = std::array::from_fn(|place| guc::get(OURS[place].0));
+        guc::with(&OURS, || {
+            let extension = spi::select(EXTENSION, &[]).pop().expect("the extension is installed");
+            work(&Self { settings, extension })
+        })
+    }
+
+    /// Text that is to be parsed under the caller's path must be printed under it too. Otherwise a
+    /// function in that path could stand in for a built-in one.
+    pub fn with_callers_path<T>(&self, work: impl FnOnce() -> T) -> T {
+        guc::with(&[(OURS[0].0, &self.settings[0])], work)
+    }
+
+    /// Runs statements as if the caller had sent them.
+    pub fn run(&self, statements: &[String]) {
+        let callers = OURS.iter().zip(&self.settings);
+        let callers: Vec<_> = callers.map(|((name, _), value)| (*name, value.as_str())).collect();
+        guc::with(&callers, || statements.iter().for_each(|statement| spi::execute(statement)));
+    }
+
+    /// For statements that evaluate a table's checks, which are its owner's code.
+    pub fn run_as(&self, owner: Oid, statements: &[String]) {
+        if owner == role::current() {
+            self.run(statements);
+        } else {
+            role::restricted(owner, || self.run(statements));
+        }
+    }
+
+    /// Whether the role may execute one of our public functions, such as `snowflake_reset()`.
+    pub fn may_execute(&self, role: Oid, signature: &str) -> bool {
+        let function = format!("{}.{signature}", self.extension.schema);
+        let query = "SELECT has_function_privilege($1, $2, 'EXECUTE')";
+        spi::select::<bool>(query, &[role.into(), function.as_str().into()]) == [true]
+    }
+}

@@ -1,0 +1,122 @@
+//! What in the key's values, or in the state of the server, stands against a conversion.
+
+use super::plan::Plan;
+use crate::generator::status::{self, Status};
+use crate::id::time::UnixMillis;
+use crate::pg::catalog::{qualified_name as name, types};
+use crate::pg::spi;
+use crate::pg::sys::clock;
+use crate::pg::xact::role;
+use crate::schema::catalog::holders::Holder;
+use crate::schema::exec::owner;
+use crate::schema::exec::session::Session;
+use crate::schema::finding::{Cause, Certainty, Finding, Severity};
+use crate::schema::tools::survey::SERIAL_KEYS;
+use crate::settings;
+
+/// How far the mark's margin can put IDs ahead.
+const MARGIN_MILLIS: i64 = 3000;
+
+const IS_INDEXED: &str = "
+    SELECT bool_and(relkind = 'p' OR EXISTS (
+        SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_am a ON a.oid = i.relam
+        WHERE indrelid = attrelid AND indkey[0] = attnum AND indisvalid AND indpred IS NULL AND amname = 'btree'))
+    FROM unnest($1) heir JOIN pg_class c ON c.oid = heir JOIN pg_attribute ON (attrelid, attname) = (heir, $2::name)";
+
+/// The lowest and the highest key. `None` for an empty table.
+#[derive(Clone, Copy, Default)]
+pub struct Extremes {
+    lowest: Option<i64>,
+    pub highest: Option<i64>,
+}
+
+impl Extremes {
+    /// Call it only if every key fits `bigint`.
+    pub fn read(key: &Holder) -> Self {
+        let (column, table) = (key.column(), name(key.table));
+        if !column.is_narrow() && column.sql_type().base().oid != types::BIGINT.oid {
+            return Self::default();
+        }
+        let query =
+            format!("SELECT min({0})::bigint, max({0})::bigint FROM {table}", column.quoted());
+        let (lowest, highest) = owner::read(key.table, &query).pop().unwrap_or_default();
+        Self { lowest, highest }
+    }
+
+    /// Whether [`Self::read`] scans no table.
+    pub fn are_indexed(plan: &Plan) -> bool {
+        spi::select::<bool>(
+            IS_INDEXED,
+            &[plan.heirs.as_slice().into(), plan.key().name.as_str().into()],
+        ) == [true]
+    }
+
+    pub fn findings(self, session: &Session, plan: &Plan) -> Vec<Finding> {
+        let (status, key) = (status::status(), plan.key());
+        let is_counted = !plan.sequences.is_empty() && plan.generator.is_some();
+        let misdated = self.highest.filter(|highest| is_counted && *highest >= SERIAL_KEYS).map(|highest| {
+            let problem = format!("has keys as high as {highest}, which snowflake_drop_partitions would take for IDs of some time");
+            Severity::Breaks(Certainty::Shown).that(&key.column().label(), &problem, "Drop the partitions with old keys by hand.")
+        });
+        let negative = self.lowest.filter(|lowest| *lowest < 0).map(|lowest| {
+            let problem = format!(
+                "has negative keys, such as {lowest}, and snowflake_timestamp fails on those"
+            );
+            let hint = "Give those rows other keys, or leave them out wherever a key is decoded.";
+            Severity::Breaks(Certainty::Shown).that(&key.column().label(), &problem, hint)
+        });
+        let too_high =
+            self.highest.and_then(|highest| too_high(session, &status, &name(key.table), highest));
+        let not_ready = status.problem.map(|problem| {
+            let report = problem.report();
+            Severity::Blocks(Cause::NotReady).of("this server", report.summary(), report.hint)
+        });
+        not_ready.or(too_high).into_iter().chain(negative).chain(misdated).collect()
+    }
+}
+
+fn too_high(session: &Session, status: &Status, table: &str, highest: i64) -> Option<Finding> {
+    let (layout, now) = (status.layout?, clock::now());
+    let is_beyond =
+        |millis: i64| highest > layout.max_id(UnixMillis::plus(now, millis + MARGIN_MILLIS)).get();
+    if settings::max_lag_millis()
+        .is_some_and(|lag| is_beyond(lag + i64::from(settings::MAX_LEAD_MILLIS.get())))
+    {
+        let problem = format!("the key {highest}, read as an ID, is too far ahead of the clock");
+        Some(Severity::Blocks(Cause::NotReady).of(
+            table,
+            problem,
+            "Check the layout, or raise snowflake_id.max_clock_lag.",
+        ))
+    } else if is_beyond(status.lead_millis?)
+        && !session.may_execute(role::current(), "snowflake_advance(bigint)")
+    {
+        let problem =
+            format!("the key {highest} is above the next ID, and you may not advance past it");
+        Some(Severity::Blocks(Cause::Rights).of(
+            table,
+            problem,
+            "Have EXECUTE on snowflake_advance granted.",
+        ))
+    } else {
+        None
+    }
+}
+
+/// Makes later IDs exceed `highest`. It draws an ID, and so holds back feeds, only if that is in doubt.
+pub fn advance_past(session: &Session, highest: i64) {
+    let status = status::status();
+    let next = status
+        .layout
+        .zip(status.lead_millis)
+        .map(|(layout, lead)| layout.min_id(clock::now().plus(lead - 1)));
+    if next.is_none_or(|next| highest >= next.get()) {
+        let schema = &session.extension.schema;
+        let is_above = spi::select_freely::<bool>(&format!(
+            "SELECT {highest} >= {schema}.snowflake_nextval()"
+        ));
+        if is_above == [true] {
+            spi::execute(&format!("SELECT {schema}.snowflake_advance({highest}::bigint)"));
+        }
+    }
+}

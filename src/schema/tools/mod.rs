@@ -1,0 +1,5 @@
+//! What a DBA calls.
+
+pub mod convert;
+pub mod partitions;
+pub mod survey;

@@ -1,0 +1,182 @@
+//! `snowflake_create_partitions`.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::periods::Period;
+use super::table::{Table, linked, locks};
+use crate::id::layout::Layout;
+use crate::pg::Oid;
+use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::spi::{self, record};
+use crate::pg::sys::message::{Report, warning};
+use crate::pg::sys::text::{self, quote};
+use crate::pg::sys::wait;
+use crate::pg::xact::lock::Mode;
+use crate::pg::xact::role;
+use crate::schema::catalog::links::Links;
+use crate::schema::catalog::relations::Details;
+use crate::schema::ddl::indexes::call_rename;
+use crate::schema::exec::locks::Lock;
+
+record! {
+    struct ReplicaIdentity {
+        kind: char,
+        index: Option<Oid>,
+    }
+}
+
+const REPLICA_IDENTITY: &str = "
+    SELECT relreplident AS kind, indexrelid AS index
+    FROM pg_class LEFT JOIN pg_index ON indrelid = oid AND indisreplident WHERE oid = $1";
+
+/// What a call would do.
+#[derive(Default)]
+pub struct Plan {
+    pub statements: Vec<String>,
+    pub warnings: Vec<Report>,
+    pub locks: Vec<Lock>,
+}
+
+/// CREATE TABLE ... PARTITION OF would lock the whole table. ATTACH PARTITION does not.
+pub fn plan(id: Oid, layout: &Layout, periods: &[Period]) -> Plan {
+    let (table, mut plan) = (Table::owned(id), Plan::default());
+    let gaps = gaps(&table, layout, periods);
+    let occupied = occupied(&table, &gaps);
+    let mut maker = Maker::new(&table);
+    for (place, (suffix, ids)) in gaps.iter().enumerate() {
+        wait::check_for_interrupts();
+        match table.default.filter(|_| occupied.contains(&place)) {
+            None => plan.statements.extend(maker.statements(suffix, ids)),
+            Some(default) => plan.warnings.push(
+                warning(format!("the period {suffix} of {} is skipped: the default partition {} holds rows of it", table.name(), name(default)))
+                    .hint("Move those rows out, call this again, and put them back."),
+            ),
+        }
+    }
+    if !plan.statements.is_empty() {
+        let links = Links::read();
+        plan.locks.extend(locks(&links, table.default, Mode::AccessExclusive));
+        plan.locks.extend(locks(&links, linked(&links, id), Mode::ShareRowExclusive));
+        // Makes callers take turns, and blocks no insert.
+        plan.locks.push((id, Mode::ShareUpdateExclusive));
+    }
+    plan
+}
+
+/// The parts of the periods that no partition covers, in order.
+fn gaps<'a>(table: &Table, layout: &Layout, periods: &'a [Period]) -> Vec<(&'a str, Range<i128>)> {
+    let mut found = Vec::new();
+    for period in periods {
+        let [mut start, end] = [period.time.start, period.time.end]
+            .map(|time| i128::from(layout.min_id(time.millis()).get()));
+        let later = &table.ranges[table.ranges.partition_point(|(_, ids)| ids.end <= start)..];
+        let covered = later.iter().map(|(_, ids)| ids.clone()).take_while(|ids| ids.start < end);
+        for ids in covered.chain(std::iter::once(end..end)) {
+            found.extend((start < ids.start).then_some((period.suffix.as_str(), start..ids.start)));
+            start = ids.end;
+        }
+    }
+    found
+}
+
+/// The places of the gaps that the default partition holds rows of. It is scanned once.
+fn occupied(table: &Table, gaps: &[(&str, Range<i128>)]) -> HashSet<usize> {
+    let (Some(default), Some((_, first)), Some((_, last))) =
+        (table.default, gaps.first(), gaps.last())
+    else {
+        return HashSet::new();
+    };
+    let ends: Vec<_> = gaps.iter().map(|(_, ids)| format!("{},{}", ids.start, ids.end)).collect();
+    let buckets: Vec<u32> = table.scan(default, |rows| {
+        let bucket = format!("width_bucket(key, '{{{}}}'::bigint[])", ends.join(","));
+        format!(
+            "SELECT DISTINCT {bucket} FROM {rows} WHERE key >= {} AND key < {}",
+            first.start, last.end
+        )
+    });
+    buckets.into_iter().filter(|bucket| bucket % 2 == 1).map(|bucket| bucket as usize / 2).collect()
+}
+
+/// Writes the statements for new partitions of one table.
+struct Maker {
+    parent: Oid,
+    /// What follows a partition's name in CREATE TABLE.
+    definition: String,
+    /// `None` if it is the caller.
+    owner: Option<String>,
+    identity: Option<ReplicaIdentity>,
+    planned: HashSet<String>,
+}
+
+impl Maker {
+    fn new(table: &Table) -> Self {
+        let parent = table.key.table;
+        let newest = table
+            .ranges
+            .iter()
+            .rev()
+            .find(|(partition, _)| partition.kind == 'r')
+            .map(|(it, _)| it.id);
+        let details = Details::read(&Vec::from_iter(newest.into_iter().chain([parent])));
+        let (own, newest) = (details.get(&parent), newest.and_then(|id| details.get(&id)));
+        let options = newest
+            .and_then(|it| it.relation.options.as_ref())
+            .map(|options| format!(" WITH ({options})"));
+        let tablespace = own
+            .and_then(|it| it.relation.tablespace.as_ref())
+            .map(|space| format!(" TABLESPACE {space}"));
+        Self {
+            parent,
+            definition: format!(
+                "(LIKE {} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION){}{}",
+                table.name(),
+                options.unwrap_or_default(),
+                tablespace.unwrap_or_default(),
+            ),
+            owner: own
+                .filter(|_| catalog::owner_of(parent) != Some(role::current()))
+                .map(|it| it.relation.owner.clone()),
+            identity: spi::select(REPLICA_IDENTITY, &[parent.into()]).pop(),
+            planned: HashSet::new(),
+        }
+    }
+
+    fn statements(&mut self, suffix: &str, ids: &Range<i128>) -> Vec<String> {
+        let own_name = self.free_name(suffix);
+        let partition = catalog::name_beside(self.parent, &own_name);
+        let mut statements = vec![format!("CREATE TABLE {partition} {}", self.definition)];
+        statements.extend(
+            self.owner.as_ref().map(|owner| format!("ALTER TABLE {partition} OWNER TO {owner}")),
+        );
+        let (parent, Range { start, end }) = (name(self.parent), ids);
+        statements.push(format!(
+            "ALTER TABLE {parent} ATTACH PARTITION {partition} FOR VALUES FROM ({start}) TO ({end})"
+        ));
+
+        let identity = match self.identity {
+            Some(ReplicaIdentity { kind: 'f', .. }) => "FULL".into(),
+            Some(ReplicaIdentity { kind: 'n', .. }) => "NOTHING".into(),
+            Some(ReplicaIdentity { kind: 'i', index: Some(index) }) => {
+                let index_name = self.free_name(&format!("{suffix}_identity"));
+                statements.push(call_rename(index, &partition, &index_name));
+                format!("USING INDEX {}", quote(&index_name))
+            }
+            _ => return statements,
+        };
+        statements.push(format!("ALTER TABLE {partition} REPLICA IDENTITY {identity}"));
+        statements
+    }
+
+    /// A name that is taken gets a number. The table's own name is cut to make room.
+    fn free_name(&mut self, suffix: &str) -> String {
+        let (stem, schema) = (catalog::name_of(self.parent), catalog::schema_of(self.parent));
+        let endings = [format!("_{suffix}")]
+            .into_iter()
+            .chain((2..).map(|number| format!("_{suffix}_{number}")));
+        let mut names = endings.map(|ending| text::name_from(&stem, &ending));
+        names
+            .find(|name| !catalog::is_name_taken(schema, name) && self.planned.insert(name.clone()))
+            .expect("numbers do not end")
+    }
+}

@@ -1,0 +1,139 @@
+//! `snowflake_drop_partitions` and `snowflake_detach_partitions`.
+
+use std::ops::Range;
+
+use super::create::Plan;
+use super::periods;
+use super::table::{Table, linked, locks};
+use crate::id::Id;
+use crate::id::layout::Layout;
+use crate::id::time::UnixMillis;
+use crate::pg::Oid;
+use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::sys::message::warning;
+use crate::pg::sys::text::quote;
+use crate::pg::sys::{clock, wait};
+use crate::pg::xact::lock::Mode;
+use crate::schema::catalog::links::{Column, Links};
+use crate::schema::catalog::partitions::Partition;
+use crate::schema::exec::session::Session;
+use crate::schema::refusal::Refusal;
+use crate::schema::tools::survey::{Generated, SERIAL_KEYS};
+
+const DAY_MILLIS: i64 = 86_400_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Drop,
+    Detach,
+}
+
+/// The columns that have our default, and all that hold their values.
+pub fn id_columns(session: &Session, links: &Links) -> Vec<Column> {
+    let keys = Generated::read(session).into_iter().filter(Generated::is_ours);
+    links.holders(&keys.map(|key| key.column()).collect::<Vec<_>>())
+}
+
+pub fn plan(session: &Session, id: Oid, layout: &Layout, before: UnixMillis, fate: Fate) -> Plan {
+    let (table, links, mut plan) = (Table::owned(id), Links::read(), Plan::default());
+    let is_telling = |(partition, ids): &_| {
+        holds_the_present(layout, ids) || is_named_for(layout, partition, ids)
+    };
+    if !table.ranges.iter().any(is_telling) && !id_columns(session, &links).contains(&table.key) {
+        Refusal::BoundsAreNoIds(id).raise();
+    }
+
+    let (limit, mut retired) = (i128::from(layout.min_id(before).get()), Vec::new());
+    for (partition, ids) in table.ranges.iter().take_while(|(_, ids)| ids.end <= limit) {
+        let skipped =
+            |reason: &str| warning(format!("{} is skipped: {reason}", name(partition.id)));
+        let query =
+            |rows: &str| format!("SELECT true FROM {rows} WHERE key < {SERIAL_KEYS} LIMIT 1");
+        if is_leaving(partition) {
+            let hint = "Finish that with ALTER TABLE ... DETACH PARTITION ... FINALIZE.";
+            plan.warnings.push(skipped("it is being detached, or a part of it is").hint(hint));
+        } else if ids.start < SERIAL_KEYS.into()
+            && !table.scan::<bool>(partition.id, query).is_empty()
+        {
+            let hint = "Remove it yourself when its rows may go.";
+            plan.warnings
+                .push(skipped("it holds old serial keys, which do not tell their age").hint(hint));
+        } else {
+            plan.statements.extend(statements(&table, &links, partition, fate));
+            retired.push(partition.id);
+        }
+    }
+    if !retired.is_empty() {
+        let retired = links.with_partitions(retired);
+        let ends = retired.iter().chain([&id]).flat_map(|table| linked(&links, *table));
+        let others = locks(&links, table.default.into_iter().chain(ends), Mode::AccessExclusive);
+        plan.locks = [id]
+            .iter()
+            .chain(&retired)
+            .map(|table| (*table, Mode::AccessExclusive))
+            .chain(others)
+            .collect();
+    }
+    plan
+}
+
+fn is_leaving(partition: &Partition) -> bool {
+    wait::check_depth();
+    partition.is_leaving
+        || partition.kind == 'p' && Partition::of(partition.id).iter().any(is_leaving)
+}
+
+fn statements(table: &Table, links: &Links, partition: &Partition, fate: Fate) -> Vec<String> {
+    let (parent, own) = (table.key.table, name(partition.id));
+    // Detaching checks that no row refers to it, and lets go of the foreign keys that do.
+    let is_detached =
+        fate == Fate::Detach || links.foreign_keys_of(parent).any(|key| key.target == parent);
+    let detach =
+        is_detached.then(|| format!("ALTER TABLE {} DETACH PARTITION {own}", table.name()));
+    let rest = match fate {
+        Fate::Drop => {
+            vec![format!("DROP {}TABLE {own}", if partition.kind == 'f' { "FOREIGN " } else { "" })]
+        }
+        // They would block the other table's retention, or cascade into the archive. PostgreSQL 14
+        // drops some by itself.
+        Fate::Detach => {
+            let is_parents =
+                |id| links.foreign_keys_of(parent).any(|key| key.id == id && key.table == parent);
+            let inherited = links
+                .foreign_keys_of(partition.id)
+                .filter(|key| key.table == partition.id && is_parents(key.parent));
+            inherited
+                .map(|key| {
+                    format!(
+                        "ALTER TABLE {own} DROP CONSTRAINT IF EXISTS {}",
+                        quote(&catalog::constraint_name(key.id))
+                    )
+                })
+                .collect()
+        }
+    };
+    detach.into_iter().chain(rest).collect()
+}
+
+fn time_of(layout: &Layout, bound: i128) -> Option<UnixMillis> {
+    Some(layout.split(Id::new(bound.try_into().ok()?)?).ok()?.created_at)
+}
+
+fn holds_the_present(layout: &Layout, ids: &Range<i128>) -> bool {
+    let span = time_of(layout, ids.start)
+        .zip(time_of(layout, ids.end))
+        .map(|(start, end)| end.since(start));
+    ids.contains(&layout.min_id(clock::now()).get().into())
+        && span.is_some_and(|span| span < 3652 * DAY_MILLIS)
+}
+
+/// Whether it looks like the work of `snowflake_create_partitions`. Any small bound reads as the
+/// layout's epoch, so the bound must be the first ID of a later tick.
+fn is_named_for(layout: &Layout, partition: &Partition, ids: &Range<i128>) -> bool {
+    let start = time_of(layout, ids.start)
+        .filter(|time| ids.start > 0 && ids.start == layout.min_id(*time).get().into());
+    let name = catalog::name_of(partition.id);
+    start.is_some_and(|start| {
+        periods::dates_in(&name).any(|date| (date.millis().0 - start.0).abs() <= DAY_MILLIS)
+    })
+}

@@ -1,0 +1,97 @@
+//! A table that is partitioned by range on one `bigint` column.
+
+use std::ops::Range;
+
+use crate::pg::catalog::qualified_name as name;
+use crate::pg::nodes::tree::{Bound, Tree};
+use crate::pg::xact::lock::Mode;
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::links::{Column, Links};
+use crate::schema::catalog::partitions::Partition;
+use crate::schema::exec::locks::Lock;
+use crate::schema::exec::owner;
+use crate::schema::refusal::Refusal;
+
+/// The ends of a range that is open.
+const OPEN: Range<i128> = i128::MIN..i128::MAX;
+
+const KEYS: &str = "
+    SELECT attrelid, attnum FROM pg_partitioned_table
+    JOIN pg_attribute ON (attrelid, attnum, atttypid) = (partrelid, partattrs[0], 'bigint'::regtype)
+    WHERE partstrat = 'r' AND partnatts = 1 AND $1 IN (0, partrelid) ORDER BY partrelid";
+
+pub struct Table {
+    pub key: Column,
+    /// In the order of their IDs.
+    pub ranges: Vec<(Partition, Range<i128>)>,
+    pub default: Option<Oid>,
+}
+
+impl Table {
+    /// The keys of all such tables.
+    pub fn keys() -> Vec<Column> {
+        keys_of(Oid::INVALID)
+    }
+
+    /// Refuses any other table, and one that the caller does not own.
+    pub fn owned(table: Oid) -> Self {
+        let key = keys_of(table).into_iter().find(|key| key.table == table);
+        let key = key.unwrap_or_else(|| Refusal::NotPartitioned(table).raise());
+        owner::of(table).unwrap_or_else(|| Refusal::NotOwner(table).raise());
+        Self::read(key)
+    }
+
+    pub fn read(key: Column) -> Self {
+        let mut table = Self { key, ranges: Vec::new(), default: None };
+        for partition in Partition::of(key.table) {
+            let end =
+                |tree: Option<Tree>, open| tree.as_ref().and_then(Tree::integer).unwrap_or(open);
+            match partition.bound() {
+                Bound::Range(lower, upper) => {
+                    table.ranges.push((partition, end(lower, OPEN.start)..end(upper, OPEN.end)))
+                }
+                _ => table.default = Some(partition.id),
+            }
+        }
+        table.ranges.sort_by_key(|(_, ids)| ids.start);
+        table
+    }
+
+    /// Runs a query over one partition. `key` in it is the partition key.
+    pub fn scan<T: spi::Record>(
+        &self,
+        partition: Oid,
+        query: impl FnOnce(&str) -> String,
+    ) -> Vec<T> {
+        owner::of(partition).unwrap_or_else(|| Refusal::NotOwner(partition).raise());
+        let rows = format!("(SELECT {} AS key FROM {}) rows", self.key.quoted(), name(partition));
+        owner::read(partition, &query(&rows))
+    }
+
+    pub fn name(&self) -> String {
+        name(self.key.table)
+    }
+}
+
+fn keys_of(table: Oid) -> Vec<Column> {
+    spi::select::<(Oid, i16)>(KEYS, &[table.into()])
+        .into_iter()
+        .map(|(table, number)| Column { table, number })
+        .collect()
+}
+
+/// On the tables and all their partitions.
+pub fn locks(
+    links: &Links,
+    tables: impl IntoIterator<Item = Oid>,
+    mode: Mode,
+) -> impl Iterator<Item = Lock> {
+    links.with_partitions(tables).into_iter().map(move |table| (table, mode))
+}
+
+/// The other ends of the foreign keys from and to a table. That is the table itself if it refers to itself.
+pub fn linked(links: &Links, table: Oid) -> impl Iterator<Item = Oid> {
+    links
+        .foreign_keys_of(table)
+        .map(move |key| if key.table == table { key.target } else { key.table })
+}
