@@ -2,26 +2,23 @@
 PG_CONFIG ?= pg_config
 export PG_CONFIG
 PACKAGES ?= target/packages
-# Optimization takes minutes for each build, so the tests and the demo go with little and without LTO.
-LTO ?= true
-export LTO
-OWN_PROFILE := profile.release.package.snowflake_id
-LITTLE := $(addprefix --config ,profile.release.opt-level=0 $(OWN_PROFILE).opt-level=1 $(OWN_PROFILE).codegen-units=16)
+# Optimization takes minutes, so the tests, the demo and the lints share cargo's profile "dev".
+PROFILE ?= release
+export PROFILE
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
 comma := ,
 FEATURES := --no-default-features --features pg$(MAJOR)$(if $(LEAN),,$(comma)coordinator)
 LIBPQ_DIR := $(shell '$(PG_CONFIG)' --libdir 2>/dev/null)
-CARGO := PGRX_PG_CONFIG_PATH='$(shell command -v '$(PG_CONFIG)')' PQ_LIB_DIR='$(LIBPQ_DIR)' \
-	CARGO_PROFILE_RELEASE_LTO=$(LTO) CARGO_PROFILE_RELEASE_STRIP=$(LTO) \
-	CPATH='$(CURDIR)/target/include' cargo $(if $(filter false,$(LTO)),$(LITTLE))
+CARGO := PGRX_PG_CONFIG_PATH='$(shell command -v '$(PG_CONFIG)')' LIBRARY_PATH='$(LIBPQ_DIR)' \
+	CPATH='$(CURDIR)/target/include' cargo
 # Finds libpq in the way that the server's own modules do.
 RPATH := $(if $(findstring rpath,$(shell '$(PG_CONFIG)' --ldflags 2>/dev/null)),\
 	-C 'link-arg=-Wl$(comma)-rpath$(comma)$(LIBPQ_DIR)')
 # Two installations of one major version can differ in their headers.
 INSTALLATION := $(firstword $(shell '$(PG_CONFIG)' --version --includedir-server --configure 2>/dev/null | cksum))
-OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)$(if $(filter false,$(LTO)),-quick)
+OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)-$(PROFILE)
 LIBRARY := $(OUT)/snowflake_id.so
 SCRIPT := $(OUT)/snowflake_id--$(VERSION).sql
 CONTROL := $(OUT)/snowflake_id.control
@@ -29,31 +26,34 @@ LIB_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
 EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 PLAIN_SCRIPT = $(EXTENSION_DIR)/snowflake_id--$(VERSION)-plain.sql
 
-SUITE := $(CARGO) test --locked $(FEATURES)
+# The test program has no pgrx in it, so one build serves every version of PostgreSQL.
+CLIENT := --locked --no-default-features --features coordinator
+SUITE := $(CARGO) test $(CLIENT)
+VERSIONS ?= 14 15 16 17 18
 # Each is a part of the soak, with and without preloading and on the plain edition.
 SOAK_SEEDS ?= 1 2 3 4 5
-THREADS := --test-threads=4
-QUICK := $(THREADS) --skip slow::
+QUICK := --test-threads=4 --skip slow::
 # The packages are for the distribution's server, and the rest do not depend on the version.
-OTHER_VERSION := --test suite -- $(QUICK) \
-	$(addprefix --skip ,release::packages:: plain::extension:: pure:: ::redis ::zookeeper)
-# What also runs on the newest PostgreSQL in `make test`.
-ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy feed late_loading partitions time_filters widen::result::what_only) \
-	release::upgrade::
+BY_VERSION := $(addprefix --skip ,release::packages:: plain::extension:: pure:: ::redis ::zookeeper)
+# What is nearest to the server's internals.
+ON_NEWEST := $(addprefix sql::,catalog convert::rebuild copy errors feed late_loading partitions time_filters widen::result::what_only) \
+	release::upgrade:: pg_upgrade
 
-.PHONY: all install installcheck uninstall install-plain uninstall-plain package demo psql test test-slow test-versions soak bench lint clean
+CHECKS := test test-newest test-slow test-versions soak bench lint
+.PHONY: all install installcheck uninstall install-plain uninstall-plain package demo psql clean
+.PHONY: $(CHECKS) $(addprefix run-,$(CHECKS))
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY) $(SCRIPT) $(CONTROL)
 
 $(LIBRARY): Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs') | $(OUT) target/include/xlocale.h
-	$(CARGO) rustc --locked --release $(FEATURES) --lib --crate-type cdylib -- $(RPATH)
-	cp "$${CARGO_TARGET_DIR:-target}/release/libsnowflake_id.so" $@
+	$(CARGO) rustc --locked --profile $(PROFILE) $(FEATURES) --lib --crate-type cdylib -- $(RPATH)
+	cp "$${CARGO_TARGET_DIR:-target}/$(PROFILE:dev=debug)/libsnowflake_id.so" $@
 
-# src/lib.rs has the list of the SQL files.
-SQL := $(shell sed -n 's|^pgrx::extension_sql_file!."../\([^"]*\)".*|\1|p' src/lib.rs)
+# src/api/module.rs has the list of the SQL files.
+SQL := $(shell sed -n 's|^pgrx::extension_sql_file!."../../\([^"]*\)".*|\1|p' src/api/module.rs)
 
-$(SCRIPT): $(SQL) src/lib.rs | $(OUT)
+$(SCRIPT): $(SQL) src/api/module.rs | $(OUT)
 	cat $(SQL) >$@
 
 $(CONTROL): snowflake_id.control Cargo.toml | $(OUT)
@@ -99,25 +99,26 @@ package: all
 
 demo psql:
 	@scripts/setup build
-	@LEAN=1 LTO=false scripts/with-install scripts/demo $@
+	@LEAN=1 PROFILE=dev scripts/with-install scripts/demo $@
 
 # These may install PostgreSQL first, so a second make reads its version.
-test test-slow test-versions soak bench lint:
+$(CHECKS):
 	@scripts/setup $@
-	@$(MAKE) --no-print-directory run-$@ $(if $(filter bench soak,$@),,LTO=false)
+	@$(MAKE) --no-print-directory run-$@ $(if $(filter bench soak,$@),,PROFILE=dev)
 
-.PHONY: run-test run-test-slow run-test-versions run-soak run-bench run-lint
 run-test: all
 	$(MAKE) --no-print-directory all LEAN=1
-	scripts/with-install --newest env $(SUITE) -- $(QUICK) $(TESTS)
-	scripts/with-install --newest --on 18 env $(SUITE) $(OTHER_VERSION) $(or $(TESTS),$(ON_NEWEST))
+	scripts/with-install env $(SUITE) -- $(QUICK) $(TESTS)
+
+run-test-newest:
+	$(MAKE) --no-print-directory run-test-versions VERSIONS=18 TESTS='$(or $(TESTS),$(ON_NEWEST))'
 
 run-test-slow: all
-	scripts/with-install env $(SUITE) --test suite -- --test-threads=2 slow::
+	scripts/with-install env $(SUITE) --test suite -- --test-threads=2 $(or $(TESTS),slow::)
 
-run-test-versions: all
-	for major in 14 15 16 17 18; do \
-		scripts/with-install --newest --on $$major env $(SUITE) $(OTHER_VERSION) $(TESTS) || exit; \
+run-test-versions:
+	for major in $(VERSIONS); do \
+		scripts/with-install --on $$major env $(SUITE) --test suite -- $(QUICK) $(BY_VERSION) $(TESTS) || exit; \
 	done
 
 run-soak: all
@@ -126,8 +127,8 @@ run-soak: all
 			env $(SUITE) --profile bench --test suite -- --nocapture --test-threads=3 soak:: || exit; \
 	done
 
-run-bench: all
-	scripts/with-install --on 18 env $(CARGO) bench --locked $(FEATURES) --bench bench -- $(BENCH)
+run-bench:
+	scripts/with-install --on 18 env $(CARGO) bench $(CLIENT) --bench bench -- $(BENCH)
 
 run-lint: | target/include/xlocale.h
 	cargo fmt --check

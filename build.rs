@@ -11,6 +11,8 @@ fn main() -> io::Result<()> {
         add(Path::new(path), &mut hasher)?;
     }
     println!("cargo::rustc-env=SOURCE_HASH={:016x}", hasher.finish());
+    // A second copy of the library must call its own functions, not those of the first.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic");
     Ok(())
 }
 

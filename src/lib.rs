@@ -6,39 +6,27 @@
 
 // The lean build leaves out the callers of some shared code. The full build is
 // the one that finds dead code.
-#![cfg_attr(not(feature = "coordinator"), allow(dead_code))]
+#![cfg_attr(not(all(feature = "server", feature = "coordinator")), allow(dead_code))]
 #![deny(unsafe_code)]
 
+#[cfg(feature = "server")]
 mod api;
+#[cfg(feature = "server")]
 #[cfg_attr(not(feature = "coordinator"), path = "bgworker/absent.rs")]
 mod bgworker;
 #[cfg_attr(not(feature = "coordinator"), path = "coordinator/absent.rs")]
 pub mod coordinator;
+#[cfg(feature = "server")]
 mod error;
+#[cfg(feature = "server")]
 mod generator;
 pub mod id;
+#[cfg(feature = "server")]
 #[allow(unsafe_code, reason = "its wrappers are what the others use instead")]
 mod pg;
+#[cfg(feature = "server")]
 mod planner;
+#[cfg(feature = "server")]
 mod schema;
+#[cfg(feature = "server")]
 mod settings;
-
-pgrx::pg_module_magic!(name, version);
-
-// The install script is these files in this order, for cargo-pgrx and for the Makefile.
-pgrx::extension_sql_file!("../sql/functions.sql", bootstrap);
-pgrx::extension_sql_file!("../sql/feed.sql");
-pgrx::extension_sql_file!("../sql/planner.sql", requires = ["feed"]);
-pgrx::extension_sql_file!("../sql/schema.sql", finalize);
-
-/// Runs in the postmaster if the library is preloaded, and otherwise in each backend
-/// that uses it. It must not raise an error: pg_upgrade loads the library to try it.
-#[pgrx::pg_guard]
-pub extern "C-unwind" fn _PG_init() {
-    pg::sys::process::note_loading();
-    if settings::load::all() && pg::sys::process::is_preloaded() {
-        generator::shared::request();
-        generator::feed::plans::watch();
-        bgworker::init();
-    }
-}

@@ -7,7 +7,7 @@ use crate::error::Error;
 use crate::generator::{admin, status};
 use crate::id::Id;
 use crate::pg::fmgr::export;
-use crate::pg::fmgr::results::{Row, column};
+use crate::pg::fmgr::results::Row;
 use crate::pg::fmgr::site::Site;
 use crate::pg::sys::message::Report;
 
@@ -27,22 +27,22 @@ fn snowflake_reset() -> Result<()> {
 fn snowflake_status<'a>(site: Site<'a>) -> Result<Row<'a>> {
     let status = status::status();
     let problem = status.problem.map(Error::report);
-    let text = |text: Option<String>| column(text.map(Printable));
+    let text = |text: Option<String>| site.column(text.map(Printable));
     let columns = [
-        column(problem.is_none()),
+        site.column(problem.is_none()),
         text(problem.as_ref().map(Report::summary)),
         text(problem.map(|report| report.hint)),
-        column(status.worker),
+        site.column(status.worker),
         text(status.strategy),
         text(status.layout.map(|layout| layout.to_string())),
-        column(status.layout.map(|layout| layout.end())),
-        column(status.lead_millis.map(Millis)),
-        column(status.reserved_until),
-        column(status.clock_steps_back),
-        column(status.throttle_waits),
-        column(status.lease_expires_at),
+        site.column(status.layout.map(|layout| layout.end())),
+        site.column(status.lead_millis.map(Millis)),
+        site.column(status.reserved_until),
+        site.column(status.clock_steps_back),
+        site.column(status.throttle_waits),
+        site.column(status.lease_expires_at),
         text(status.coordinator_problem),
-        column(status.clock_steps_ahead),
+        site.column(status.clock_steps_ahead),
         text(status.warning),
     ];
     Ok(Row::new(site, columns).ok_or(Error::OldCatalog)?)

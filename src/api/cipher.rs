@@ -11,7 +11,7 @@ use crate::id::Id;
 use crate::id::cipher::{Cipher, Direction, MAX_KEY_BYTES};
 use crate::pg::fmgr::arguments::Optional;
 use crate::pg::fmgr::export;
-use crate::pg::sys::message::warn_without_source;
+use crate::pg::sys::message::{warning, without_source};
 use crate::settings::secret_file;
 
 export!(snowflake_encrypt, snowflake_decrypt);
@@ -32,7 +32,7 @@ fn snowflake_decrypt(id: i64, key: Optional<'_, 1>) -> Result<Id> {
 fn apply(direction: Direction, id: i64, key: Optional<1>) -> Result<Id> {
     let id = Id::new(id).ok_or(Error::NegativeId(id));
     match id.and_then(|id| Ok(cipher(key)?.apply(direction, id))) {
-        Err(error) if key.bytes.is_some() => error.report().raise_without_source(),
+        Err(error) if key.bytes.is_some() => without_source(|| error.raise()),
         outcome => Ok(outcome?),
     }
 }
@@ -55,9 +55,8 @@ fn warn_if_hex(key: &[u8]) {
         && key.iter().all(u8::is_ascii_hexdigit)
         && !HAS_WARNED.swap(true, Relaxed)
     {
-        warn_without_source(
-            "the key is 32 hex digits, which are taken as 32 bytes of text; if they stand for 16 \
-             bytes, put \\x before them, which gives other results",
-        );
+        let message = "the key is 32 hex digits, which are taken as 32 bytes of text";
+        let hint = "If they stand for 16 bytes, put \\x before them, which gives other results.";
+        without_source(|| warning(message).hint(hint).warn());
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use pgrx::iter::TableIterator;
 use pgrx::{Range, name, pg_extern};
 
-use super::results::Result;
+use super::results::{Printable, Result};
 use crate::bgworker::counters::handle::Handle;
 use crate::bgworker::counters::table;
 use crate::bgworker::mailbox::Name;
@@ -14,7 +14,7 @@ use crate::error::{self, Error, at_least};
 use crate::pg::fmgr::arguments::Bytes;
 use crate::pg::fmgr::export;
 use crate::pg::fmgr::site::Site;
-use crate::pg::sys::text::{in_utf8, printable};
+use crate::pg::sys::text::in_utf8;
 
 export!(
     snowflake_counter_create,
@@ -53,7 +53,7 @@ fn snowflake_counter_reserve(name: Bytes<'_>, count: i64, site: Site<'_>) -> Res
 fn snowflake_counters() -> TableIterator<
     'static,
     (
-        name!(name, String),
+        name!(name, Printable),
         name!(step, i64),
         name!(current_step, i64),
         name!(next_value, Option<i64>),
@@ -72,7 +72,7 @@ fn snowflake_counters() -> TableIterator<
             _ => "the store's entry has gone back or is unreadable",
         });
         (
-            printable(&counter.name),
+            Printable(counter.name.to_string()),
             buffer.step.into(),
             buffer.size.max(buffer.step.into()).cast_signed(),
             in_use.chain(buffer.spare).next().map(u64::cast_signed),

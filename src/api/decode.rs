@@ -9,7 +9,7 @@ use crate::id::time::UnixMillis;
 use crate::id::{Id, WorkerId};
 use crate::pg::fmgr::arguments::Optional;
 use crate::pg::fmgr::export;
-use crate::pg::fmgr::results::{Row, column};
+use crate::pg::fmgr::results::Row;
 
 export!(
     snowflake_parse,
@@ -24,11 +24,11 @@ export!(
 fn snowflake_parse<'a>(id: Id, given: Optional<'a, 1>) -> Result<Row<'a>> {
     let parts = layout(given)?.split(id)?;
     let columns = [
-        column(parts.created_at),
-        column(parts.worker),
-        column(parts.datacenter.cast_signed()),
-        column(parts.machine.cast_signed()),
-        column(parts.sequence.cast_signed()),
+        given.site.column(parts.created_at),
+        given.site.column(parts.worker),
+        given.site.column(parts.datacenter.cast_signed()),
+        given.site.column(parts.machine.cast_signed()),
+        given.site.column(parts.sequence.cast_signed()),
     ];
     Ok(Row::new(given.site, columns).ok_or(Error::OldCatalog)?)
 }

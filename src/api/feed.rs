@@ -9,7 +9,7 @@ use crate::id::Id;
 use crate::pg::Oid;
 use crate::pg::fmgr::export;
 use crate::pg::fmgr::site::Site;
-use crate::pg::hooks::query_table::{Simplified, Stamp, Support};
+use crate::pg::fmgr::support::{Simplified, Stamp, Support};
 use crate::pg::xact::snapshot::ActiveSnapshot;
 
 export!(snowflake_settled_id, snowflake_settled_id_support, snowflake_writers);

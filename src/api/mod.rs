@@ -14,6 +14,7 @@ mod counters;
 mod decode;
 mod feed;
 mod generate;
+mod module;
 mod planner;
 mod results;
 mod schema;

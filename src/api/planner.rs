@@ -7,7 +7,7 @@ use super::results::Result;
 use crate::id::Id;
 use crate::pg::fmgr::arguments::Optional;
 use crate::pg::fmgr::export;
-use crate::pg::hooks::query_table::{Simplified, Support};
+use crate::pg::fmgr::support::{Simplified, Support};
 use crate::pg::sys::datetime::{instant_of_date, instant_of_timestamp};
 use crate::planner::copy;
 use crate::planner::time_filter::{self, Side};

@@ -32,7 +32,7 @@ impl fmt::Display for Raised {
 /// A span of time, as an `interval`.
 pub struct Millis(pub i64);
 
-/// Any text, made valid in the database's encoding.
+/// Text for a reader.
 pub struct Printable(pub String);
 
 /// Text that came from the database, and goes back as the same bytes.
@@ -48,6 +48,6 @@ returned_as! {
     Instant => TimestampWithTimeZone: |time| time.0;
     Stored => String as "text": |Stored(text)| encode(&text).as_bytes();
     Millis => Interval: |Millis(span)| Interval::from_micros(span.saturating_mul(1000));
-    Printable => String: |Printable(text)| printable(&text);
+    Printable => String as "text": |Printable(text)| encode(&printable(&text)).as_bytes();
     Ascii => String as "text": |Ascii(text)| text.as_slice();
 }

@@ -8,10 +8,11 @@
 use std::time::{Duration, Instant};
 
 use crate::coordinator::failure::{Failure, Kind, Result};
+use crate::pg::shmem::latch::{ConditionVariable, Latch};
 use crate::pg::shmem::lwlock::LwLock;
 use crate::pg::shmem::reserved::{Note, Reserved, shareable};
 use crate::pg::sys::process;
-use crate::pg::sys::wait::{self, ConditionVariable, Event, Latch};
+use crate::pg::sys::wait::{self, Event};
 use crate::settings;
 
 const WAIT_LIMIT: Duration = Duration::from_secs(5);

@@ -7,10 +7,10 @@ use arrayvec::ArrayString;
 
 use super::link::{self, SharedFailure};
 use crate::coordinator::failure::Result;
+use crate::pg::hooks::callbacks;
+use crate::pg::shmem::latch::Latch;
 use crate::pg::shmem::lwlock::LwLock;
 use crate::pg::shmem::reserved::{Reserved, shareable};
-use crate::pg::sys::wait::Latch;
-use crate::pg::xact::transaction;
 
 /// Further callers wait for a place.
 const PLACES: usize = 64;
@@ -68,8 +68,8 @@ pub fn ask(name: Name, request: Request) -> Result<u64> {
     link::outage().map_or(Ok(()), Err)?;
     static WITHDRAWS_ON_ABORT: Once = Once::new();
     WITHDRAWS_ON_ABORT.call_once(|| {
-        transaction::on_end(|_| withdraw());
-        transaction::on_inner_abort(withdraw);
+        callbacks::on_end(|_| withdraw());
+        callbacks::on_inner_abort(withdraw);
     });
     let outcome = link::await_bgworker(|| match OWN_TICKET.get() {
         Some(ticket) => answer_to(ticket),

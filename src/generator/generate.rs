@@ -14,8 +14,7 @@ use crate::id::feed::Reach;
 use crate::id::generator::{Permit, random_start};
 use crate::id::mark::{Refusal, Rules};
 use crate::id::time::UnixMillis;
-use crate::pg::catalog::invalidation;
-use crate::pg::hooks::discard;
+use crate::pg::hooks::{callbacks, discard};
 use crate::pg::sys::clock;
 use crate::pg::sys::local::{Local, MainThread};
 use crate::pg::sys::wait::{self, Event};
@@ -93,7 +92,7 @@ fn watch_session() {
     static IS_WATCHED: Once = Once::new();
     IS_WATCHED.call_once(|| {
         discard::on_discard(|| SESSION.get(MainThread::check()).last_id.set(None));
-        invalidation::on_relation(|relation| {
+        callbacks::on_invalidation(|relation| {
             if mark::is_affected_by(relation) {
                 SESSION.get(MainThread::check()).is_revoked.set(true);
             }

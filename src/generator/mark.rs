@@ -35,7 +35,7 @@ pub fn peek() -> Result<Mark> {
 /// Runs `work` on the mark, which no DDL can touch meanwhile.
 pub fn with_open<T>(work: impl FnOnce(&mut OpenMark) -> Result<T>) -> Result<T> {
     with_sequence(Mode::RowExclusive, true, |sequence| {
-        work(&mut OpenMark { mutex: None, sequence })
+        Mutex::with(Some(database()), MUTEX_CLASS, |mutex| work(&mut OpenMark { mutex, sequence }))
     })
 }
 
@@ -43,7 +43,7 @@ pub fn with_open<T>(work: impl FnOnce(&mut OpenMark) -> Result<T>) -> Result<T> 
 pub fn with_open_at_once<T>(work: impl FnOnce(&OpenMark) -> Result<T>) -> Result<T> {
     with_sequence(Mode::RowExclusive, false, |sequence| {
         check_bounds(sequence)?;
-        work(&OpenMark { mutex: None, sequence })
+        Mutex::with(Some(database()), MUTEX_CLASS, |mutex| work(&OpenMark { mutex, sequence }))
     })
 }
 
@@ -80,7 +80,7 @@ fn check_bounds(sequence: Sequence) -> Result<()> {
 }
 
 pub struct OpenMark<'a> {
-    mutex: Option<Mutex>,
+    mutex: &'a mut Mutex,
     sequence: Sequence<'a>,
 }
 
@@ -93,7 +93,7 @@ impl OpenMark<'_> {
     /// that only the mark protects.
     pub fn clear(&mut self) -> Result<()> {
         self.lock(true);
-        if shared::read_state(|state| state.marks.may_have_written(database())) {
+        if shared::read_state(|state| state.marks.may_have_written(database().into())) {
             return Err(Error::ResetAfterUse);
         }
         self.write(Mark::default());
@@ -107,16 +107,15 @@ impl MarkStore for OpenMark<'_> {
     }
 
     fn written(&self) -> Option<Written> {
-        shared::read_state(|state| state.marks.last(database()))
+        shared::read_state(|state| state.marks.last(database().into()))
     }
 
     fn lock(&mut self, may_wait: bool) -> bool {
-        self.mutex = Mutex::acquire(Some(database()), MUTEX_CLASS, may_wait);
-        self.mutex.is_some()
+        self.mutex.acquire(may_wait)
     }
 
     fn record(&mut self, written: Written) {
-        shared::with_state(|state| state.marks.record(database(), written));
+        shared::with_state(|state| state.marks.record(database().into(), written));
     }
 
     fn note_takeover(&mut self, has_raised: bool) {

@@ -11,6 +11,7 @@ pub mod throttle;
 pub mod time;
 pub mod uuid;
 pub mod word;
+pub mod written_marks;
 
 /// A snowflake ID: a 64-bit integer that is not negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

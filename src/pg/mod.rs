@@ -1,5 +1,6 @@
-//! Safe wrappers of PostgreSQL and of the operating system. They know nothing of IDs, and they
-//! hide what differs between PostgreSQL's versions.
+//! Safe wrappers of PostgreSQL and of the operating system. They hide what differs between
+//! PostgreSQL's versions. Each folder imports only those before it here: `sys`, `shmem`, `xact`,
+//! `catalog`, `nodes`, `spi`, `hooks` and `fmgr`.
 //!
 //! An error of PostgreSQL unwinds the Rust stack before the transaction is aborted. It may have
 //! left another resource owner in charge, and a second error during the unwinding would abort the

@@ -18,7 +18,7 @@ use super::catalog::relation::Relation;
 use super::catalog::{self, types};
 use super::fmgr::site::Site;
 use super::nodes::tree::Tree;
-use super::spi::query::{self, StoredTree};
+use super::spi::{self, StoredTree};
 use super::sys::wait;
 
 /// Every object of a widening has this in its name.
@@ -199,7 +199,7 @@ pub fn fill(
     // SAFETY: this is how the executor updates a row. Each slot has the table's columns, and the
     // new row's values stay in the old one's buffer until it is written. After an error, the abort
     // releases all of it.
-    query::at_one_moment(|| unsafe {
+    spi::at_one_moment(|| unsafe {
         let (relation, snapshot) = (table.as_ptr(), pg_sys::GetActiveSnapshot());
         let (pairs, state) = (pairs(relation), pg_sys::CreateExecutorState());
         let mut target = pg_sys::ResultRelInfo::default();

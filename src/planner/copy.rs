@@ -10,7 +10,7 @@ use pgrx::pg_sys::{F_NEXTVAL, INTERNALOID, TEXTOID};
 
 use super::internal_function;
 use crate::pg::Oid;
-use crate::pg::hooks::query_table::Simplify;
+use crate::pg::fmgr::support::Simplify;
 use crate::pg::nodes::node::Node;
 use crate::pg::xact::role;
 
@@ -32,6 +32,6 @@ pub fn simplify(call: Simplify<'_>) -> Option<Node<'_>> {
         return None;
     }
     let make = call.make;
-    let twin = make.call(twin, &[call.arguments, &[make.unused_internal()]].concat());
+    let twin = make.call_hidden(twin, call.arguments);
     Some(make.coalesce(twin, make.call(NEXTVAL, &[make.regclass(Oid::INVALID)])))
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Once;
 
 use crate::pg::Oid;
-use crate::pg::catalog::invalidation;
+use crate::pg::hooks::callbacks;
 use crate::pg::hooks::query_table::Table;
 use crate::pg::nodes::index_keys;
 
@@ -21,7 +21,7 @@ thread_local! {
 
 pub fn is_indexed_by(table: &Table, function: Oid) -> bool {
     static IS_WATCHING: Once = Once::new();
-    IS_WATCHING.call_once(|| invalidation::on_relation(note_change));
+    IS_WATCHING.call_once(|| callbacks::on_invalidation(note_change));
     if IS_OUTDATED.take() {
         ANSWERS.take();
         WATCHED.take();

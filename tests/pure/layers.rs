@@ -4,18 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-/// Each may import only those after it.
-const LAYERS: [&str; 10] = [
-    "api",
-    "schema",
-    "planner",
-    "generator",
-    "bgworker",
-    "settings",
-    "error",
-    "pg",
-    "coordinator",
-    "id",
+/// In each folder, an entry may import only those after it.
+const LAYERS: [(&str, &str); 3] = [
+    ("", "api schema planner generator bgworker settings error pg coordinator id"),
+    ("pg/", "fmgr hooks spi nodes catalog xact shmem sys"),
+    ("schema/", "tools check ddl exec catalog"),
 ];
 
 type Module = Vec<String>;
@@ -81,7 +74,10 @@ fn no_import_points_up_or_closes_a_circle() {
         }
     }
     assert!(edges.len() > 100);
-    edges.extend(LAYERS.windows(2).map(|pair| (pair[0].into(), pair[1].into())));
+    for (folder, entries) in LAYERS {
+        let entries: Vec<_> = entries.split(' ').map(|entry| format!("{folder}{entry}")).collect();
+        edges.extend(entries.windows(2).map(|pair| (pair[0].clone(), pair[1].clone())));
+    }
 
     // What cannot be peeled off from either end lies on a circle.
     loop {

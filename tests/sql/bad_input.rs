@@ -135,7 +135,7 @@ fn errors_that_quote_input_are_valid_in_any_encoding() {
         db.run("CREATE EXTENSION snowflake_id");
         assert_contains(
             &db.refuses("SELECT snowflake_parse(1, 'twitter§')", "22023"),
-            "twitter\\u{a7}",
+            if encoding == "SQL_ASCII" { "twitter\\u{a7}" } else { "twitter§" },
         );
         db.refuses("SELECT snowflake_decode('§§§§§§§§§§§§§')", "22P02");
     }

@@ -160,10 +160,17 @@ impl Server {
     }
 
     fn with_shim(self, name: &str, source: &str) -> Self {
+        let library = self.module(name, source);
+        self.with_library(&library)
+    }
+
+    /// Compiles a shared library for this server, and returns its path.
+    pub fn module(&self, name: &str, source: &str) -> String {
         let (source, library) = (self.file(&format!("{name}.c"), source), self.path(name));
+        let headers = output(self.program("pg_config").arg("--includedir-server"));
         let mut cc = process::command("cc", self.dir());
-        output(cc.args(["-shared", "-fPIC", &source, "-o"]).arg(&library));
-        self.with_library(&library.display().to_string())
+        output(cc.args(["-shared", "-fPIC", "-I", &headers, &source, "-o"]).arg(&library));
+        library.display().to_string()
     }
 
     fn with_library(self, library: &str) -> Self {

@@ -20,7 +20,7 @@ use std::sync::Once;
 
 use crate::pg::Oid;
 use crate::pg::catalog::{self, invalidation};
-use crate::pg::hooks::query_start;
+use crate::pg::hooks::{callbacks, query_start};
 use crate::pg::xact::lock;
 
 /// More count as all relations.
@@ -36,7 +36,7 @@ thread_local! {
 pub fn watch() {
     static IS_WATCHING: Once = Once::new();
     IS_WATCHING.call_once(|| {
-        invalidation::on_relation(note_invalidation);
+        callbacks::on_invalidation(note_invalidation);
         query_start::at_each_start(count_changes);
     });
 }

@@ -89,7 +89,8 @@ fn issued_so_far() -> Result<Bound> {
         Bound::of_cursor(layout, shared::cursor().position(), state.reach, durable_until)
     };
     let if_written = |state: &State| {
-        let ((layout, _), written) = state.binding.layout.zip(state.marks.last(database()))?;
+        let ((layout, _), written) =
+            state.binding.layout.zip(state.marks.last(database().into()))?;
         Some(by_cursor(state, &layout, written.durable_until()))
     };
     if let Some(bound) = shared::read_state(if_written) {

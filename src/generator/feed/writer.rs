@@ -11,8 +11,9 @@ use crate::id::Id;
 use crate::id::feed::{Slot, Xid};
 use crate::id::generator::Permit;
 use crate::id::time::UnixMillis;
+use crate::pg::hooks::callbacks::{self, End};
 use crate::pg::sys::process;
-use crate::pg::xact::transaction::{self, End};
+use crate::pg::xact::transaction;
 
 static HAS_FLOOR: AtomicBool = AtomicBool::new(false);
 
@@ -43,9 +44,9 @@ pub fn draw(permit: &mut Permit, now: UnixMillis) -> Result<Option<Id>> {
 fn claim() -> Result<&'static Slot> {
     static IS_WATCHED: Once = Once::new();
     IS_WATCHED.call_once(|| {
-        transaction::on_end(end_transaction);
-        transaction::on_locks_released(finish_commit);
-        process::on_exit(release_slot);
+        callbacks::on_end(end_transaction);
+        callbacks::on_locks_released(finish_commit);
+        callbacks::on_exit(release_slot);
     });
     let (process, database) = (process::id() as u64, process::database().to_u32().into());
     let try_claim = || shared::get().feed.ring.claim(shared::slots(), process, database);

@@ -62,14 +62,17 @@ pub fn once_per_start(
     if let Some(worker) = known(before) {
         return agreed(layout, worker);
     }
-    let (_mutex, search) = (Mutex::acquire(None, MUTEX_CLASS, true), look());
-    let outcome = match known(search) {
-        Some(worker) => Ok(worker),
-        // Those who queued behind a failure share it, or a command that hangs
-        // would use up its time limit once for each of them.
-        None if search.failures != before.failures => Err(search.failure.text()),
-        None => record(find(), digest),
-    };
+    let outcome = Mutex::with(None, MUTEX_CLASS, |mutex| {
+        mutex.acquire(true);
+        let search = look();
+        match known(search) {
+            Some(worker) => Ok(worker),
+            // Those who queued behind a failure share it, or a command that hangs
+            // would use up its time limit once for each of them.
+            None if search.failures != before.failures => Err(search.failure.text()),
+            None => record(find(), digest),
+        }
+    });
     agreed(layout, outcome.map_err(|reason| Error::StrategyFailed { reason, hint })?)
 }
 

@@ -1,23 +1,6 @@
 //! Invalidations of the relation cache, which tell every backend of DDL.
 
-use std::mem::transmute;
-
-use pgrx::pg_guard;
-use pgrx::pg_sys::{self, Datum, Oid};
-
-/// Has `callback` run for each relation that is invalidated from now on. `None` stands for all.
-///
-/// It runs inside almost any call into PostgreSQL, so it should only set a `Cell`.
-pub fn on_relation(callback: fn(Option<Oid>)) {
-    #[pg_guard]
-    unsafe extern "C-unwind" fn run(callback: Datum, relation: Oid) {
-        // SAFETY: it is the function that was registered below.
-        let callback = unsafe { transmute::<*mut (), fn(Option<Oid>)>(callback.cast_mut_ptr()) };
-        callback(Some(relation).filter(|oid| *oid != Oid::INVALID));
-    }
-    // SAFETY: both functions are static.
-    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(run), (callback as *mut ()).into()) };
-}
+use pgrx::pg_sys::{self, Oid};
 
 /// Takes in those that other backends have sent, as taking a new lock would.
 pub fn accept() {

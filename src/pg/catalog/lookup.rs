@@ -5,16 +5,12 @@ use std::ptr::NonNull;
 
 use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
 
-use crate::pg::nodes::tree::Type;
+use super::types::{Type, valid};
 use crate::pg::sys::text;
 
 pub const RELATIONS: Oid = pg_sys::RelationRelationId;
 pub const CONSTRAINTS: Oid = Oid::from_u32(2606);
 pub const FUNCTIONS: Oid = pg_sys::ProcedureRelationId;
-
-pub(in crate::pg) fn valid(oid: Oid) -> Option<Oid> {
-    (oid != Oid::INVALID).then_some(oid)
-}
 
 fn schema_named(name: &CStr) -> Option<Oid> {
     // SAFETY: a lookup by a C string.
@@ -55,7 +51,7 @@ pub fn kind_of(relation: Oid) -> Option<char> {
 /// Without quotes. Empty if there is no such relation.
 pub fn name_of(relation: Oid) -> String {
     // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::from_c(pg_sys::get_rel_name(relation)) }.unwrap_or_default()
+    unsafe { text::fetch(|| pg_sys::get_rel_name(relation)) }.unwrap_or_default()
 }
 
 pub fn schema_of(relation: Oid) -> Oid {
@@ -66,7 +62,7 @@ pub fn schema_of(relation: Oid) -> Oid {
 /// `name` in the schema of `relation`, as SQL that means the same under any search path.
 pub fn name_beside(relation: Oid, name: &str) -> String {
     // SAFETY: a lookup, which returns NULL or a C string.
-    let schema = unsafe { text::from_c(pg_sys::get_namespace_name_or_temp(schema_of(relation))) };
+    let schema = unsafe { text::fetch(|| pg_sys::get_namespace_name_or_temp(schema_of(relation))) };
     format!("{}.{}", text::quote(&schema.unwrap_or_default()), text::quote(name))
 }
 
@@ -79,14 +75,14 @@ pub fn qualified_name(relation: Oid) -> String {
 
 pub fn constraint_name(constraint: Oid) -> String {
     // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::from_c(pg_sys::get_constraint_name(constraint)) }.unwrap_or_default()
+    unsafe { text::fetch(|| pg_sys::get_constraint_name(constraint)) }.unwrap_or_default()
 }
 
 /// As `pg_describe_object` has it.
 pub fn describe(catalog: Oid, id: Oid, sub_id: i32) -> String {
     let address = pg_sys::ObjectAddress { classId: catalog, objectId: id, objectSubId: sub_id };
     // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::from_c(pg_sys::getObjectDescription(&address, true)) }.unwrap_or_default()
+    unsafe { text::fetch(|| pg_sys::getObjectDescription(&address, true)) }.unwrap_or_default()
 }
 
 /// Whether a new table could not have that name.
@@ -107,7 +103,7 @@ pub fn is_name_taken(schema: Oid, name: &str) -> bool {
 
 pub fn column_name(table: Oid, number: i16) -> Option<String> {
     // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::from_c(pg_sys::get_attname(table, number, true)) }
+    unsafe { text::fetch(|| pg_sys::get_attname(table, number, true)) }
 }
 
 pub fn column_number(table: Oid, name: &str) -> Option<i16> {

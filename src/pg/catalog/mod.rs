@@ -5,5 +5,6 @@ mod lookup;
 pub mod relation;
 pub mod sequence;
 pub mod types;
+pub mod values;
 
 pub use self::lookup::*;

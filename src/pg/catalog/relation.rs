@@ -5,7 +5,12 @@ use std::ptr::{NonNull, null_mut};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use crate::pg::sys::error::guarded;
 use crate::pg::xact::lock::Mode;
+
+guarded! {
+    fn relation_open(relation: Oid, mode: pg_sys::LOCKMODE) -> pg_sys::Relation;
+}
 
 /// It is only ever lent to a closure, so it cannot outlive its transaction.
 pub struct Relation(NonNull<pg_sys::RelationData>);
@@ -18,7 +23,7 @@ impl Relation {
     pub fn with<T>(oid: Oid, mode: Mode, work: impl FnOnce(&Self) -> T) -> T {
         // SAFETY: it returns an open relation, or raises an error.
         unsafe {
-            let relation = Self(NonNull::new_unchecked(pg_sys::relation_open(oid, mode as _)));
+            let relation = Self(NonNull::new_unchecked(relation_open(oid, mode as _)));
             let result = work(&relation);
             pg_sys::relation_close(relation.as_ptr(), mode as _);
             result

@@ -1,12 +1,16 @@
 //! A sequence as a durable number. It is WAL-logged but not transactional, so the number goes
 //! wherever the data goes and no rollback takes it back.
 
-use pgrx::IntoDatum;
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::relation::Relation;
 use crate::pg::catalog;
+use crate::pg::sys::error::guarded;
 use crate::pg::xact::role;
+
+guarded! {
+    fn OidFunctionCall3Coll(function: Oid, collation: Oid, a: Datum, b: Datum, c: Datum) -> Datum;
+}
 
 pub const CAN_BE_UNLOGGED: bool = pg_sys::PG_VERSION_NUM >= 150_000;
 
@@ -44,10 +48,10 @@ impl<'a> Sequence<'a> {
         let (oid, owner) = (self.0.class().oid, self.0.class().relowner);
         // The owner's own right may have been revoked.
         let writer = if role::may_update(owner, oid) { owner } else { BOOTSTRAP_SUPERUSER };
-        let arguments = [oid.into_datum(), value.into_datum(), false.into_datum()];
+        let function = Oid::from_u32(pg_sys::F_SETVAL_REGCLASS_INT8_BOOL);
         // SAFETY: the arguments are setval's.
         role::switched(writer, pg_sys::SECURITY_LOCAL_USERID_CHANGE, || unsafe {
-            pgrx::direct_function_call_as_datum(pg_sys::setval3_oid, &arguments);
+            OidFunctionCall3Coll(function, Oid::INVALID, oid.into(), value.into(), false.into());
         });
         // SAFETY: it is the end of the record that setval has just written.
         unsafe { pg_sys::XLogFlush(pg_sys::XactLastRecEnd) };

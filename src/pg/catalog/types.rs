@@ -4,14 +4,23 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::valid;
-use crate::pg::nodes::tree::Type;
 use crate::pg::sys::text;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Type {
+    pub oid: Oid,
+    /// As in `varchar(10)`, or -1.
+    pub modifier: i32,
+}
 
 pub const BIGINT: Type = Type { oid: pg_sys::INT8OID, modifier: -1 };
 pub const BOOLEAN: Oid = pg_sys::BOOLOID;
 pub const NUMERIC: Oid = pg_sys::NUMERICOID;
 pub const TEXT: Type = Type { oid: pg_sys::TEXTOID, modifier: -1 };
+
+pub(super) fn valid(oid: Oid) -> Option<Oid> {
+    (oid != Oid::INVALID).then_some(oid)
+}
 
 /// Whether a type or a function is PostgreSQL's own, and so runs no user's code.
 pub fn is_built_in(object: Oid) -> bool {
@@ -91,13 +100,13 @@ impl Type {
     /// As SQL under any search path, without its modifier.
     pub fn qualified(self) -> String {
         // SAFETY: a lookup, which returns a C string.
-        unsafe { text::from_c(pg_sys::format_type_be_qualified(self.oid)) }.unwrap_or_default()
+        unsafe { text::fetch(|| pg_sys::format_type_be_qualified(self.oid)) }.unwrap_or_default()
     }
 
     /// As SQL under the present search path.
     pub fn sql(self) -> String {
         // SAFETY: a lookup, which returns a C string.
-        unsafe { text::from_c(pg_sys::format_type_with_typemod(self.oid, self.modifier)) }
+        unsafe { text::fetch(|| pg_sys::format_type_with_typemod(self.oid, self.modifier)) }
             .unwrap_or_default()
     }
 }
@@ -105,7 +114,7 @@ impl Type {
 /// `None` if the function is gone.
 pub fn function_name(function: Oid) -> Option<String> {
     // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::from_c(pg_sys::get_func_name(function)) }
+    unsafe { text::fetch(|| pg_sys::get_func_name(function)) }
 }
 
 pub fn is_immutable(function: Oid) -> bool {
@@ -124,9 +133,21 @@ pub fn is_polymorphic(function: Oid) -> bool {
     is_pseudo(unsafe { pg_sys::get_func_rettype(function) })
 }
 
-fn is_pseudo(sql_type: Oid) -> bool {
+pub(in crate::pg) fn is_pseudo(sql_type: Oid) -> bool {
     // SAFETY: a lookup.
     unsafe { pg_sys::get_typtype(sql_type) as u8 == pg_sys::TYPTYPE_PSEUDO }
+}
+
+pub(in crate::pg) fn is_in_this_library(function: Oid) -> bool {
+    let (mut library, mut symbol) = (null_mut(), null_mut());
+    // SAFETY: it sets each pointer to NULL or to a new C string.
+    let library = unsafe {
+        text::fetch(|| {
+            pg_sys::fmgr_symbol(function, &mut library, &mut symbol);
+            library
+        })
+    };
+    library.as_deref() == Some(env!("CARGO_PKG_NAME"))
 }
 
 pub fn is_volatile(function: Oid) -> bool {
@@ -145,5 +166,5 @@ pub(in crate::pg) fn argument_types(function: Oid) -> Vec<Oid> {
 
 pub fn operator_name(operator: Oid) -> Option<String> {
     // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::from_c(pg_sys::get_opname(operator)) }
+    unsafe { text::fetch(|| pg_sys::get_opname(operator)) }
 }

@@ -7,7 +7,8 @@ use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use pgrx::{impl_sql_translatable, varlena};
 
 use super::site::Site;
-use crate::pg::spi::{Reader, Value};
+use crate::pg::catalog::values::Reader;
+use crate::pg::spi::Value;
 
 /// Takes each type as an argument of a 64-bit SQL type, by way of `$convert`.
 macro_rules! taken_as {
@@ -38,8 +39,8 @@ impl<'a> Bytes<'a> {
     /// `None` if there are more than `limit`.
     #[inline]
     pub fn at_most(self, limit: usize) -> Option<&'a [u8]> {
-        // SAFETY: the datum is a varlena, and it or its detoasted copy lives as
-        // long as the call.
+        // SAFETY: the datum is a varlena that lives as long as the call. So does its detoasted copy,
+        // since safe code always runs in the call's memory context.
         let bytes = unsafe {
             let mut value = self.0.cast_mut_ptr::<pg_sys::varlena>();
             if varlena::varatt_is_1b_e(value) || varlena::varatt_is_4b_c(value) {

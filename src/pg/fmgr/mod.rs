@@ -3,6 +3,7 @@
 pub mod arguments;
 pub mod results;
 pub mod site;
+pub mod support;
 
 /// Exports `#[pg_extern]` functions under their own names.
 ///

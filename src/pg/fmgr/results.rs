@@ -45,11 +45,13 @@ pub(crate) use returned_as;
 
 /// One value of a [`Row`], with its SQL type.
 #[derive(Clone, Copy)]
-pub struct Column(Oid, Option<Datum>);
+pub struct Column<'a>(Oid, Option<Datum>, PhantomData<Site<'a>>);
 
-#[inline]
-pub fn column<T: IntoDatum>(value: T) -> Column {
-    Column(T::type_oid(), value.into_datum())
+impl<'a> Site<'a> {
+    #[inline]
+    pub fn column<T: IntoDatum>(self, value: T) -> Column<'a> {
+        Column(T::type_oid(), value.into_datum(), PhantomData)
+    }
 }
 
 /// The values of a function's OUT parameters.
@@ -58,7 +60,7 @@ pub struct Row<'a>(pg_sys::HeapTupleHeader, PhantomData<Site<'a>>);
 impl<'a> Row<'a> {
     /// `None` if the function is declared with other columns.
     #[inline]
-    pub fn new<const N: usize>(site: Site<'a>, columns: [Column; N]) -> Option<Self> {
+    pub fn new<const N: usize>(site: Site<'a>, columns: [Column<'a>; N]) -> Option<Self> {
         let declared = site.row_type();
         if declared.types != columns.map(|column| column.0) {
             return None;

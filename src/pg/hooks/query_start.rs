@@ -3,7 +3,11 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
+use pgrx::pg_guard;
 use pgrx::pg_sys::{self, ParamListInfo, PlannedStmt, Query};
+
+use crate::pg::Override;
+use crate::pg::sys::error;
 
 thread_local! {
     static TAKE: Cell<fn() -> u16> = const { Cell::new(|| 0) };
@@ -11,8 +15,6 @@ thread_local! {
     static NEXT_HOOK: Cell<pg_sys::planner_hook_type> = const { Cell::new(None) };
 }
 
-// Declared here to go without pgrx's guard, which would catch and raise again the error of
-// every query.
 unsafe extern "C-unwind" {
     fn standard_planner(
         query: *mut Query,
@@ -37,18 +39,17 @@ pub fn taken() -> Option<u16> {
     TAKEN.get()
 }
 
-/// It holds nothing with a destructor, so an error may jump over it.
+#[pg_guard]
 unsafe extern "C-unwind" fn plan(
     query: *mut Query,
     text: *const c_char,
     options: c_int,
     parameters: ParamListInfo,
 ) -> *mut PlannedStmt {
-    // SAFETY: PostgreSQL's own arguments, passed on as they came.
+    let next = NEXT_HOOK.get().unwrap_or(standard_planner);
+    // SAFETY: the cell lasts as long as this thread. The next hook gets PostgreSQL's own arguments.
     unsafe {
-        let outer = TAKEN.replace(Some(pg_sys::panic::pgrx_extern_c_guard(TAKE.get())));
-        let planned = NEXT_HOOK.get().unwrap_or(standard_planner)(query, text, options, parameters);
-        TAKEN.set(outer);
-        planned
+        let _taken = Override::new(TAKEN.with(Cell::as_ptr), Some(TAKE.get()()));
+        error::guard(|| next(query, text, options, parameters))
     }
 }

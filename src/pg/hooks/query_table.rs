@@ -1,95 +1,12 @@
-//! Where the planner asks us: a function's support function, and a hook that runs for each
-//! table of a query.
+//! A hook that runs for each table of a query, and can rewrite the query's conditions.
 
 use std::cell::Cell;
 
-use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
-use pgrx::pg_sys::{self, BoolExprType, Datum, Oid};
-use pgrx::{impl_sql_translatable, pg_guard};
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, BoolExprType, Oid};
 
 use crate::pg::nodes::node::{Builder, Node, cast, items, list};
-
-/// The argument of a support function: the call to simplify, if that is what the planner asks.
-pub struct Support<'a>(pub Option<Simplify<'a>>);
-
-pub struct Simplify<'a> {
-    pub function: Oid,
-    pub arguments: &'a [Node<'a>],
-    /// Whether the statement is a COPY, and the call is outside any query.
-    pub is_for_copy: bool,
-    pub make: Builder<'a>,
-    /// `None` outside a query.
-    call_in_query: Option<Node<'a>>,
-}
-
-impl<'a> Simplify<'a> {
-    /// The call as it is, but with a number that [`Stamp`] gives to the function when it runs.
-    /// `None` outside a query.
-    pub fn stamped(&self, stamp: u16) -> Option<Node<'a>> {
-        let call = self.make.copy(self.call_in_query?);
-        // SAFETY: it is a call, and our own copy. A negative place in the text means an unknown
-        // one. Copies of the node keep it, and comparisons of nodes ignore it.
-        unsafe { (*call.as_ptr::<pg_sys::FuncExpr>()).location = FIRST_STAMP - i32::from(stamp) };
-        Some(call)
-    }
-}
-
-const FIRST_STAMP: i32 = -2;
-
-/// What [`Simplify::stamped`] gave to the running call, if anything. It takes no SQL argument.
-pub struct Stamp(pub Option<u16>);
-
-// SAFETY: it reads no argument.
-unsafe impl<'a> ArgAbi<'a> for Stamp {
-    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
-        // SAFETY: pgrx passes the running call, whose expression is NULL or a node.
-        unsafe {
-            let fcinfo: pg_sys::FunctionCallInfo = arg.unbox_unchecked();
-            let call = cast::<pg_sys::FuncExpr>((*(*fcinfo).flinfo).fn_expr);
-            Self(call.and_then(|call| u16::try_from(FIRST_STAMP - call.location).ok()))
-        }
-    }
-
-    fn is_virtual_arg() -> bool {
-        true
-    }
-}
-
-// SAFETY: only the planner can pass an `internal` to a support function, and it passes a node.
-// That, and what the function allocates, outlast the call.
-unsafe impl<'a> ArgAbi<'a> for Support<'a> {
-    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
-        // SAFETY: as above. The portal is NULL, or this process's own.
-        unsafe {
-            let node = Datum::from(arg.unbox_unchecked::<i64>()).cast_mut_ptr::<pg_sys::Node>();
-            let command = pg_sys::ActivePortal.as_ref().map(|portal| portal.commandTag);
-            Self(cast::<pg_sys::SupportRequestSimplify>(node).map(|request| Simplify {
-                function: (*request.fcall).funcid,
-                arguments: items((*request.fcall).args),
-                is_for_copy: request.root.is_null()
-                    && command == Some(pg_sys::CommandTag::CMDTAG_COPY),
-                make: Builder::new(),
-                call_in_query: (!request.root.is_null()).then(|| Node::new(request.fcall)),
-            }))
-        }
-    }
-}
-
-/// The result of a support function: what takes the call's place, if anything does.
-pub struct Simplified<'a>(pub Option<Node<'a>>);
-
-// SAFETY: the answer is a pointer, and a null one declines. SQL's NULL would be an error.
-unsafe impl BoxRet for Simplified<'_> {
-    unsafe fn box_into<'a>(self, call: &mut FcInfo<'a>) -> pgrx::datum::Datum<'a> {
-        let answer = self.0.map_or(Datum::null(), |node| node.as_ptr::<pg_sys::Node>().into());
-        // SAFETY: as above.
-        unsafe { call.return_raw_datum(answer) }
-    }
-}
-
-impl_sql_translatable!(Support<'_>, arg_only = "internal");
-impl_sql_translatable!(Stamp, arg_only = "internal");
-impl_sql_translatable!(Simplified<'_>, "internal");
+use crate::pg::sys::error;
 
 /// A table that a query names. The planner has pulled views up by now, and has not yet
 /// assigned conditions to tables.
@@ -195,7 +112,7 @@ unsafe extern "C-unwind" fn on_relation(
     // SAFETY: the planner's own arguments, and its own memory context.
     unsafe {
         if let Some(next) = NEXT_HOOK.get() {
-            pg_sys::ffi::pg_guard_ffi_boundary(|| next(root, oid, has_children, table));
+            error::guard(|| next(root, oid, has_children, table));
         }
         // By the time of a partition, the conditions have been assigned.
         if (*table).reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL {

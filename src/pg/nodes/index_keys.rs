@@ -6,12 +6,17 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Oid};
 
 use super::node::{Builder, Node, items};
 use crate::pg::catalog::relation::Relation;
+use crate::pg::sys::error::guarded;
 use crate::pg::xact::lock::Mode;
+
+guarded! {
+    fn find_all_inheritors(parent: Oid, lock: pg_sys::LOCKMODE, counts: *mut *mut pg_sys::List) -> *mut pg_sys::List;
+    fn eval_const_expressions(root: *mut pg_sys::PlannerInfo, tree: *mut pg_sys::Node) -> *mut pg_sys::Node;
+}
 
 /// A catalog, its index by table, the column of that, and the columns that hold expressions.
 const SOURCES: [(Oid, Oid, i16, &[&CStr]); 2] = [
@@ -21,17 +26,9 @@ const SOURCES: [(Oid, Oid, i16, &[&CStr]); 2] = [
 
 /// The table, and its partitions or children at every depth.
 pub fn family(table: Oid) -> Vec<Oid> {
-    unsafe extern "C-unwind" {
-        fn find_all_inheritors(
-            parent: Oid,
-            lock: pg_sys::LOCKMODE,
-            counts: *mut *mut pg_sys::List,
-        ) -> *mut pg_sys::List;
-    }
     // SAFETY: it returns a list of OIDs.
     unsafe {
-        let list =
-            pg_guard_ffi_boundary(|| find_all_inheritors(table, pg_sys::NoLock as _, null_mut()));
+        let list = find_all_inheritors(table, pg_sys::NoLock as _, null_mut());
         items::<pg_sys::ListCell>(list).iter().map(|cell| cell.oid_value).collect()
     }
 }
@@ -54,7 +51,7 @@ pub fn expressions<'a>(table: Oid, _memory: Builder<'a>) -> Vec<Node<'a>> {
     }
     // SAFETY: each is an expression or a list of them, in the builder's memory.
     let simplified = |tree: *mut _| unsafe {
-        let tree = pg_sys::eval_const_expressions(null_mut(), <*mut _>::cast(tree));
+        let tree = eval_const_expressions(null_mut(), <*mut _>::cast(tree));
         if (*tree).type_ == pg_sys::NodeTag::T_List {
             items(tree.cast()).to_vec()
         } else {

@@ -230,11 +230,6 @@ impl<'a> Builder<'a> {
         self.constant(pg_sys::REGCLASSOID, relation)
     }
 
-    /// A null pointer, for a function that has such an argument only so that SQL cannot call it.
-    pub fn unused_internal(self) -> Node<'a> {
-        self.constant(pg_sys::INTERNALOID, 0)
-    }
-
     fn constant(self, sql_type: Oid, value: impl Into<Datum>) -> Node<'a> {
         let value = value.into();
         // SAFETY: each of the types above is passed by value.
@@ -245,9 +240,27 @@ impl<'a> Builder<'a> {
     }
 
     pub fn call(self, function: Oid, arguments: &[Node<'a>]) -> Node<'a> {
+        let result = result_type(function, &types::argument_types(function), arguments);
+        // SAFETY: `result_type` has checked the arguments, and gives the function's own type.
+        unsafe { self.checked_call(function, result, arguments) }
+    }
+
+    /// For a function of this library that has a last argument of type `internal`, so that SQL
+    /// cannot call it. That gets a null pointer.
+    pub fn call_hidden(self, function: Oid, arguments: &[Node<'a>]) -> Node<'a> {
+        let mut wanted = types::argument_types(function);
+        assert!(wanted.pop() == Some(pg_sys::INTERNALOID) && types::is_in_this_library(function));
+        let result = result_type(function, &wanted, arguments);
+        let arguments = [arguments, &[self.constant(pg_sys::INTERNALOID, 0)]].concat();
+        // SAFETY: the types are checked, and each entry point of ours takes NULL for an `internal`.
+        unsafe { self.checked_call(function, result, &arguments) }
+    }
+
+    /// # Safety
+    /// The function must take these arguments, and return that type.
+    unsafe fn checked_call(self, function: Oid, result: Oid, arguments: &[Node<'a>]) -> Node<'a> {
         let (none, form) = (Oid::INVALID, pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
-        let result = result_type(function, arguments);
-        // SAFETY: the types are the function's.
+        // SAFETY: the caller has checked the types, which is all that the executor relies on.
         unsafe {
             Node::new(pg_sys::makeFuncExpr(function, result, list(arguments), none, none, form))
         }
@@ -257,7 +270,8 @@ impl<'a> Builder<'a> {
         let none = Oid::INVALID;
         // SAFETY: the types are those of the operator's function.
         unsafe {
-            let result = result_type(pg_sys::get_opcode(operator), &[left, right]);
+            let function = pg_sys::get_opcode(operator);
+            let result = result_type(function, &types::argument_types(function), &[left, right]);
             let node = pg_sys::make_opclause(
                 operator,
                 result,
@@ -291,15 +305,15 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Panics unless `function` takes such arguments.
-fn result_type(function: Oid, arguments: &[Node]) -> Oid {
-    let wanted = types::argument_types(function);
-    // SAFETY: lookups.
+/// Panics unless the arguments have the `wanted` types. A pseudo-type would need more checks.
+fn result_type(function: Oid, wanted: &[Oid], arguments: &[Node]) -> Oid {
+    assert!(!types::is_polymorphic(function) && !wanted.iter().copied().any(types::is_pseudo));
+    // SAFETY: both are lookups in the catalog caches, which take any OID.
     unsafe {
         let fits = |(argument, wanted): (&Node, &Oid)| {
             pg_sys::IsBinaryCoercible(argument.sql_type(), *wanted)
         };
-        assert!(wanted.len() == arguments.len() && arguments.iter().zip(&wanted).all(fits));
+        assert!(wanted.len() == arguments.len() && arguments.iter().zip(wanted).all(fits));
         pg_sys::get_func_rettype(function)
     }
 }

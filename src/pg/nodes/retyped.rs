@@ -4,7 +4,7 @@
 //! of each reference to such a column, before operators and functions are chosen for it.
 
 use std::collections::HashMap;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
 use pgrx::pg_guard;
@@ -14,6 +14,14 @@ use super::node::{cast, items};
 use super::stored_tree::trees;
 use super::tree::Tree;
 use crate::pg::catalog::relation::Relation;
+use crate::pg::sys::error::guarded;
+use crate::pg::sys::memory;
+
+guarded! {
+    fn raw_parser(text: *const c_char, mode: pg_sys::RawParseMode::Type) -> *mut pg_sys::List;
+    fn transformExpr(state: *mut ParseState, node: *mut Node, kind: pg_sys::ParseExprKind::Type) -> *mut Node;
+    fn transformStmt(state: *mut ParseState, node: *mut Node) -> *mut pg_sys::Query;
+}
 
 /// The type that a column is taken to have, by its relation and its number.
 pub type Retyped = HashMap<(Oid, i16), Oid>;
@@ -21,40 +29,42 @@ pub type Retyped = HashMap<(Oid, i16), Oid>;
 /// A query as the parser analyzes it. CREATE RULE on `relation` gives its actions, and CREATE
 /// TRIGGER nothing. Raises the error that the statement would.
 pub fn analyze(relation: &Relation, statement: &CStr, columns: &Retyped) -> Vec<Tree> {
-    // SAFETY: the parser's nodes are ours alone, and `columns` outlives the parse states.
+    // SAFETY: the parser's nodes are ours alone, and the trees are copies of them. `columns` outlives
+    // the parse states.
     unsafe {
-        let analyze = |node: *mut Node, kind: Kind| {
-            let state = pg_sys::make_parsestate(null_mut());
-            (*state).p_sourcetext = statement.as_ptr();
-            (*state).p_post_columnref_hook = Some(retype);
-            (*state).p_ref_hook_state = (&raw const columns).cast_mut().cast();
-            if kind != Kind::Query {
-                add_old_and_new(state, relation);
-            }
-            let analyzed = if kind == Kind::Condition {
-                pg_sys::transformExpr(state, node, pg_sys::ParseExprKind::EXPR_KIND_WHERE)
-            } else {
-                pg_sys::transformStmt(state, node).cast()
+        memory::scratch(|| {
+            let analyze = |node: *mut Node, kind: Kind| {
+                let state = pg_sys::make_parsestate(null_mut());
+                (*state).p_sourcetext = statement.as_ptr();
+                (*state).p_post_columnref_hook = Some(retype);
+                (*state).p_ref_hook_state = (&raw const columns).cast_mut().cast();
+                if kind != Kind::Query {
+                    add_old_and_new(state, relation);
+                }
+                let analyzed = if kind == Kind::Condition {
+                    transformExpr(state, node, pg_sys::ParseExprKind::EXPR_KIND_WHERE)
+                } else {
+                    transformStmt(state, node).cast()
+                };
+                pg_sys::free_parsestate(state);
+                trees(analyzed)
             };
-            pg_sys::free_parsestate(state);
-            trees(analyzed)
-        };
-        let parsed =
-            pg_sys::raw_parser(statement.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
-        let Some(first) =
-            items::<*mut Node>(parsed).first().and_then(|raw| cast::<pg_sys::RawStmt>(*raw))
-        else {
-            return Vec::new();
-        };
-        if let Some(rule) = cast::<pg_sys::RuleStmt>(first.stmt) {
-            analyze(rule.whereClause, Kind::Condition);
-            items(rule.actions).iter().flat_map(|&item| analyze(item, Kind::Action)).collect()
-        } else if let Some(trigger) = cast::<pg_sys::CreateTrigStmt>(first.stmt) {
-            analyze(trigger.whenClause, Kind::Condition);
-            Vec::new()
-        } else {
-            analyze(first.stmt, Kind::Query)
-        }
+            let parsed = raw_parser(statement.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
+            let Some(first) =
+                items::<*mut Node>(parsed).first().and_then(|raw| cast::<pg_sys::RawStmt>(*raw))
+            else {
+                return Vec::new();
+            };
+            if let Some(rule) = cast::<pg_sys::RuleStmt>(first.stmt) {
+                analyze(rule.whereClause, Kind::Condition);
+                items(rule.actions).iter().flat_map(|&item| analyze(item, Kind::Action)).collect()
+            } else if let Some(trigger) = cast::<pg_sys::CreateTrigStmt>(first.stmt) {
+                analyze(trigger.whenClause, Kind::Condition);
+                Vec::new()
+            } else {
+                analyze(first.stmt, Kind::Query)
+            }
+        })
     }
 }
 

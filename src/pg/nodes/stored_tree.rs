@@ -8,10 +8,10 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::{self, CoercionForm, Node, NodeTag, Oid, RTEKind, SubLinkType};
 
 use super::node::{cast, items};
-use super::tree::{Bound, Kind, Query, Source, SourceKind, Tree, Type};
-use crate::pg::catalog::types;
-use crate::pg::spi::{Field, Reader, StoredTree};
-use crate::pg::sys::{text, wait};
+use super::tree::{Bound, Kind, Query, Source, SourceKind, Tree};
+use crate::pg::catalog::types::{self, Type};
+use crate::pg::catalog::values::{Field, Reader, StoredTree};
+use crate::pg::sys::{memory, text, wait};
 
 const NO_TYPE: Type = Type { oid: Oid::INVALID, modifier: -1 };
 
@@ -39,8 +39,8 @@ impl StoredTree {
     }
 
     fn with_node<T>(&self, work: impl FnOnce(*mut Node) -> T) -> T {
-        // SAFETY: PostgreSQL wrote the text.
-        work(unsafe { pg_sys::stringToNode(self.0.as_ptr()) }.cast())
+        // SAFETY: PostgreSQL wrote the text, and both callers copy what they need of the nodes.
+        unsafe { memory::scratch(|| work(pg_sys::stringToNode(self.0.as_ptr()).cast())) }
     }
 }
 

@@ -2,12 +2,7 @@
 
 use pgrx::pg_sys::Oid;
 
-#[derive(Clone, Copy, PartialEq)]
-pub struct Type {
-    pub oid: Oid,
-    /// As in `varchar(10)`, or -1.
-    pub modifier: i32,
-}
+use crate::pg::catalog::types::Type;
 
 pub struct Tree {
     /// Invalid for what has no value, such as a clause.

@@ -5,6 +5,8 @@ use std::ffi::{CStr, c_int};
 
 use pgrx::pg_sys::{self, LWLockMode};
 
+use crate::pg::sys::error;
+
 /// A group of locks, whose name `pg_stat_activity` shows for a waiter.
 #[derive(Clone, Copy)]
 pub struct Tranche(c_int);
@@ -38,8 +40,8 @@ impl<T> LwLock<T> {
         Self { lock, value: UnsafeCell::new(value) }
     }
 
-    /// `work` should not wait, since nothing can interrupt those who wait for it. The lock is
-    /// static because the abort releases it after an error.
+    /// `work` panics if it waits or begins a subtransaction, whose rollback would release the lock.
+    /// The lock is static because the abort releases it after an error.
     pub fn write<R>(&'static self, work: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: the lock keeps out every other user of the value.
         self.holding(LWLockMode::LW_EXCLUSIVE, || work(unsafe { &mut *self.value.get() }))
@@ -54,7 +56,7 @@ impl<T> LwLock<T> {
         // SAFETY: the lock is initialized.
         unsafe {
             pg_sys::LWLockAcquire(self.lock.get(), mode);
-            let result = work();
+            let result = error::sealed(work);
             pg_sys::LWLockRelease(self.lock.get());
             result
         }

@@ -1,7 +1,9 @@
 //! Queries and their rows.
 
-mod connection;
 mod query;
+mod record;
 
-pub(crate) use self::query::record;
 pub use self::query::*;
+pub(crate) use self::record::record;
+pub use self::record::{Record, Value};
+pub use super::catalog::values::{Field, StoredTree};

@@ -5,125 +5,23 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char, c_int, c_long};
 use std::ptr::{null, null_mut};
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{self, Datum, Oid, SPIPlanPtr};
 
-use super::connection::Connection;
+use super::record::Record;
 use crate::pg::Override;
+use crate::pg::catalog::values::{Field, Reader, StoredTree};
+use crate::pg::sys::error::guarded;
 use crate::pg::sys::{text, wait};
+use crate::pg::xact::role;
 
-/// The text of a `pg_node_tree`. Only a query can make one, so it is safe to read back.
-#[derive(Clone, Debug, PartialEq)]
-pub struct StoredTree(pub(in crate::pg) CString);
-
-/// One value of a row.
-pub enum Field {
-    Null,
-    Text(String),
-    Tree(StoredTree),
-    Array(Vec<Field>),
+guarded! {
+    fn SPI_execute(text: *const c_char, is_read_only: bool, limit: c_long) -> c_int;
+    fn SPI_prepare_cursor(text: *const c_char, count: c_int, types: *mut Oid, options: c_int) -> SPIPlanPtr;
+    fn SPI_execute_plan(plan: SPIPlanPtr, values: *mut Datum, nulls: *const c_char, is_read_only: bool, limit: c_long) -> c_int;
 }
-
-/// What a [`Field`] can be read as. NULL gives the type's default, since a catalog function
-/// returns NULL for an object that has just been dropped.
-pub trait Value {
-    fn read(field: Field) -> Self;
-}
-
-impl Value for String {
-    fn read(field: Field) -> Self {
-        if let Field::Text(text) = field { text } else { Self::new() }
-    }
-}
-
-macro_rules! parsed {
-    ($($type:ty),+) => {$(
-        impl Value for $type {
-            fn read(field: Field) -> Self {
-                let Field::Text(text) = field else { return Self::default() };
-                text.parse().expect("the query's column has this type")
-            }
-        }
-    )+};
-}
-
-parsed!(char, i16, i32, i64, u32, f64);
-
-impl Value for bool {
-    fn read(field: Field) -> Self {
-        <String as Value>::read(field) == "t"
-    }
-}
-
-impl Value for Oid {
-    fn read(field: Field) -> Self {
-        <u32 as Value>::read(field).into()
-    }
-}
-
-impl Value for Option<StoredTree> {
-    fn read(field: Field) -> Self {
-        if let Field::Tree(tree) = field { Some(tree) } else { None }
-    }
-}
-
-impl<T: Value> Value for Option<T> {
-    fn read(field: Field) -> Self {
-        (!matches!(field, Field::Null)).then(|| T::read(field))
-    }
-}
-
-impl<T: Value> Value for Vec<T> {
-    fn read(field: Field) -> Self {
-        if let Field::Array(items) = field {
-            items.into_iter().map(T::read).collect()
-        } else {
-            Self::new()
-        }
-    }
-}
-
-pub trait Record: Sized {
-    /// The names that the query's columns must have, if that matters.
-    const COLUMNS: &[&str] = &[];
-    fn read(next: &mut impl FnMut() -> Field) -> Self;
-}
-
-impl<T: Value> Record for T {
-    fn read(next: &mut impl FnMut() -> Field) -> Self {
-        Value::read(next())
-    }
-}
-
-impl<A: Value, B: Value> Record for (A, B) {
-    fn read(next: &mut impl FnMut() -> Field) -> Self {
-        (Value::read(next()), Value::read(next()))
-    }
-}
-
-/// Declares structures whose fields are the columns of a query, in order and by name.
-macro_rules! record {
-    ($($(#[$meta:meta])* $visibility:vis struct $name:ident {
-        $($(#[$field_meta:meta])* $field:ident: $type:ty),+ $(,)?
-    })+) => {$(
-        $(#[$meta])*
-        #[derive(Clone, PartialEq)]
-        $visibility struct $name {
-            $($(#[$field_meta])* pub $field: $type),+
-        }
-
-        impl $crate::pg::spi::Record for $name {
-            const COLUMNS: &[&str] = &[$(stringify!($field)),+];
-
-            fn read(next: &mut impl FnMut() -> $crate::pg::spi::Field) -> Self {
-                Self { $($field: $crate::pg::spi::Value::read(next())),+ }
-            }
-        }
-    )+};
-}
-pub(crate) use record;
 
 /// A parameter of a query: its type, and its text.
 pub struct Argument(Oid, CString);
@@ -158,7 +56,7 @@ fn array(numbers: impl Iterator<Item: ToString>) -> String {
 
 thread_local! {
     /// By the query and the types of its arguments.
-    static PLANS: RefCell<HashMap<(&'static str, Vec<Oid>), pg_sys::SPIPlanPtr>> = RefCell::default();
+    static PLANS: RefCell<HashMap<(&'static str, Vec<Oid>), SPIPlanPtr>> = RefCell::default();
     static HAS_SNAPSHOT: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -181,67 +79,84 @@ pub fn at_one_moment<T>(work: impl FnOnce() -> T) -> T {
 /// For a query of ours, whose plan is kept.
 pub fn select<T: Record>(query: &'static str, arguments: &[Argument]) -> Vec<T> {
     let key = (query, arguments.iter().map(|argument| argument.0).collect::<Vec<_>>());
-    at_one_moment(|| {
-        // SAFETY: SPI is connected, the plan is for these types, and it is never freed.
-        Connection::with(|_| unsafe {
+    // SAFETY: the plan is for the types of these arguments, and it is never freed.
+    at_one_moment(|| unsafe {
+        connected(|| {
             let plan = PLANS.with_borrow(|plans| plans.get(&key).copied()).unwrap_or_else(|| {
-                let (query, mut types) = (text::encode(query), key.1.clone());
-                let generic = pg_sys::CURSOR_OPT_GENERIC_PLAN as _;
-                let plan = pg_sys::SPI_prepare_cursor(
-                    query.as_ptr(),
-                    types.len() as _,
-                    types.as_mut_ptr(),
-                    generic,
-                );
+                let plan = prepare(query, key.1.clone());
                 pg_sys::SPI_keepplan(plan);
                 PLANS.with_borrow_mut(|plans| plans.insert(key.clone(), plan));
                 plan
             });
             let mut values: Vec<Datum> = arguments.iter().map(Argument::datum).collect();
-            pg_sys::SPI_execute_plan(plan, values.as_mut_ptr(), null(), true, 0);
+            SPI_execute_plan(plan, values.as_mut_ptr(), null(), true, 0);
             rows()
         })
     })
 }
 
-/// For a query that is made for the occasion. `around` wraps its planning and execution, but not
-/// its parsing, and so can run those as another role.
-pub fn select_once<T: Record>(
-    query: &str,
-    around: impl FnOnce(&dyn Fn() -> Vec<T>) -> Vec<T>,
-) -> Vec<T> {
-    Connection::with(|spi| {
-        let plan = crate::pg::xact::role::without_forced_row_security(|| {
-            spi.prepare(&text::encode(query))
-        });
-        // SAFETY: SPI is connected, and the plan has no parameter.
-        let run = || unsafe {
-            pg_sys::SPI_execute_plan(plan.as_ptr(), null_mut(), null(), true, 0);
+/// For a query that is made for the occasion. The caller parses it, and `owner` plans and runs it.
+pub fn select_as<T: Record>(owner: Oid, query: &str) -> Vec<T> {
+    // SAFETY: the plan has no parameter, and lasts as long as the connection.
+    unsafe {
+        connected(|| {
+            let plan = role::without_forced_row_security(|| prepare(query, Vec::new()));
+            let run = || SPI_execute_plan(plan, null_mut(), null(), true, 0);
+            at_one_moment(|| role::restricted(owner, run));
             rows()
-        };
-        around(&|| at_one_moment(run))
-    })
+        })
+    }
 }
 
 /// For a query that is made for the occasion, and may write. It takes a snapshot as a client's would.
 pub fn select_freely<T: Record>(query: &str) -> Vec<T> {
-    // SAFETY: SPI has just run it.
-    run(query, || unsafe { rows() })
+    // SAFETY: the rows are copied out of the connection's memory.
+    unsafe {
+        connected(|| {
+            run(query);
+            rows()
+        })
+    }
 }
 
 /// Runs a statement as if the client had sent it.
 pub fn execute(statement: &str) {
-    run(statement, || ());
+    // SAFETY: nothing leaves the connection's memory.
+    unsafe { connected(|| run(statement)) }
 }
 
-fn run<T>(statement: &str, result: impl FnOnce() -> T) -> T {
+/// After an error, the abort disconnects.
+///
+/// # Safety
+/// `work` runs in the connection's memory, which ends with it. It must keep nothing from there.
+unsafe fn connected<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: connections may nest, and each ends in the call that made it.
+    unsafe {
+        pg_sys::SPI_connect();
+        let result = work();
+        pg_sys::SPI_finish();
+        result
+    }
+}
+
+/// # Safety
+/// SPI must be connected.
+unsafe fn prepare(query: &str, mut types: Vec<Oid>) -> SPIPlanPtr {
+    let (query, options) = (text::encode(query), pg_sys::CURSOR_OPT_GENERIC_PLAN as _);
+    // SAFETY: the count is that of the types, and SPI copies them and the text.
+    unsafe { SPI_prepare_cursor(query.as_ptr(), types.len() as _, types.as_mut_ptr(), options) }
+}
+
+/// # Safety
+/// SPI must be connected.
+unsafe fn run(statement: &str) {
     let statement = text::encode(statement);
-    // SAFETY: SPI is connected. Queries inside the statement must take snapshots of their own.
-    Connection::with(|_| unsafe {
+    // SAFETY: the flag lasts as long as the thread. Queries inside the statement must take snapshots
+    // of their own.
+    unsafe {
         let _flag = Override::new(HAS_SNAPSHOT.with(Cell::as_ptr), false);
-        assert!(pg_sys::SPI_execute(statement.as_ptr(), false, 0) >= 0, "SPI refused a statement");
-        result()
-    })
+        assert!(SPI_execute(statement.as_ptr(), false, 0) >= 0, "SPI refused a statement");
+    }
 }
 
 impl Argument {
@@ -286,51 +201,5 @@ unsafe fn rows<T: Record>() -> Vec<T> {
             })
         };
         (0..table.numvals as usize).map(read).collect()
-    }
-}
-
-/// Reads the values of one type.
-pub(in crate::pg) struct Reader {
-    /// The type, or that of its elements.
-    scalar: Oid,
-    is_array: bool,
-    output: pg_sys::FmgrInfo,
-}
-
-impl Reader {
-    pub fn new(sql_type: Oid) -> Self {
-        let (mut output, mut function) = (pg_sys::FmgrInfo::default(), Oid::INVALID);
-        // SAFETY: lookups.
-        unsafe {
-            let element = pg_sys::get_element_type(sql_type);
-            let is_array = element != Oid::INVALID;
-            let scalar = if is_array { element } else { sql_type };
-            pg_sys::getTypeOutputInfo(scalar, &mut function, &mut false);
-            pg_sys::fmgr_info(function, &mut output);
-            Self { scalar, is_array, output }
-        }
-    }
-
-    /// # Safety
-    /// `value` must be of the reader's type.
-    pub unsafe fn read(&mut self, value: Datum) -> Field {
-        let Self { scalar, is_array, output } = self;
-        // SAFETY: the caller's promise. An array has that many elements of its type.
-        unsafe {
-            let mut one = |value| match CStr::from_ptr(pg_sys::OutputFunctionCall(output, value)) {
-                text if *scalar == pg_sys::PG_NODE_TREEOID => Field::Tree(StoredTree(text.into())),
-                text => Field::Text(text::decode(text.to_bytes())),
-            };
-            if !*is_array {
-                return one(value);
-            }
-            let array = pg_sys::pg_detoast_datum(value.cast_mut_ptr());
-            let items = pg_sys::array_create_iterator(array.cast(), 0, null_mut());
-            let (mut item, mut is_null, mut fields) = (Datum::null(), false, Vec::new());
-            while pg_sys::array_iterate(items, &mut item, &mut is_null) {
-                fields.push(if is_null { Field::Null } else { one(item) });
-            }
-            Field::Array(fields)
-        }
     }
 }

@@ -3,11 +3,11 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, ErrorContextCallback, panic::ErrorReport};
-use pgrx::{PgLogLevel, PgSqlErrorCode};
+use pgrx::PgSqlErrorCode;
+use pgrx::pg_sys::{self, ErrorContextCallback};
 
-use super::text::printable;
-use crate::pg::Override;
+use super::error;
+use super::text::{encode, printable};
 
 pub struct Report {
     code: PgSqlErrorCode,
@@ -45,47 +45,54 @@ impl Report {
         }
     }
 
-    /// Unwinds to pgrx's guard, which calls `ereport`. It does not use `panic!`, whose
-    /// hook would add a backtrace to the detail.
     pub fn raise(self) -> ! {
-        std::panic::resume_unwind(Box::new(self.printable()))
+        self.send(pg_sys::PGERROR);
+        unreachable!("an error does not return")
     }
 
     pub fn warn(self) {
-        self.printable().report(PgLogLevel::WARNING);
+        self.send(pg_sys::WARNING);
     }
 
     pub fn notify(self) {
-        self.printable().report(PgLogLevel::NOTICE);
+        self.send(pg_sys::NOTICE);
     }
 
-    fn printable(self) -> ErrorReport {
-        let mut report = ErrorReport::new(self.code, printable(&self.message), "snowflake_id");
-        if !self.hint.is_empty() {
-            report = report.set_hint(printable(&self.hint));
-        }
-        self.detail.into_iter().fold(report, |report, detail| report.set_detail(printable(&detail)))
-    }
-
-    /// As [`Self::raise`], for a statement that may spell out a secret.
-    pub fn raise_without_source(self) -> ! {
-        // SAFETY: the entry is static. Whoever catches the error puts the real stack back.
-        unsafe { pg_sys::error_context_stack = &raw mut NO_SOURCE };
-        self.raise()
+    fn send(self, level: u32) {
+        let texts = [Some(self.message), self.detail, Some(self.hint).filter(|it| !it.is_empty())];
+        let texts = texts.map(|text| text.map(|text| encode(&printable(&text))));
+        let [message, detail, hint] = texts
+            .each_ref()
+            .map(|text| text.as_ref().map_or(null_mut(), |it| it.as_ptr().cast_mut()));
+        let (elevel, sqlerrcode) = (level as _, self.code as _);
+        let funcname = c"snowflake_id".as_ptr();
+        let data = pg_sys::ErrorData {
+            elevel,
+            sqlerrcode,
+            message,
+            detail,
+            hint,
+            funcname,
+            ..Default::default()
+        };
+        // SAFETY: `encode` made the strings, and `texts` outlives the call.
+        unsafe { error::throw(data) };
     }
 }
 
-/// A warning for a statement that may spell out a secret.
-pub fn warn_without_source(message: &str) {
-    // SAFETY: the entry is static.
-    let _hidden =
-        unsafe { Override::new(&raw mut pg_sys::error_context_stack, &raw mut NO_SOURCE) };
-    pgrx::warning!("{message}");
+/// For a statement that may spell out a secret. No message that `work` reports shows its source.
+pub fn without_source<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the entry is static. After an error, whoever catches it puts the real stack back.
+    unsafe {
+        let stack = (&raw mut pg_sys::error_context_stack).replace(&raw mut NO_SOURCE);
+        let result = work();
+        pg_sys::error_context_stack = stack;
+        result
+    }
 }
 
 /// PostgreSQL logs the statement with a message, and as context the statement of each function
-/// that is running. In place of the stack of contexts, this entry keeps both out. It is also the
-/// only way to reach `errhidestmt` through pgrx.
+/// that is running. In place of the stack of contexts, this entry keeps both out.
 static mut NO_SOURCE: ErrorContextCallback =
     ErrorContextCallback { previous: null_mut(), callback: Some(hide_statement), arg: null_mut() };
 

@@ -2,7 +2,9 @@
 
 pub mod clock;
 pub mod datetime;
+pub mod error;
 pub mod local;
+pub mod memory;
 pub mod message;
 pub mod process;
 pub mod shell;

@@ -1,11 +1,9 @@
 //! This process, and the server that it belongs to.
 
 use std::ffi::c_int;
-use std::mem::transmute;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use pgrx::pg_guard;
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{self, Oid};
 
 unsafe extern "C" {
     /// A setting that is fixed at start-up.
@@ -59,17 +57,6 @@ pub fn max_sessions() -> usize {
 
 pub fn max_prepared_transactions() -> usize {
     max_prepared_xacts as usize
-}
-
-/// Has `callback` run when this process exits, while it still has its shared memory.
-pub fn on_exit(callback: fn()) {
-    #[pg_guard]
-    unsafe extern "C-unwind" fn run(_code: c_int, callback: Datum) {
-        // SAFETY: it is the function that was registered below.
-        unsafe { transmute::<*mut (), fn()>(callback.cast_mut_ptr())() }
-    }
-    // SAFETY: both functions are static.
-    unsafe { pg_sys::before_shmem_exit(Some(run), (callback as *mut ()).into()) };
 }
 
 /// Ends a bgworker with the code after which the postmaster starts it again.

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use pgrx::pg_sys::{self, AsPgCStr, GucSource};
+use pgrx::pg_sys::{self, GucSource};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 use crate::pg::Override;
@@ -35,7 +35,8 @@ impl Checker {
                 pg_sys::panic::pgrx_extern_c_guard(|| {
                     let value = if (*value).is_null() { c"" } else { CStr::from_ptr(*value) };
                     let Err(reason) = C::check(&value.to_string_lossy()) else { return true };
-                    pg_sys::GUC_check_errdetail_string = printable(&reason).as_pg_cstr();
+                    pg_sys::GUC_check_errdetail_string =
+                        pg_sys::pstrdup(text::encode(&printable(&reason)).as_ptr());
                     false
                 })
             }
@@ -263,5 +264,5 @@ pub fn applying_configuration(work: impl FnOnce()) {
             Override::new(&raw mut pg_sys::log_min_messages, errors_only),
         )
     };
-    work();
+    crate::pg::sys::error::sealed(work);
 }

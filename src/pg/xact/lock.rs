@@ -3,10 +3,21 @@
 
 use std::time::Duration;
 
-use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid};
+use pgrx::pg_sys::{self, LOCKMODE, LOCKTAG, LockAcquireResult, LockTagType, Oid};
 
-use crate::pg::Override;
+use super::guc;
+use crate::pg::sys::error::guarded;
 use crate::pg::sys::process;
+
+guarded! {
+    fn LockRelationOid(relation: Oid, mode: LOCKMODE);
+    fn LockDatabaseObject(catalog: Oid, object: Oid, part: u16, mode: LOCKMODE);
+    fn WaitForLockers(tag: LOCKTAG, mode: LOCKMODE, shows_progress: bool);
+    fn LockAcquire(tag: *const LOCKTAG, mode: LOCKMODE, for_session: bool, at_once: bool) -> LockAcquireResult::Type;
+}
+
+/// A relation, and the mode to lock it in.
+pub type Lock = (Oid, Mode);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(i32)]
@@ -21,7 +32,7 @@ pub enum Mode {
 /// Locks a relation of any kind until the transaction ends. It checks no rights.
 pub fn relation(oid: Oid, mode: Mode) {
     // SAFETY: any OID may be locked.
-    unsafe { pg_sys::LockRelationOid(oid, mode as _) };
+    unsafe { LockRelationOid(oid, mode as _) };
 }
 
 /// As [`relation`], but gives up where that would wait.
@@ -35,7 +46,7 @@ pub fn relation_at_once(oid: Oid, mode: Mode) -> bool {
 pub fn function(oid: Oid) {
     let mode = Mode::ShareUpdateExclusive as _;
     // SAFETY: any OID may be locked.
-    unsafe { pg_sys::LockDatabaseObject(pg_sys::ProcedureRelationId, oid, 0, mode) };
+    unsafe { LockDatabaseObject(pg_sys::ProcedureRelationId, oid, 0, mode) };
 }
 
 pub fn unlock_relation(oid: Oid, mode: Mode) {
@@ -47,7 +58,7 @@ pub fn unlock_relation(oid: Oid, mode: Mode) {
 /// request for the lock, this makes nobody queue.
 pub fn await_holders(relation: Oid, mode: Mode) {
     // SAFETY: the tag is complete.
-    unsafe { pg_sys::WaitForLockers(relation_tag(relation), mode as _, false) };
+    unsafe { WaitForLockers(relation_tag(relation), mode as _, false) };
 }
 
 /// `lock_timeout`, unless it is off.
@@ -63,7 +74,7 @@ pub fn deadlock_timeout() -> Duration {
     Duration::from_millis(unsafe { pg_sys::DeadlockTimeout } as u64)
 }
 
-fn relation_tag(relation: Oid) -> pg_sys::LOCKTAG {
+fn relation_tag(relation: Oid) -> LOCKTAG {
     tag(LockTagType::LOCKTAG_RELATION, [process::database().to_u32(), relation.to_u32()], 0)
 }
 
@@ -84,8 +95,8 @@ pub(in crate::pg) fn is_transaction_locked(xid: u32) -> bool {
     let (tag, mode) = (tag(LockTagType::LOCKTAG_TRANSACTION, [xid, 0], 0), pg_sys::ShareLock as _);
     // SAFETY: the tag is complete, and SQL functions run in a transaction.
     unsafe {
-        let is_locked = pg_sys::LockAcquire(&tag, mode, false, true)
-            == LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
+        let is_locked =
+            LockAcquire(&tag, mode, false, true) == LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
         if !is_locked {
             pg_sys::LockRelease(&tag, mode, false);
         }
@@ -93,10 +104,10 @@ pub(in crate::pg) fn is_transaction_locked(xid: u32) -> bool {
     }
 }
 
-fn tag(kind: LockTagType::Type, [first, second]: [u32; 2], last: u16) -> pg_sys::LOCKTAG {
+fn tag(kind: LockTagType::Type, [first, second]: [u32; 2], last: u16) -> LOCKTAG {
     let is_advisory = kind == LockTagType::LOCKTAG_ADVISORY;
     let method = if is_advisory { pg_sys::USER_LOCKMETHOD } else { pg_sys::DEFAULT_LOCKMETHOD };
-    pg_sys::LOCKTAG {
+    LOCKTAG {
         locktag_field1: first,
         locktag_field2: second,
         locktag_field3: 0,
@@ -108,39 +119,44 @@ fn tag(kind: LockTagType::Type, [first, second]: [u32; 2], last: u16) -> pg_sys:
 
 /// Runs `work` under another `lock_timeout`. Zero means no limit.
 pub fn with_timeout<T>(millis: u32, work: impl FnOnce() -> T) -> T {
-    // SAFETY: a setting's variable, and a value in its range.
-    let _timeout =
-        unsafe { Override::new(&raw mut pg_sys::LockTimeout, millis.min(i32::MAX as u32) as i32) };
-    work()
+    guc::with(&[(c"lock_timeout", &millis.min(i32::MAX as u32).to_string())], work)
 }
 
-/// An exclusive advisory lock, held until it is dropped.
-pub struct Mutex(pg_sys::LOCKTAG);
+/// An exclusive advisory lock. It is only ever lent to a closure, so it cannot outlive its transaction.
+pub struct Mutex {
+    tag: LOCKTAG,
+    is_held: bool,
+}
 
 impl Mutex {
-    const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as _;
+    const MODE: LOCKMODE = pg_sys::ExclusiveLock as _;
 
+    /// Releases the mutex after `work`, if that has acquired it. After an error, the abort does.
+    ///
     /// `class` is the last field of the lock's tag. SQL's advisory locks use 1 and 2, so
     /// no user can take a mutex of another class.
-    ///
+    pub fn with<T>(database: Option<Oid>, class: u16, work: impl FnOnce(&mut Self) -> T) -> T {
+        let fields = [database.unwrap_or_default().to_u32(), 0];
+        let mut mutex =
+            Self { tag: tag(LockTagType::LOCKTAG_ADVISORY, fields, class), is_held: false };
+        let result = work(&mut mutex);
+        if mutex.is_held {
+            // SAFETY: the tag is complete. If a rollback has released the lock, this only warns.
+            unsafe { pg_sys::LockRelease(&mutex.tag, Self::MODE, false) };
+        }
+        result
+    }
+
     /// The wait ignores `lock_timeout`, which is meant for waits on other transactions. This
     /// is a wait for I/O, which that setting does not cut short for a sequence either.
-    pub fn acquire(database: Option<Oid>, class: u16, may_wait: bool) -> Option<Self> {
-        let tag =
-            tag(LockTagType::LOCKTAG_ADVISORY, [database.unwrap_or_default().to_u32(), 0], class);
+    pub fn acquire(&mut self, may_wait: bool) -> bool {
         // SAFETY: the tag is complete, and SQL functions run in a transaction.
-        let acquire = || unsafe { pg_sys::LockAcquire(&tag, Self::MODE, false, !may_wait) };
-        let outcome = with_timeout(0, acquire);
-        (outcome != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(|| Self(tag))
-    }
-}
-
-impl Drop for Mutex {
-    fn drop(&mut self) {
-        // After an error, the abort releases it.
-        if !std::thread::panicking() {
-            // SAFETY: for a lock that is no longer held, it only gives a warning.
-            unsafe { pg_sys::LockRelease(&self.0, Self::MODE, false) };
-        }
+        let acquire = |at_once| unsafe {
+            LockAcquire(&self.tag, Self::MODE, false, at_once)
+                != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+        };
+        self.is_held =
+            self.is_held || acquire(true) || may_wait && with_timeout(0, || acquire(false));
+        self.is_held
     }
 }

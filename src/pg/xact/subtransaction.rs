@@ -1,38 +1,21 @@
 //! Subtransactions: to catch an error, to undo what others' code did, and to let go of locks.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null;
 
-use pgrx::PgSqlErrorCode;
-use pgrx::pg_sys::{self, panic::CaughtError};
+use pgrx::pg_sys;
 
-/// An error of PostgreSQL, after the rollback that cleans up behind it.
-pub struct Caught {
-    code: PgSqlErrorCode,
-    pub message: String,
-    error: Box<CaughtError>,
-}
+use crate::pg::sys::error::{self, Caught};
 
-impl Caught {
-    /// Whether its SQLSTATE begins with `prefix`.
-    pub fn is(&self, prefix: &str) -> bool {
-        let digits = (0..5).map(|place| ((self.code as i32 >> (6 * place)) & 0x3f) as u8 + b'0');
-        digits.take(prefix.len()).eq(prefix.bytes())
-    }
-
-    pub fn raise(self) -> ! {
-        resume_unwind(self.error)
-    }
-}
-
-/// Runs `work`, and keeps what it did if `keeps` says so. It catches no cancel.
+/// Runs `work`, and keeps what it did if `keeps` says so. It catches no cancel and no panic.
 pub fn run<T>(work: impl FnOnce() -> T, keeps: impl FnOnce(&T) -> bool) -> Result<T, Caught> {
-    // SAFETY: this is the protocol of PL/pgSQL's exception blocks. Wrappers lend their resources
-    // to closures, so whatever the rollback releases is out of reach by then.
+    error::assert_not_sealed();
+    // SAFETY: this is the protocol of PL/pgSQL's exception blocks, which also work in their caller's
+    // memory. Wrappers lend their resources to closures, so what the rollback releases is out of reach.
     let outcome = unsafe {
         let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         pg_sys::BeginInternalSubTransaction(null());
-        let outcome = catch_unwind(AssertUnwindSafe(work));
+        pg_sys::CurrentMemoryContext = memory;
+        let outcome = error::catch(work);
         if outcome.as_ref().is_ok_and(keeps) {
             pg_sys::ReleaseCurrentSubTransaction();
         } else {
@@ -41,18 +24,7 @@ pub fn run<T>(work: impl FnOnce() -> T, keeps: impl FnOnce(&T) -> bool) -> Resul
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
         outcome
     };
-    outcome.map_err(|payload| {
-        let error = payload.downcast::<CaughtError>().unwrap_or_else(|ours| resume_unwind(ours));
-        match &*error {
-            CaughtError::PostgresError(report)
-                if report.sql_error_code() != PgSqlErrorCode::ERRCODE_QUERY_CANCELED =>
-            {
-                let (code, message) = (report.sql_error_code(), report.message().into());
-                Caught { code, message, error }
-            }
-            _ => resume_unwind(error),
-        }
-    })
+    outcome.map_err(|error| if error.must_pass() { error.raise() } else { error })
 }
 
 /// Runs `work`, and undoes it.

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::pg::Oid;
-use crate::pg::catalog::{self, types};
-use crate::pg::nodes::tree::Type;
+use crate::pg::catalog::types::{self, Type};
+use crate::pg::catalog::{self};
 use crate::pg::spi::{self, Argument, record};
 use crate::pg::sys::{text, wait};
 

@@ -22,10 +22,9 @@ use self::holders::Holder;
 use self::indexes::{Index, Statistics};
 use self::links::{Column, ForeignKey, Links, closure, depths, distinct};
 use self::parts::{Part, PartKind, Parts};
+use self::print::CallersPath;
 use self::relations::Details;
-use super::exec::locks::Lock;
-use super::exec::session::Session;
-use crate::pg::xact::lock::Mode;
+use crate::pg::xact::lock::{Lock, Mode};
 use crate::pg::{Oid, catalog, spi};
 
 /// A view that must be made anew.
@@ -70,7 +69,7 @@ const SOURCES: &str = "
 
 impl Model {
     /// Call it within [`spi::at_one_moment`], as `links` was read.
-    pub fn read(session: &Session, links: &Links, columns: &[Column]) -> Self {
+    pub fn read(path: &CallersPath, links: &Links, columns: &[Column]) -> Self {
         let holders = Holder::read(columns);
         let narrow = holders.iter().filter(|holder| holder.column().is_narrow());
         let narrow: Vec<_> = narrow.cloned().collect();
@@ -92,11 +91,11 @@ impl Model {
         let indexes = Index::read(&remade(PartKind::Index));
         let statistics = Statistics::read(&remade(PartKind::Statistics));
         let views: Vec<_> =
-            graph.views.iter().map(|&(id, depth)| View::read(session, &parts, id, depth)).collect();
+            graph.views.iter().map(|&(id, depth)| View::read(path, &parts, id, depth)).collect();
 
         let dependents: HashSet<_> =
             graph.dependencies.iter().map(|it| (it.catalog, it.id)).collect();
-        let print = |part: &Part| session.with_callers_path(|| Attachment::print(part));
+        let print = |part: &Part| path.during(|| Attachment::print(part));
         let attachments = hosts.iter().flat_map(|&host| parts.of(host));
         let attachments = attachments.filter(|part| dependents.contains(&(part.catalog, part.id)));
         let mut attachments: Vec<_> =
@@ -189,13 +188,13 @@ impl Model {
 }
 
 impl View {
-    fn read(session: &Session, parts: &Parts, id: Oid, depth: Option<usize>) -> Self {
+    fn read(path: &CallersPath, parts: &Parts, id: Oid, depth: Option<usize>) -> Self {
         let indexes = Index::read(
             &parts.of_kind(id, PartKind::Index).map(|part| part.id).collect::<Vec<_>>(),
         );
         let sources = parts.of_kind(id, PartKind::Query).flat_map(sources).collect();
         let default = |part: &Part| Some((*part.columns.first()?, part.print_body()?));
-        session.with_callers_path(|| Self {
+        path.during(|| Self {
             id,
             depth,
             query: print::view(id),

@@ -4,6 +4,18 @@
 
 use crate::pg::Oid;
 use crate::pg::spi::{self, StoredTree};
+use crate::pg::xact::guc;
+
+/// The `search_path` that a tool was called under.
+pub struct CallersPath(pub String);
+
+impl CallersPath {
+    /// Text that is to be parsed under the caller's path must be printed under it too. Otherwise a
+    /// function in that path could stand in for a built-in one.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        guc::with(&[(c"search_path", &self.0)], work)
+    }
+}
 
 fn print(query: &'static str, object: Oid) -> String {
     let text: String = spi::select(query, &[object.into()]).pop().unwrap_or_default();

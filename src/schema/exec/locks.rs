@@ -11,14 +11,13 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use crate::pg::sys::error::Caught;
 use crate::pg::sys::message::notice;
 use crate::pg::sys::wait::{self, Event};
-use crate::pg::xact::lock::{self, Mode};
-use crate::pg::xact::subtransaction::{self, Caught};
-use crate::pg::{Oid, catalog, spi};
+use crate::pg::xact::lock::{self, Lock, Mode};
+use crate::pg::xact::subtransaction;
+use crate::pg::{catalog, spi};
 use crate::schema::refusal::Refusal;
-
-pub type Lock = (Oid, Mode);
 
 const SPELL: Duration = Duration::from_millis(100);
 /// After this long we name the blocker, and spells may lengthen.

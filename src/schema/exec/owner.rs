@@ -5,9 +5,9 @@
 
 use crate::pg::catalog::relation::Relation;
 use crate::pg::spi::{self, Record};
+use crate::pg::sys::error::Caught;
 use crate::pg::xact::lock::Mode;
-use crate::pg::xact::subtransaction::{self, Caught};
-use crate::pg::xact::{guc, role};
+use crate::pg::xact::{guc, role, subtransaction};
 use crate::pg::{Oid, catalog};
 use crate::schema::catalog::parts::{PartKind, Parts};
 
@@ -46,6 +46,6 @@ pub fn try_as<T>(relation: Oid, work: impl FnOnce(&Relation) -> T) -> Option<Res
 pub fn read<T: Record>(table: Oid, query: &str) -> Vec<T> {
     let Some(owner) = of(table) else { return Vec::new() };
     let settings = [(c"row_security", "off"), (c"enable_seqscan", "on")];
-    let run = || spi::select_once(query, |run| role::restricted(owner, run));
+    let run = || spi::select_as(owner, query);
     subtransaction::undone(|| guc::with(&settings, run))
 }

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use crate::pg::Oid;
 use crate::pg::spi::{self, StoredTree, record};
 use crate::pg::xact::{guc, role};
+use crate::schema::catalog::print::CallersPath;
 
 const OURS: [(&CStr, &str); 6] = [
     (c"search_path", "pg_catalog, pg_temp"),
@@ -49,22 +50,17 @@ impl Extension {
 pub struct Session {
     /// The caller's values of the first of [`OURS`].
     settings: [String; 4],
+    pub path: CallersPath,
     pub extension: Extension,
 }
 
 impl Session {
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
-        let settings = std::array::from_fn(|place| guc::get(OURS[place].0));
+        let settings: [String; 4] = std::array::from_fn(|place| guc::get(OURS[place].0));
         guc::with(&OURS, || {
             let extension = spi::select(EXTENSION, &[]).pop().expect("the extension is installed");
-            work(&Self { settings, extension })
+            work(&Self { path: CallersPath(settings[0].clone()), settings, extension })
         })
-    }
-
-    /// Text that is to be parsed under the caller's path must be printed under it too. Otherwise a
-    /// function in that path could stand in for a built-in one.
-    pub fn with_callers_path<T>(&self, work: impl FnOnce() -> T) -> T {
-        guc::with(&[(OURS[0].0, &self.settings[0])], work)
     }
 
     /// Runs statements as if the caller had sent them.

@@ -9,7 +9,7 @@ use crate::schema::refusal::{Refusal, not_null};
 
 const MOST: usize = 10_000;
 /// Three names, each of them quoted and full of quotes.
-const MAX_BYTES: usize = 400;
+const MAX_LENGTH: usize = 400;
 
 pub fn parse(session: &Session, names: &[Option<String>]) -> Vec<Column> {
     if names.len() > MOST {
@@ -30,8 +30,10 @@ fn one(session: &Session, name: &str) -> Column {
             spi::select::<Vec<String>>("SELECT parse_ident($1)", &[name.into()]).pop()
         })
     };
-    let parts =
-        (name.len() <= MAX_BYTES).then(split).and_then(|parts| parts.ok()?).unwrap_or_default();
+    let parts = (name.chars().count() <= MAX_LENGTH)
+        .then(split)
+        .and_then(|parts| parts.ok()?)
+        .unwrap_or_default();
     let Some((column, path)) = parts.split_last().filter(|(_, path)| (1..=2).contains(&path.len()))
     else {
         Refusal::BadColumnName(name).raise()
@@ -45,10 +47,8 @@ fn one(session: &Session, name: &str) -> Column {
         )
         .pop()
     };
-    let table = session
-        .with_callers_path(find)
-        .flatten()
-        .unwrap_or_else(|| Refusal::NoSuchTable(&path).raise());
+    let table =
+        session.path.during(find).flatten().unwrap_or_else(|| Refusal::NoSuchTable(&path).raise());
     if !matches!(catalog::kind_of(table), Some('r' | 'p')) {
         Refusal::NotATable(table).raise();
     }

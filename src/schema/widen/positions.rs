@@ -2,8 +2,9 @@
 //! columns up with no error.
 
 use crate::pg::Oid;
-use crate::pg::catalog::{self, types};
-use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree, Type};
+use crate::pg::catalog::types::{self, Type};
+use crate::pg::catalog::{self};
+use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree};
 use crate::pg::spi::{self, StoredTree, record};
 use crate::schema::catalog::links::distinct;
 use crate::schema::catalog::parts::{Part, PartKind, Parts};

@@ -56,7 +56,7 @@ pub fn abort(keys: &[Column]) -> Vec<String> {
         let unfinished = Table::unfinished(&work.tables);
         refusal::if_blocked(
             "abort that widening",
-            &check::obstacles::not_owned(unfinished.iter().copied()),
+            &check::blockers::obstacles::not_owned(unfinished.iter().copied()),
         );
         let groups =
             work.by_table().into_iter().filter(|group| unfinished.contains(&group[0].table));

@@ -126,7 +126,7 @@ fn replace(session: &Session, table: &Table, widened: &Widened) -> Vec<String> {
     }
 
     let default = table.model.parts.of_column(table.id, column.number, PartKind::Default);
-    let default = default.and_then(|part| session.with_callers_path(|| part.print_body()));
+    let default = default.and_then(|part| session.path.during(|| part.print_body()));
     statements.extend(default.map(|default| alter(format!("SET DEFAULT {default}"))));
     statements
 }
@@ -233,7 +233,7 @@ fn statistics(session: &Session, table: &Table) -> Vec<String> {
             .parts
             .iter()
             .find(|part| part.kind == PartKind::Statistics && part.id == object.id);
-        statements.push(session.with_callers_path(|| print::statistics(object.id)));
+        statements.push(session.path.during(|| print::statistics(object.id)));
         statements.extend(
             part.and_then(|part| comment(&format!("STATISTICS {}", object.name), &part.comment)),
         );

@@ -8,7 +8,7 @@ use crate::pg::catalog::qualified_name as name;
 use crate::pg::shadow::{PREFIX, PROOF, Pair, is_proof_or_twin, is_shadow};
 use crate::pg::spi::{self, record};
 use crate::pg::sys::text;
-use crate::pg::xact::lock::Mode;
+use crate::pg::xact::lock::{Lock, Mode};
 use crate::schema::catalog::Model;
 use crate::schema::catalog::graph::Dependency;
 use crate::schema::catalog::holders::Sequence;
@@ -16,7 +16,6 @@ use crate::schema::catalog::indexes::Index;
 use crate::schema::catalog::links::{Column, Links, distinct};
 use crate::schema::catalog::parts::{Part, PartKind, Parts};
 use crate::schema::catalog::relations::{Attribute, Details};
-use crate::schema::exec::locks::Lock;
 use crate::schema::exec::session::Session;
 
 /// The end of our trigger's name.
@@ -96,7 +95,7 @@ impl Table {
             distinct(named.iter().copied().chain(shadowed).filter(|column| column.is_narrow()));
         narrow.sort_by_key(|column| column.number);
 
-        let model = Model::read(session, links, &narrow);
+        let model = Model::read(&session.path, links, &narrow);
         let sequences = Sequence::read(&narrow);
         let twins = parts
             .iter()

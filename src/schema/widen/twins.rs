@@ -78,7 +78,7 @@ impl Twin {
 /// A definition as it is printed under our path, which is the same in any connection, and as it is to be
 /// run. The two differ only if something in the caller's path would stand in for a built-in name.
 fn both_prints(session: &Session, print: impl Fn() -> Option<String>) -> Option<(String, String)> {
-    let (own, callers) = (print()?, session.with_callers_path(&print)?);
+    let (own, callers) = (print()?, session.path.during(&print)?);
     let built_in = |text: &str| text.matches("pg_catalog.").count();
     Some((own.clone(), if built_in(&callers) > built_in(&own) { callers } else { own }))
 }

@@ -2,7 +2,7 @@
 
 use super::table::Table;
 use crate::pg::catalog::qualified_name as name;
-use crate::pg::nodes::tree::Type;
+use crate::pg::catalog::types::Type;
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::links::distinct;
 use crate::schema::catalog::routines::Routine;

@@ -7,12 +7,11 @@ use super::pending;
 use super::table::Table;
 use crate::pg::Oid;
 use crate::pg::catalog::{qualified_name as name, types};
-use crate::pg::xact::lock::Mode;
+use crate::pg::xact::lock::{Lock, Mode};
 use crate::schema::catalog::Model;
 use crate::schema::catalog::holders::Sequence;
 use crate::schema::catalog::links::{Column, ForeignKey, Links, depths, distinct};
 use crate::schema::check::blockers::{obstacles, rebuilds};
-use crate::schema::exec::locks::Lock;
 use crate::schema::exec::session::Session;
 use crate::schema::finding::{Certainty, Finding, Severity};
 
@@ -41,7 +40,7 @@ impl Work {
     }
 
     pub fn model(&self, session: &Session) -> Model {
-        Model::read(session, &self.links, &self.holders)
+        Model::read(&session.path, &self.links, &self.holders)
     }
 
     pub fn is_wide(&self) -> bool {

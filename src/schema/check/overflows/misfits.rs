@@ -4,9 +4,9 @@ use super::samples::Scalar;
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::nodes::tree::{Bound, Tree};
 use crate::pg::spi::{self, Record, StoredTree, record};
+use crate::pg::sys::error::Caught;
 use crate::pg::sys::text::literal;
 use crate::pg::sys::wait;
-use crate::pg::xact::subtransaction::Caught;
 use crate::schema::catalog::holders::Holder;
 use crate::schema::catalog::links::Column;
 use crate::schema::catalog::partitions::Partition;
@@ -69,7 +69,7 @@ impl Misfits<'_> {
             .filter(|part| Condition::is_in(part))
             .filter(is_reached)
         {
-            let condition = self.session.with_callers_path(|| {
+            let condition = self.session.path.during(|| {
                 Some(derived.iter().copied().fold(Condition::of_part(part)?, Condition::computing))
             });
             found.extend(condition.and_then(|condition| self.judge(holder, column, &condition)));
@@ -109,8 +109,7 @@ impl Misfits<'_> {
             ([0], Some(tree))
                 if tree.read().iter().flat_map(Tree::columns).all(|it| it == column.number) =>
             {
-                let value =
-                    self.session.with_callers_path(|| print::expression(tree, column.table));
+                let value = self.session.path.during(|| print::expression(tree, column.table));
                 let values = self.evaluate::<String>(column, &[], &self.samples, &value)?.ok()?;
                 values.iter().map(|value| value.parse().ok()).collect::<Option<_>>()?
             }
@@ -221,8 +220,6 @@ impl Misfits<'_> {
             rows.join(", "),
             column.quoted(),
         );
-        owner::try_as(column.table, |_| {
-            self.session.with_callers_path(|| spi::select_freely(&query))
-        })
+        owner::try_as(column.table, |_| self.session.path.during(|| spi::select_freely(&query)))
     }
 }

@@ -6,8 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use crate::pg::catalog::types;
-use crate::pg::nodes::tree::Type;
+use crate::pg::catalog::types::{self, Type};
 use crate::pg::sys::text::literal;
 use crate::pg::xact::subtransaction;
 use crate::pg::{Oid, spi};

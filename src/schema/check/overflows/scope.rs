@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::flow::Flow;
-use crate::pg::nodes::tree::Type;
+use crate::pg::catalog::types::Type;
 use crate::pg::sys::wait;
 use crate::pg::{Oid, catalog, spi};
 use crate::schema::catalog::links::Column;

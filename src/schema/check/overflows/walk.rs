@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::samples::{Outcome, Samples, Scalar};
 use super::values::{Key, Value, any_of};
 use crate::pg::Oid;
-use crate::pg::catalog::types;
-use crate::pg::nodes::tree::{Tree, Type};
+use crate::pg::catalog::types::{self, Type};
+use crate::pg::nodes::tree::Tree;
 use crate::pg::sys::text::quote;
 use crate::schema::catalog::links::Column;
 

@@ -1,14 +1,13 @@
 //! What a conversion will do.
 
 use crate::pg::catalog::qualified_name as name;
-use crate::pg::xact::lock::Mode;
+use crate::pg::xact::lock::{Lock, Mode};
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::Model;
 use crate::schema::catalog::holders::{Holder, Sequence};
 use crate::schema::catalog::links::{Column, Links, closure, distinct};
 use crate::schema::catalog::parts::{PartKind, Parts};
 use crate::schema::ddl;
-use crate::schema::exec::locks::Lock;
 use crate::schema::exec::session::Session;
 
 const IS_RAILS: &str =
@@ -31,7 +30,7 @@ impl Plan {
     pub fn read(session: &Session, key: Column) -> (Self, Links) {
         spi::at_one_moment(|| {
             let links = Links::read();
-            let model = Model::read(session, &links, &links.holders(&[key]));
+            let model = Model::read(&session.path, &links, &links.holders(&[key]));
             let parts = Parts::read(&distinct(model.holders.iter().map(|holder| holder.table)));
             let default = parts.of_column(key.table, key.number, PartKind::Default);
             let generator = match default.and_then(|part| part.body.as_ref()) {

@@ -12,12 +12,11 @@ use crate::pg::spi::{self, record};
 use crate::pg::sys::message::{Report, warning};
 use crate::pg::sys::text::{self, quote};
 use crate::pg::sys::wait;
-use crate::pg::xact::lock::Mode;
+use crate::pg::xact::lock::{Lock, Mode};
 use crate::pg::xact::role;
 use crate::schema::catalog::links::Links;
 use crate::schema::catalog::relations::Details;
 use crate::schema::ddl::indexes::call_rename;
-use crate::schema::exec::locks::Lock;
 
 record! {
     struct ReplicaIdentity {

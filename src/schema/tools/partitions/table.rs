@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use crate::pg::catalog::qualified_name as name;
 use crate::pg::nodes::tree::{Bound, Tree};
-use crate::pg::xact::lock::Mode;
+use crate::pg::xact::lock::{Lock, Mode};
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::links::{Column, Links};
 use crate::schema::catalog::partitions::Partition;
-use crate::schema::exec::locks::Lock;
 use crate::schema::exec::owner;
 use crate::schema::refusal::Refusal;
 

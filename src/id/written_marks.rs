@@ -5,19 +5,18 @@
 
 use arrayvec::ArrayVec;
 
-use crate::id::mark::Written;
-use crate::pg::Oid;
+use super::mark::Written;
 
 const DATABASES: usize = 1024;
 
 #[derive(Default)]
 pub struct WrittenMarks {
-    entries: ArrayVec<(Oid, Written), DATABASES>,
+    entries: ArrayVec<(u32, Written), DATABASES>,
     overflowed: bool,
 }
 
 impl WrittenMarks {
-    pub fn last(&self, database: Oid) -> Option<Written> {
+    pub fn last(&self, database: u32) -> Option<Written> {
         self.entries.iter().find(|(oid, _)| *oid == database).map(|(_, written)| *written)
     }
 
@@ -27,7 +26,7 @@ impl WrittenMarks {
     }
 
     /// Errs towards yes once an entry has been evicted.
-    pub fn may_have_written(&self, database: Oid) -> bool {
+    pub fn may_have_written(&self, database: u32) -> bool {
         self.overflowed || self.last(database).is_some()
     }
 
@@ -37,7 +36,7 @@ impl WrittenMarks {
 
     /// When full, evicts the oldest mark. The cursor has most likely passed
     /// it, so the raise that its database's next miss causes does nothing.
-    pub fn record(&mut self, database: Oid, written: Written) {
+    pub fn record(&mut self, database: u32, written: Written) {
         self.entries.retain(|(oid, _)| *oid != database);
         if self.entries.is_full() {
             self.entries.remove(0);
@@ -54,7 +53,7 @@ mod tests {
     #[test]
     fn a_full_table_forgets_the_oldest_mark_but_not_that_it_wrote() {
         let mut marks = WrittenMarks::default();
-        let database = |n: usize| Oid::from_u32(n as u32);
+        let database = |n: usize| n as u32;
         for n in (1..=DATABASES).chain([1]) {
             marks.record(database(n), Written::default());
         }

@@ -1,11 +1,8 @@
 //! The generator's shared memory, as plain data. A crash of any backend remakes it.
 
-mod written;
-
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use self::written::WrittenMarks;
 use crate::error::{Error, Result};
 use crate::id::WorkerId;
 use crate::id::clock_watch::{ClockWatch, Step};
@@ -15,6 +12,7 @@ use crate::id::layout::Layout;
 use crate::id::mark::Fingerprint;
 use crate::id::throttle::Throttle;
 use crate::id::time::UnixMillis;
+use crate::id::written_marks::WrittenMarks;
 use crate::pg::shmem::anchor::Anchored;
 use crate::pg::shmem::lwlock::{LwLock, Tranche};
 use crate::pg::shmem::reserved::{Note, shareable};

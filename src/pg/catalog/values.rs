@@ -1,0 +1,66 @@
+//! Values of any type, by way of their text.
+
+use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use crate::pg::sys::text;
+
+/// The text of a `pg_node_tree`. Only a query can make one, so it is safe to read back.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredTree(pub(in crate::pg) CString);
+
+/// One value of a row.
+pub enum Field {
+    Null,
+    Text(String),
+    Tree(StoredTree),
+    Array(Vec<Field>),
+}
+
+/// Reads the values of one type.
+pub(in crate::pg) struct Reader {
+    /// The type, or that of its elements.
+    scalar: Oid,
+    is_array: bool,
+    output: pg_sys::FmgrInfo,
+}
+
+impl Reader {
+    pub fn new(sql_type: Oid) -> Self {
+        let (mut output, mut function) = (pg_sys::FmgrInfo::default(), Oid::INVALID);
+        // SAFETY: lookups.
+        unsafe {
+            let element = pg_sys::get_element_type(sql_type);
+            let is_array = element != Oid::INVALID;
+            let scalar = if is_array { element } else { sql_type };
+            pg_sys::getTypeOutputInfo(scalar, &mut function, &mut false);
+            pg_sys::fmgr_info(function, &mut output);
+            Self { scalar, is_array, output }
+        }
+    }
+
+    /// # Safety
+    /// `value` must be of the reader's type.
+    pub unsafe fn read(&mut self, value: Datum) -> Field {
+        let Self { scalar, is_array, output } = self;
+        // SAFETY: the caller's promise. An array has that many elements of its type.
+        unsafe {
+            let mut one = |value| match CStr::from_ptr(pg_sys::OutputFunctionCall(output, value)) {
+                text if *scalar == pg_sys::PG_NODE_TREEOID => Field::Tree(StoredTree(text.into())),
+                text => Field::Text(text::decode(text.to_bytes())),
+            };
+            if !*is_array {
+                return one(value);
+            }
+            let array = pg_sys::pg_detoast_datum(value.cast_mut_ptr());
+            let items = pg_sys::array_create_iterator(array.cast(), 0, null_mut());
+            let (mut item, mut is_null, mut fields) = (Datum::null(), false, Vec::new());
+            while pg_sys::array_iterate(items, &mut item, &mut is_null) {
+                fields.push(if is_null { Field::Null } else { one(item) });
+            }
+            Field::Array(fields)
+        }
+    }
+}
