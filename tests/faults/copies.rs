@@ -18,8 +18,9 @@ fn a_dump_by_an_owner_who_is_no_superuser_carries_the_mark() {
 }
 
 #[test]
-fn pg_upgrade_to_the_newest_version_carries_the_mark() {
-    let mut old = Server::worker(1).ready();
+fn pg_upgrade_carries_the_mark() {
+    let old = Server::from_programs(from_environment("SNOWFLAKE_OLDER_BINDIR"));
+    let mut old = old.with("snowflake_id.worker_id", "1").ready();
     let before: i64 = old
         .db()
         .run(
@@ -32,8 +33,7 @@ fn pg_upgrade_to_the_newest_version_carries_the_mark() {
     old.stop();
 
     // The new cluster is not configured yet, as is usual at this point.
-    let new = Server::from_programs(from_environment("SNOWFLAKE_NEWEST_BINDIR"));
-    let new = new.with("shared_preload_libraries", "");
+    let new = Server::new().not_preloaded();
     let mut upgrade = new.program("pg_upgrade");
     upgrade.args(["-U", "postgres", "-D", "data", "-d"]).arg(old.path("data"));
     output(upgrade.arg("-b").arg(old.bin()).arg("-B").arg(new.bin()));
@@ -42,7 +42,6 @@ fn pg_upgrade_to_the_newest_version_carries_the_mark() {
     let mut new = new.with("snowflake_id.worker_id", "1").with_clock();
     new.start_at(-3600.0);
     let mut db = new.db();
-    db.expect("SELECT current_setting('server_version_num')::int / 10000", "18");
     assert_rising(&[before, db.get("INSERT INTO t DEFAULT VALUES RETURNING id")]);
 }
 
