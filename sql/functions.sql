@@ -208,6 +208,11 @@ CREATE FUNCTION snowflake_reset() RETURNS void
 COMMENT ON FUNCTION snowflake_reset() IS
     'clears the high-water mark and layout fingerprint of this database';
 
+CREATE FUNCTION snowflake_take_over() RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_take_over() IS
+    'claims the worker ID for this server, which is a copy of one that is gone for good';
+
 CREATE FUNCTION snowflake_internal.status(
     OUT ready boolean,
     OUT problem text,
@@ -287,7 +292,7 @@ TO PUBLIC;
 GRANT SELECT ON snowflake_status, snowflake_counters TO PUBLIC;
 
 -- These move the IDs of every database, or waive uniqueness.
-REVOKE ALL ON FUNCTION snowflake_advance(bigint), snowflake_reset() FROM PUBLIC;
+REVOKE ALL ON FUNCTION snowflake_advance(bigint), snowflake_reset(), snowflake_take_over() FROM PUBLIC;
 
 -- Whoever can call these has the use of the key.
 REVOKE ALL ON FUNCTION snowflake_encrypt(bigint), snowflake_decrypt(bigint) FROM PUBLIC;

@@ -5,6 +5,16 @@
 -- views over them. CREATE FUNCTION looks its symbol up, so no script may name one that the library lacks.
 
 
+-- Administration
+
+CREATE FUNCTION snowflake_take_over() RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_take_over() IS
+    'claims the worker ID for this server, which is a copy of one that is gone for good';
+
+REVOKE ALL ON FUNCTION snowflake_take_over() FROM PUBLIC;
+
+
 -- Widening keys
 
 CREATE OR REPLACE FUNCTION snowflake_internal.widen_step(step text, columns text[], is_first boolean) RETURNS boolean

@@ -5,11 +5,11 @@ use std::ffi::CStr;
 use pgrx::PgSqlErrorCode::{self, *};
 
 use crate::coordinator::failure::{Failure, Kind};
-use crate::id::Id;
 use crate::id::encoding::{Format, Undecodable};
 use crate::id::layout::{BadLayout, OutOfRange, OutOfYears};
 use crate::id::mark::Refusal;
 use crate::id::time::UnixMillis;
+use crate::id::{Id, WorkerId};
 use crate::pg::sys::message::{Report, report};
 use crate::pg::sys::process;
 use crate::pg::xact::transaction;
@@ -31,6 +31,11 @@ pub enum Error {
         reason: String,
         hint: &'static str,
     },
+    Unclaimed {
+        worker: WorkerId,
+        reason: String,
+    },
+    ClaimFile(std::io::Error),
     Refused(Refusal),
     MarkUnusable,
     MarkLocked,
@@ -155,6 +160,19 @@ impl Error {
             Self::StrategyFailed { reason, hint } => {
                 report(NOT_READY, "could not determine the worker ID").detail(reason).hint(hint)
             }
+            Self::Unclaimed { worker, reason } => report(
+                NOT_READY,
+                format!("worker ID {} may belong to another server", worker.0),
+            )
+            .detail(reason)
+            .hint(format!(
+                "Give this server a snowflake_id.worker_id of its own, and {}. If the other \
+                         server is gone for good, call snowflake_take_over() instead.",
+                take_effect()
+            )),
+            Self::ClaimFile(cause) => report(NOT_READY, "could not claim the worker ID")
+                .detail(format!("The file snowflake_id.claim cannot be written: {cause}."))
+                .hint("Check the data directory's free space and permissions."),
             Self::Refused(refusal) => refused(refusal),
             Self::MarkUnusable => report(NOT_READY, "the high-water mark cannot be kept")
                 .detail(
@@ -308,6 +326,11 @@ fn counter_failed(name: &str, failure: Failure) -> Report {
             NOT_READY,
             "needs a coordinator",
             "Correct snowflake_id.coordinator and restart the server.",
+        ),
+        Kind::Forgetful => (
+            NOT_READY,
+            "needs a store that keeps its writes",
+            "Correct the store's settings. The server keeps trying.",
         ),
         Kind::Unreachable => (
             ERRCODE_CONNECTION_FAILURE,

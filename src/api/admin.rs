@@ -11,7 +11,7 @@ use crate::pg::fmgr::results::Row;
 use crate::pg::fmgr::site::Site;
 use crate::pg::sys::message::Report;
 
-export!(snowflake_advance, snowflake_reset, snowflake_status);
+export!(snowflake_advance, snowflake_reset, snowflake_take_over, snowflake_status);
 
 #[pg_extern(sql = false)]
 fn snowflake_advance(id: Id) -> Result<()> {
@@ -21,6 +21,11 @@ fn snowflake_advance(id: Id) -> Result<()> {
 #[pg_extern(sql = false)]
 fn snowflake_reset() -> Result<()> {
     Ok(admin::reset()?)
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_take_over() -> Result<()> {
+    Ok(admin::take_over()?)
 }
 
 #[pg_extern(sql = false)]

@@ -49,6 +49,7 @@ fn set_failure(failure: Option<&Failure>) {
 pub fn await_valid(layout: &Layout, cursor: &Cursor) -> Result<WorkerId> {
     settings::require_preloaded()?;
     range(layout)?;
+    link::require_configured().map_err(|failure| Error::NoLease(failure.detail))?;
     if transaction::in_recovery() {
         return Err(Error::Standby);
     }
@@ -64,8 +65,7 @@ pub fn await_valid(layout: &Layout, cursor: &Cursor) -> Result<WorkerId> {
             _ => failure.map(|failure| Err(failure.get())),
         }
     };
-    let worker = link::require_configured().and_then(|()| link::await_bgworker(covered));
-    worker.map_err(|failure| Error::NoLease(failure.detail))
+    link::await_bgworker(covered).map_err(|failure| Error::NoLease(failure.detail))
 }
 
 /// See [`Tenure::grant`].

@@ -147,13 +147,7 @@ impl Bgworker {
     }
 
     fn probe(&mut self) -> Result<()> {
-        let hazards = self.store.hazards()?;
-        if !hazards.is_empty() {
-            pgrx::warning!(
-                "snowflake_id: the coordinator can lose acknowledged writes, which may repeat IDs: {}",
-                hazards.join(", ")
-            );
-        }
+        self.store.check()?;
         self.is_reachable = true;
         link::set_outage(None);
         Ok(())

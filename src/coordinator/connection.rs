@@ -68,7 +68,12 @@ impl Connection {
         let mut causes: Vec<Failure> = Vec::new();
         for _ in 0..addresses.count() {
             let start = Instant::now();
-            match self.driver.within(limit, || addresses.connect(self.turn, &self.driver)) {
+            // Each connection is checked, since the store may have restarted with other settings.
+            let connect = || {
+                let mut store = addresses.connect(self.turn, &self.driver)?;
+                store.check().map(|()| store)
+            };
+            match self.driver.within(limit, connect) {
                 Ok(store) => {
                     self.is_slow = start.elapsed() > QUICK_LIMIT / 2;
                     return Ok(Live { store, addresses, since: Instant::now() });
@@ -134,7 +139,7 @@ impl Store for Connection {
         self.once(|store| store.remove(key))
     }
 
-    fn hazards(&mut self) -> Result<Vec<String>> {
-        self.with_retry(|store| store.hazards())
+    fn check(&mut self) -> Result<()> {
+        self.with_retry(|store| store.check())
     }
 }

@@ -29,6 +29,13 @@ struct Deadline {
     limit: Duration,
 }
 
+/// A name lookup that has not ended would otherwise be waited for.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
 impl Driver {
     /// `may_go_on` lets the owning process react to signals, and give up a call.
     pub fn new(may_go_on: fn() -> bool) -> Self {

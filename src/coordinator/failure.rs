@@ -6,6 +6,8 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 pub enum Kind {
     /// The URL is missing or wrong.
     Misconfigured,
+    /// The store has a setting under which it can lose acknowledged writes.
+    Forgetful,
     /// The call failed. If it was a write, it may have been applied.
     Unreachable,
     /// The store holds something that cannot be trusted.
@@ -81,6 +83,12 @@ impl Failure {
             .because(format!("The store refused the call: {}.", cause.trim_end_matches('.')))
     }
 
+    pub(super) fn unless_durable(hazards: &[String]) -> Result<()> {
+        let detail =
+            || format!("The store can lose acknowledged writes, since {}.", hazards.join(" and "));
+        if hazards.is_empty() { Ok(()) } else { Err(Kind::Forgetful.because(detail())) }
+    }
+
     pub(super) fn missing() -> Self {
         Kind::Missing.because("The store has no counter of that name.")
     }
@@ -91,6 +99,6 @@ impl Failure {
 
     /// Whether every other call would fail too.
     pub fn is_outage(&self) -> bool {
-        matches!(self.kind, Kind::Misconfigured | Kind::Unreachable)
+        matches!(self.kind, Kind::Misconfigured | Kind::Forgetful | Kind::Unreachable)
     }
 }

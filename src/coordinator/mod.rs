@@ -7,6 +7,7 @@ mod driver;
 mod endpoint;
 pub mod failure;
 pub mod lease;
+pub mod primary;
 pub mod segment;
 pub mod store;
 #[allow(unsafe_code, reason = "it wraps system calls")]

@@ -1,6 +1,6 @@
-//! A DBA's ways to move the mark.
+//! A DBA's ways to move the mark and the claim.
 
-use super::{binding, mark, shared};
+use super::{binding, identity, mark, shared};
 use crate::error::{Error, Result, require_writable};
 use crate::id::Id;
 
@@ -32,4 +32,14 @@ fn try_advance(id: Id) -> Result<bool> {
 pub fn reset() -> Result<()> {
     require_writable("snowflake_reset()")?;
     mark::with_open(|mark| mark.clear())
+}
+
+pub fn take_over() -> Result<()> {
+    require_writable("snowflake_take_over()")?;
+    let binding = binding::get_or_catch_up()?;
+    // A server that has made an ID has its claim.
+    match binding.identity {
+        Some(_) => Ok(()),
+        None => identity::take_over(&binding::rules(&binding)?.layout),
+    }
 }

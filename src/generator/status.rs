@@ -1,4 +1,4 @@
-//! What `snowflake_status` shows: the slow path's checks, without its effects.
+//! What `snowflake_status` shows: the slow path's checks, which move neither the cursor nor the mark.
 
 use super::{binding, identity, mark, shared, warning};
 use crate::error::{Error, Result};
@@ -31,6 +31,18 @@ pub struct Status {
 pub fn status() -> Status {
     let mut status = Status::default();
     status.problem = status.fill().err();
+    if transaction::in_recovery() {
+        let later = status.problem.replace(Error::Standby);
+        let later = later.filter(|problem| !matches!(problem, Error::Standby)).map(Error::report);
+        let later = later.map(|it| {
+            format!(
+                "After a promotion this server would make no IDs: {}. {}",
+                it.summary().trim_end_matches('.'),
+                it.hint
+            )
+        });
+        status.warning = status.warning.into_iter().chain(later).reduce(|a, b| format!("{a} {b}"));
+    }
     status
 }
 
@@ -68,10 +80,7 @@ impl Status {
             binding::check(&rules, mark, now)
         });
         self.lead_millis = Some(next.since(now));
-
-        if transaction::in_recovery() {
-            return Err(Error::Standby);
-        }
-        identity.and(verdict)
+        // A standby has no lease yet, which must not hide what the mark has against it.
+        if matches!(identity, Err(Error::Standby)) { verdict } else { identity.and(verdict) }
     }
 }

@@ -1,6 +1,7 @@
 //! What an ID is and how one is made. Nothing here knows of PostgreSQL.
 
 pub mod cipher;
+pub mod claim;
 pub mod clock_watch;
 pub mod encoding;
 pub mod feed;

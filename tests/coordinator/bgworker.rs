@@ -127,23 +127,35 @@ fn a_wrong_url_is_explained_without_being_shown() {
 }
 
 #[test]
-fn a_store_that_can_lose_writes_draws_a_warning() {
+fn a_redis_that_can_lose_writes_is_refused_until_that_is_corrected() {
     let store = StoreServer::new(Product::Redis);
     let mut server = leasing(&store).ready();
-    server.db().id();
-    assert!(!server.log().contains("can lose"));
-    store.redis_cli(&[
-        "CONFIG",
-        "SET",
-        "appendfsync",
-        "everysec",
-        "maxmemory-policy",
-        "allkeys-lru",
-    ]);
-    server.restart();
-    server.db().id();
-    assert_contains(
-        &server.log(),
-        "may repeat IDs: appendfsync is everysec, maxmemory-policy is allkeys-lru",
-    );
+    server.db().run("SELECT snowflake_counter_create('c', 1, 1)");
+    for (name, bad, good) in [
+        ("appendonly", "no", "yes"),
+        ("appendfsync", "everysec", "always"),
+        ("no-appendfsync-on-rewrite", "yes", "no"),
+        ("maxmemory-policy", "allkeys-lru", "noeviction"),
+    ] {
+        store.redis_cli(&["CONFIG", "SET", name, bad]);
+        server.restart();
+        let (mut db, cause) = (server.db(), format!("{name} is {bad}"));
+        assert_contains(&db.refuses_ids("55000"), &cause);
+        assert_contains(&db.refuses("SELECT snowflake_counter_nextval('c')", "55000"), &cause);
+        assert_contains(&db.text("SELECT coordinator_problem FROM snowflake_status"), &cause);
+        store.redis_cli(&["CONFIG", "SET", name, good]);
+        db.wait_for("SELECT ready AND snowflake_counter_nextval('c') > 0 FROM snowflake_status");
+    }
+}
+
+#[test]
+fn a_store_that_becomes_forgetful_is_noticed_and_one_that_does_not_tell_is_used() {
+    let store = StoreServer::new(Product::Redis);
+    let server = store.member().ready();
+    let mut db = server.db();
+    db.run("SELECT snowflake_counter_create('c', 1, 1)");
+    store.redis_cli(&["CONFIG", "SET", "appendonly", "no"]);
+    until("it is refused", || db.try_get::<i64>("SELECT snowflake_counter_nextval('c')").is_err());
+    store.redis_cli(&["ACL", "SETUSER", "default", "-config"]);
+    db.wait_for("SELECT snowflake_counter_nextval('c') > 0");
 }

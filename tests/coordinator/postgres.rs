@@ -36,7 +36,10 @@ fn assert_works(url: &str) {
 
 #[test]
 fn behind_a_pooler_writes_are_durable_and_no_setting_leaks() {
-    let store = Server::new().with("synchronous_commit", "off").with("wal_writer_delay", "10s");
+    let store = Server::new()
+        .with("fsync", "on")
+        .with("synchronous_commit", "off")
+        .with("wal_writer_delay", "10s");
     let mut store = store.with("default_transaction_isolation", "serializable").started();
     let pooler = Pooler::new(&store, "transaction");
     let settings = "SELECT name, setting FROM pg_settings WHERE name !~ '^(application|plpgsql)'";
@@ -172,7 +175,16 @@ fn it_finds_the_writable_one_of_several_hosts() {
         let key = Key::Lease(WorkerId(worker));
         assert_eq!(connect(url).compare_and_set(key, None, &entry(1)), Ok(true), "{url}");
     }
-    assert_eq!(connect(&forms[0]).hazards(), Ok(vec!["fsync is off".into()]));
+}
+
+#[test]
+fn a_store_without_fsync_or_with_an_unlogged_table_is_refused() {
+    let store = postgres_store();
+    assert_works(&url(&store));
+    store.connect("fleet", "fleet").run("ALTER TABLE snowflake_coordinator.entries SET UNLOGGED");
+    store.reload("fsync", "off");
+    let failure = connect(&url(&store)).read(Key::Counter("c")).unwrap_err();
+    assert_contains(failure.public_detail(), "fsync is off and the table is unlogged");
 }
 
 #[test]
@@ -284,7 +296,7 @@ fn with_the_systems_authorities_the_host_is_always_checked() {
     store.file(
         "services",
         format!(
-            "[own]\nsslrootcert={}\n[other]\nsslrootcert={}\n",
+            "[own]\nsslrootcert={}\n[other]\nsslrootcert={}\n[strict]\nsslmode=require\n",
             ca.display(),
             stranger.display()
         ),
@@ -299,4 +311,10 @@ fn with_the_systems_authorities_the_host_is_always_checked() {
     let problem =
         problem_with_system_authority(&format!("{by_name}?sslmode=require&service=other"), &ca);
     assert_contains(&problem, "certificate verify failed");
+    for (service, authority) in [("strict", &stranger), ("other", &ca)] {
+        let problem =
+            problem_with_system_authority(&format!("{by_name}?service={service}"), authority);
+        assert_contains(&problem, "certificate verify failed");
+    }
+    assert_eq!(problem_with_system_authority(&format!("{by_name}?service=strict"), &ca), "");
 }

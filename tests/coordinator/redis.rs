@@ -38,7 +38,7 @@ fn the_manuals_acl_is_enough_and_a_refusal_concerns_one_entry() {
     assert_eq!(store.redis_cli(&acl.split(' ').collect::<Vec<_>>()), "OK");
     let url = format!("redis://fleet:secret@127.0.0.1:{}", store.port);
     let mut client = connect(&url);
-    assert_eq!(client.hazards(), Ok(vec![]));
+    assert_eq!(client.check(), Ok(()));
     assert_eq!(client.compare_and_set(KEY, None, &entry(0)), Ok(true));
     assert_eq!(client.add(KEY, 1, &entry(0)), Ok(Some(1)));
     assert!(client.read(KEY).unwrap().is_some());
@@ -64,7 +64,7 @@ fn tls_checks_the_certificate_and_the_name() {
     make_certificates(dir.path());
     let options = format!(
         "--port 0 --tls-port {port} --tls-cert-file server.pem --tls-key-file server.key \
-         --tls-auth-clients no"
+         --tls-auth-clients no --appendonly yes --appendfsync always"
     );
     let _redis = redis_server(dir.path(), &options.split(' ').collect::<Vec<_>>());
     assert_checks_certificates(&format!("rediss://:{PASSWORD}@localhost:{port}?"), dir.path());

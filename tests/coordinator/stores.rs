@@ -23,7 +23,7 @@ pub fn entry(number: i64) -> Entry {
 fn conforms(product: Product) {
     let server = StoreServer::new(product);
     let url = server.url();
-    assert_eq!(connect(&url).hazards(), Ok(vec![]));
+    assert_eq!(connect(&url).check(), Ok(()));
     compare_and_set_needs_the_present_version(&url);
     add_is_exact_and_never_creates_or_wraps(&url);
     any_name_is_its_own_key(&url);

@@ -31,6 +31,7 @@ fn pg_upgrade_carries_the_mark() {
     // Debian's 15.20 gives every column an option, pg_attver, that 18.6 refuses.
     old.db().run("UPDATE pg_attribute SET attoptions = NULL WHERE attrelid = 't'::regclass");
     old.stop();
+    assert!(old.path("data/snowflake_id.claim").exists());
 
     // The new cluster is not configured yet, as is usual at this point.
     let new = Server::new().not_preloaded();

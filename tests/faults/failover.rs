@@ -65,5 +65,5 @@ fn point_in_time_recovery_goes_on_above_the_recovered_rows() {
     let mut db = copy.db();
     db.wait_for("SELECT NOT pg_is_in_recovery()");
     db.expect("SELECT count(*), max(id) FROM t", &format!("1000|{highest}"));
-    assert_rising(&[highest, db.id()]);
+    assert_rising(&[highest, db.run("SELECT snowflake_take_over()").id()]);
 }

@@ -1,5 +1,6 @@
 //! Clock steps, crashes, failover, copies, and a short soak.
 
+mod claims;
 mod clock_steps;
 mod copies;
 mod crashes;

@@ -14,7 +14,9 @@ use postgres::{Config, NoTls};
 use crate::both_ways;
 use crate::support::db::sqlstate;
 use crate::support::server::IS_PLAIN;
-use crate::support::{Db, Server, assert_rising_and_distinct, in_parallel, pause, until};
+use crate::support::{
+    Db, Server, assert_contains, assert_rising_and_distinct, in_parallel, pause, until,
+};
 
 both_ways!(no_fault_makes_an_id_repeat_or_fall,);
 
@@ -46,9 +48,10 @@ enum Fault {
     OtherWorkerId,
     AttachPartition,
     CancelledTool,
+    RefusedCopy,
 }
 
-const FAULTS: [Fault; 14] = {
+const FAULTS: [Fault; 15] = {
     use Fault::*;
     [
         StepBack,
@@ -65,6 +68,7 @@ const FAULTS: [Fault; 14] = {
         OtherWorkerId,
         AttachPartition,
         CancelledTool,
+        RefusedCopy,
     ]
 };
 
@@ -219,9 +223,28 @@ impl Soak {
                 return server.reload("snowflake_id.worker_id_map", "soak=1");
             }
             Fault::AttachPartition => return self.attach(server, self.partition.load(SeqCst) + 1),
+            Fault::RefusedCopy => return self.refuse_a_copy(server, *clock, rng),
             Fault::CancelledTool => return self.cancel_tools(server, rng),
         }
         *clock = behind;
+    }
+
+    /// With a static worker ID for a while, a backup or a standby is started beside its source.
+    fn refuse_a_copy(&self, server: &mut Server, clock: f64, rng: &mut Rng) {
+        if self.is_plain {
+            return;
+        }
+        server.restart_with(&[("worker_id_strategy", "static")]);
+        server.db().id();
+        let is_standby = rng.bool();
+        let mut copy =
+            if is_standby { server.standby() } else { server.backup(&[]) }.with_coarse_clock();
+        copy.start_at(clock);
+        if is_standby {
+            copy.admin().expect("SELECT pg_promote()", "t");
+        }
+        assert_contains(&copy.db().refuses_ids("55000"), "another server");
+        server.restart_with(&[("worker_id_strategy", "map")]);
     }
 
     fn attach(&self, server: &Server, number: usize) {

@@ -102,8 +102,8 @@ impl Store for Network<'_> {
         unreachable!("leases are never removed")
     }
 
-    fn hazards(&mut self) -> Result<Vec<String>> {
-        Ok(Vec::new())
+    fn check(&mut self) -> Result<()> {
+        Ok(())
     }
 }
 

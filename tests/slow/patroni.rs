@@ -1,4 +1,4 @@
-//! Switchovers in a real Patroni cluster of two, which keeps its state in ZooKeeper.
+//! Switchovers and a failover in a real Patroni cluster of two, which keeps its state in ZooKeeper.
 
 use postgres::NoTls;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ const NAMES: [&str; 2] = ["a", "b"];
 
 struct Cluster {
     ports: [u16; 2],
-    _members: Vec<Daemon>,
+    members: Vec<Daemon>,
     dir: TempDir,
 }
 
@@ -30,7 +30,7 @@ impl Cluster {
                 "restapi": {"listen": api, "connect_address": api},
                 "zookeeper": {"hosts": [format!("127.0.0.1:{}", store.port)]},
                 "bootstrap": {
-                    "dcs": {"loop_wait": 1, "postgresql": {"parameters": parameters}},
+                    "dcs": {"loop_wait": 1, "ttl": 20, "retry_timeout": 5, "postgresql": {"parameters": parameters}},
                     "initdb": ["no-sync", {"auth": "trust"}],
                 },
                 "postgresql": {
@@ -52,7 +52,7 @@ impl Cluster {
             let mut patroni = process::command("/usr/bin/patroni", dir.path());
             Daemon::spawn(patroni.arg(file), &dir.path().join(format!("{name}.log")), libc::SIGTERM)
         };
-        Self { ports, _members: NAMES.into_iter().zip(ports).map(start).collect(), dir }
+        Self { ports, members: NAMES.into_iter().zip(ports).map(start).collect(), dir }
     }
 
     /// Which member takes writes, and a connection to it.
@@ -125,4 +125,24 @@ fn with_a_lease_one_worker_id_serves_every_switchover() {
     let turns =
         Cluster::new(&store, [free_port(), free_port()], parameters).switch_back_and_forth();
     assert!(turns.iter().all(|(_, worker)| *worker == 700));
+}
+
+#[test]
+fn a_static_worker_id_follows_every_switchover_and_a_failover() {
+    let store = StoreServer::new(Product::ZooKeeper);
+    let cluster =
+        Cluster::new(&store, [free_port(), free_port()], json!({"snowflake_id.worker_id": 5}));
+    assert!(cluster.switch_back_and_forth().iter().all(|(_, worker)| *worker == 5));
+
+    let (member, mut db) = cluster.primary();
+    let before = db.id();
+    db.wait_for("SELECT replay_lsn >= pg_current_wal_flush_lsn() FROM pg_stat_replication");
+    let postmaster: i32 =
+        db.get("SELECT split_part(pg_read_file('postmaster.pid'), E'\\n', 1)::int");
+    cluster.members[member].signal(libc::SIGKILL);
+    process::signal(postmaster, libc::SIGQUIT);
+    crate::support::pause(10_000);
+    let (next, mut db) = cluster.primary();
+    assert_ne!(next, member);
+    assert_rising(&[before, db.id()]);
 }

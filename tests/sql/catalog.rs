@@ -22,6 +22,7 @@ fn an_ordinary_role_can_neither_administer_nor_read_secrets() {
     for call in [
         "advance(1)",
         "reset()",
+        "take_over()",
         "encrypt(1)",
         "decrypt(1)",
         "counter_create('c')",

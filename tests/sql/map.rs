@@ -109,5 +109,9 @@ fn the_manuals_query_finds_a_shared_worker_id_and_another_layout() {
     }
     let rows = servers[0].db().script(&query);
     let verdicts: Vec<&str> = rows.lines().map(|row| row.split_once('|').unwrap().1).collect();
-    assert_eq!(verdicts, ["1|f|f", "2|t|f", "2|t|f", "3|f|t"]);
+    assert_eq!(verdicts, ["1|f|f|", "2|t|f|", "2|t|f|", "3|f|t|"]);
+
+    let standby = servers[3].standby().with("snowflake_id.worker_id_strategy", "map").started();
+    let rows = servers[0].db().script(&query.replace(&servers[3].conninfo(), &standby.conninfo()));
+    assert_contains(rows.lines().last().unwrap(), "is not in the map");
 }

@@ -82,6 +82,9 @@ fn a_failing_command_shows_its_cause_and_is_tried_again() {
         ("echo hunter2", "did not print"),
         ("echo 1 2 3", "did not print"),
         ("printf '\\377\\000'", "did not print"),
+        ("echo 1,017", "thousands separator"),
+        ("echo 1 017", "thousands separator"),
+        ("echo 17; echo 17", "more than one line"),
         ("echo 1024", "worker ID is 1024"),
         ("yes", "over 256 bytes"),
     ] {

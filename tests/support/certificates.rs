@@ -30,7 +30,7 @@ pub fn make_certificates(dir: &Path) {
 /// `url` names localhost and ends where an option may follow.
 pub fn assert_checks_certificates(url: &str, dir: &Path) {
     let trusting = |name| format!("{url}sslrootcert={}/{name}.pem", dir.display());
-    until("the store answers over TLS", || connect(&trusting("ca")).hazards().is_ok());
+    until("the store answers over TLS", || connect(&trusting("ca")).check().is_ok());
     for refused in
         [url.into(), trusting("stranger"), trusting("ca").replace("localhost", "127.0.0.1")]
     {

@@ -125,6 +125,14 @@ impl Server {
         copy.listen()
     }
 
+    /// A server in another directory, whose files `program` brings from this stopped one.
+    pub fn carried_by(&self, program: &[&str]) -> Self {
+        let other = Self::without_data(self.bin.clone());
+        let mut carry = process::command(program[0], other.dir());
+        output(carry.args(&program[1..]).arg(self.path("data")).arg("data"));
+        other.listen()
+    }
+
     pub fn standby(&self) -> Self {
         self.backup(&["--write-recovery-conf"])
     }

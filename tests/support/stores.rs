@@ -64,7 +64,7 @@ pub fn connect(url: &str) -> Connection {
 
 #[track_caller]
 pub fn failure_at(url: &str) -> Failure {
-    connect(url).hazards().expect_err(url)
+    connect(url).check().expect_err(url)
 }
 
 /// A new server, not yet started, that is its own coordinator.
@@ -72,13 +72,13 @@ pub fn own_store() -> Server {
     let server = Server::new();
     let (host, port) = (server.dir().display(), server.port);
     let url = format!("postgresql://postgres@/postgres?host={host}&port={port}");
-    server.with("snowflake_id.coordinator", &url)
+    server.with("snowflake_id.coordinator", &url).with("fsync", "on")
 }
 
 /// A PostgreSQL server that takes the role `fleet` over TCP.
 pub fn postgres_store() -> Server {
     let server =
-        Server::new().with("listen_addresses", "127.0.0.1").with("shared_preload_libraries", "");
+        Server::new().with("listen_addresses", "127.0.0.1").not_preloaded().with("fsync", "on");
     server.file("data/pg_hba.conf", "local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 scram-sha-256\n");
     let server = server.started();
     server
@@ -104,8 +104,7 @@ fn java(dir: &std::path::Path, class: &str) -> Command {
 impl StoreServer {
     pub fn new(product: Product) -> Self {
         if product == Product::Postgres {
-            let mut server = postgres_store().with("fsync", "on");
-            server.restart();
+            let server = postgres_store();
             return Self { product, port: server.port, process: Process::Postgres(server) };
         }
         let process = Process::Other(None, process::scratch());
@@ -153,7 +152,7 @@ impl StoreServer {
             }
         }
         let mut probe = connect(&self.url());
-        until("the store answers", || probe.hazards().is_ok());
+        until("the store answers", || probe.check().is_ok());
     }
 
     pub fn crash(&mut self) {

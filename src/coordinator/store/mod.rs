@@ -2,7 +2,7 @@
 //! and one kind of [`addresses::Addresses`].
 
 pub(super) mod addresses;
-mod postgres;
+pub(super) mod postgres;
 mod redis;
 mod zookeeper;
 
@@ -96,6 +96,6 @@ pub trait Store {
     /// Says whether there was such an entry.
     fn remove(&mut self, key: Key) -> Result<bool>;
 
-    /// The store's settings, as far as it tells, that can lose acknowledged writes.
-    fn hazards(&mut self) -> Result<Vec<String>>;
+    /// Fails if the store does not answer, or tells of a setting that can lose acknowledged writes.
+    fn check(&mut self) -> Result<()>;
 }

@@ -160,18 +160,17 @@ impl Store for Redis {
         self.run(&self.script(REMOVE, key))
     }
 
-    fn hazards(&mut self) -> Result<Vec<String>> {
-        // CONFIG is often forbidden, so its failure does not show an outage.
-        self.run::<()>(&cmd("PING"))?;
+    fn check(&mut self) -> Result<()> {
         let mut hazards = Vec::new();
         for (name, safe) in SAFE_SETTINGS {
             match self.run::<(String, String)>(cmd("CONFIG").arg("GET").arg(name)) {
                 Ok((_, value)) if value != safe => hazards.push(format!("{name} is {value}")),
                 Ok(_) => {}
-                Err(_) => break,
+                // CONFIG is often forbidden, so its failure does not show an outage.
+                Err(_) => self.run(&cmd("PING"))?,
             }
         }
-        Ok(hazards)
+        Failure::unless_durable(&hazards)
     }
 }
 

@@ -171,10 +171,10 @@ impl Store for ZooKeeper {
 
     /// ZooKeeper does not tell clients whether `forceSync` is on. Any password
     /// opens a session, so this reads the namespace to try it.
-    fn hazards(&mut self) -> Result<Vec<String>> {
+    fn check(&mut self) -> Result<()> {
         self.driver.wait(async {
             match self.client.get_data(&self.root).await {
-                Ok(_) | Err(Error::NoNode) => Ok(Vec::new()),
+                Ok(_) | Err(Error::NoNode) => Ok(()),
                 Err(error) => Err(failure(error)),
             }
         })

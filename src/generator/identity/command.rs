@@ -31,7 +31,22 @@ impl Source for ShellCommand {
 }
 
 fn interpret(layout: &Layout, output: &str) -> Result<WorkerId, String> {
-    let output = output.trim_start_matches('\u{feff}').replace(',', " ");
+    let output = output.trim_start_matches('\u{feff}').trim();
+    if output.contains(['\n', '\r']) {
+        return Err("The command printed more than one line.".into());
+    }
+    let is_digit = |c: char| c.is_ascii_digit();
+    if output
+        .split_once(|c| !is_digit(c))
+        .is_some_and(|(_, rest)| rest.len() == 3 && rest.chars().all(is_digit))
+    {
+        return Err(
+            "The command's output could be one number with a thousands separator, or two numbers. \
+                    Print one number without a separator, or put a comma and a space between two."
+                .into(),
+        );
+    }
+    let output = output.replace(',', " ");
     let numbers: Result<Vec<i64>, _> = output.split_whitespace().map(parse_number).collect();
     let worker = match numbers.as_deref() {
         Ok(&[worker]) => layout.worker(worker),

@@ -1,5 +1,6 @@
 //! The `static` strategy: `worker_id`, or `datacenter_id` and `machine_id`.
 
+use super::claim;
 use super::source::{Source, agreed};
 use crate::error::{Error, Result};
 use crate::id::WorkerId;
@@ -10,15 +11,24 @@ pub struct Fixed;
 
 impl Source for Fixed {
     fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
-        let datacenter = DATACENTER_ID.parse(parse_number)?;
-        let machine = MACHINE_ID.parse(parse_number)?;
-        let Some(number) = WORKER_ID.parse(parse_number)? else {
-            return from_parts(layout, datacenter, machine);
-        };
-
-        let worker = layout.worker(number).map_err(|why| WORKER_ID.invalid(why.to_string()))?;
-        agreed(layout, worker)
+        let worker = in_settings(layout)?;
+        claim::require(layout, worker).map(|()| worker)
     }
+
+    fn take_over(&self, layout: &Layout) -> Result<()> {
+        claim::take_over(in_settings(layout)?)
+    }
+}
+
+fn in_settings(layout: &Layout) -> Result<WorkerId> {
+    let datacenter = DATACENTER_ID.parse(parse_number)?;
+    let machine = MACHINE_ID.parse(parse_number)?;
+    let Some(number) = WORKER_ID.parse(parse_number)? else {
+        return from_parts(layout, datacenter, machine);
+    };
+
+    let worker = layout.worker(number).map_err(|why| WORKER_ID.invalid(why.to_string()))?;
+    agreed(layout, worker)
 }
 
 /// A part may be left out only if the layout has no such field.

@@ -3,6 +3,7 @@
 //! No strategy may hash anything into a worker ID: at 10 bits, 38 hosts collide
 //! half the time.
 
+mod claim;
 mod command;
 mod fixed;
 mod hostname;
@@ -40,6 +41,10 @@ pub fn current(bound: Option<Identity>, layout: &Layout) -> Result<Identity> {
     let strategy = settings::strategy()?;
     let worker = source(strategy).worker_id(layout)?;
     Ok(Identity { strategy, worker, digests: source::digests() })
+}
+
+pub fn take_over(layout: &Layout) -> Result<()> {
+    source(settings::strategy()?).take_over(layout)
 }
 
 /// How much of the time before `until` a permit may cover.

@@ -21,6 +21,11 @@ pub trait Source {
         Ok(bound)
     }
 
+    /// For a server whose source is gone for good. Only a strategy that claims has anything to do.
+    fn take_over(&self, _layout: &Layout) -> Result<()> {
+        Ok(())
+    }
+
     /// How much of the time before `until` a permit for `worker` may cover.
     fn confine(&self, _worker: WorkerId, until: UnixMillis) -> UnixMillis {
         until

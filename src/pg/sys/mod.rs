@@ -9,4 +9,5 @@ pub mod message;
 pub mod process;
 pub mod shell;
 pub mod text;
+pub mod timeline;
 pub mod wait;

@@ -10,7 +10,8 @@ mod options;
 
 use std::rc::Rc;
 
-use self::libpq::{Client, Refusal, Rows};
+pub use self::libpq::Client;
+use self::libpq::{Refusal, Rows};
 pub use self::options::Options;
 use super::{Entry, Key, Store, Version};
 use crate::coordinator::driver::Driver;
@@ -141,7 +142,7 @@ impl Store for Postgres {
         Ok(!self.run(&format!("DELETE FROM {TABLE} WHERE {found} RETURNING version"))?.is_empty())
     }
 
-    fn hazards(&mut self) -> Result<Vec<String>> {
-        Ok(self.run(HAZARDS)?.concat())
+    fn check(&mut self) -> Result<()> {
+        Failure::unless_durable(&self.run(HAZARDS)?.concat())
     }
 }

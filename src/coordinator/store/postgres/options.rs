@@ -74,6 +74,17 @@ impl Options {
         Self::new(endpoint.namespace, keywords)
     }
 
+    /// For a server's own `primary_conninfo`, which means just what it does to libpq.
+    pub fn for_replication(text: &str) -> Option<Self> {
+        let keywords =
+            libpq::with_defaults(&libpq::parse(text).filter(|_| !text.trim().is_empty())?)?;
+        let mut options = Self { namespace: String::new(), keywords };
+        FIXED.into_iter().for_each(|(name, value)| options.set(name, value));
+        options.set("application_name", "snowflake_id");
+        options.set("replication", "true");
+        Some(options)
+    }
+
     fn new(namespace: String, keywords: Keywords) -> Result<Self> {
         let mut options = Self { namespace, keywords };
         for (name, value) in FIXED {
@@ -92,29 +103,31 @@ impl Options {
     /// serve unless others are named, as libpq knows them only from 16 on. They vouch for
     /// anyone's certificate, so with them the host is always checked.
     fn choose_tls(&mut self) -> Result<()> {
-        let mut mode = match self.keywords["sslmode"].to_lowercase().as_str() {
-            "" if !self.keywords["sslrootcert"].is_empty() => "verify-full".into(),
-            "require" => "verify-full".into(),
-            mode @ ("" | "disable" | "allow" | "prefer" | "verify-ca" | "verify-full") => {
-                mode.to_owned()
-            }
+        self.set("sslmode", &self.keywords["sslmode"].to_lowercase());
+        // A service file and the environment count as much as the string does.
+        let all = libpq::with_defaults(&self.keywords).ok_or_else(not_valid)?;
+        let (is_in_string, roots) = (!self.keywords["sslmode"].is_empty(), &all["sslrootcert"]);
+        let mut mode = match all["sslmode"].as_str() {
+            // It is libpq's default.
+            "prefer" if !is_in_string && !roots.is_empty() => "verify-full",
+            "require" => "verify-full",
+            mode @ ("disable" | "allow" | "prefer" | "verify-ca" | "verify-full") => mode,
             _ => return Err(not_valid()),
         };
         let has_home_roots =
             || env::home_dir().is_some_and(|home| home.join(".postgresql/root.crt").exists());
-        let trusts_system = match &*libpq::with_defaults(&self.keywords).ok_or_else(not_valid)?["sslrootcert"]
-        {
+        let trusts_system = match roots.as_str() {
             "system" => mode != "disable",
             "" => mode.starts_with("verify") && !has_home_roots(),
             _ => false,
         };
         if trusts_system {
-            mode = "verify-full".into();
+            mode = "verify-full";
             if let Some(bundle) = openssl_probe::probe().cert_file {
                 self.set("sslrootcert", &bundle.to_string_lossy());
             }
         }
-        self.set("sslmode", &mode);
+        self.set("sslmode", mode);
         Ok(())
     }
 
@@ -127,7 +140,7 @@ impl Options {
     }
 
     /// The keywords for one host. Its name is looked up here, since libpq would block.
-    pub(super) fn for_turn(&self, turn: usize, driver: &Driver) -> Result<Keywords> {
+    pub fn for_turn(&self, turn: usize, driver: &Driver) -> Result<Keywords> {
         let pick = |name| {
             let list = self.list(name);
             list[turn % self.host_count() % list.len()]
