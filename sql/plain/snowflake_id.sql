@@ -244,11 +244,14 @@ BEGIN
 
     -- IDs and their parts. A STRICT function is inlined only if all in it is strict, hence no CASE.
 
-    -- The half millisecond and date_bin undo the rounding of double precision.
-    CREATE OR REPLACE FUNCTION snowflake_internal.time_of(id bigint, l snowflake_internal.layout) RETURNS timestamptz
-    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+    -- Numbers below 2^40 are old serial keys, if that is an ID of a time before 2026-12-01, when the first ID
+    -- was made. The subscript gives them NULL. The half millisecond and date_bin undo the rounding of float8.
+    CREATE OR REPLACE FUNCTION snowflake_internal.time_of(id bigint, skips_serials boolean, l snowflake_internal.layout)
+    RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
     RETURN date_bin('1 ms', to_timestamp(
-        (snowflake_internal.in_range(id, (l).top_id, 'ID') / (l).time_place * (l).unit + (l).epoch + 0.5::float8) / 1000), 'epoch');
+        (snowflake_internal.in_range(id, (l).top_id, 'ID') / (l).time_place * (l).unit + (l).epoch + ('{0.5}'::float8[])[
+            1 + (id >> 40 = 0)::integer * (skips_serials::integer * ((l).top_id >> 40 > 0)::integer
+                * (1099511627776 / (l).time_place * (l).unit + (l).epoch < 1796083200000)::integer)]) / 1000), 'epoch');
 
     CREATE OR REPLACE FUNCTION snowflake_internal.worker_of(id bigint, l snowflake_internal.layout) RETURNS integer
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -256,10 +259,11 @@ BEGIN
         + id / (l).machine_place % (l).machine_size;
 
     CREATE OR REPLACE FUNCTION snowflake_internal.parts_of(
-        id bigint, l snowflake_internal.layout, OUT timestamptz, OUT integer, OUT integer, OUT integer, OUT integer)
+        id bigint, skips_serials boolean, l snowflake_internal.layout,
+        OUT timestamptz, OUT integer, OUT integer, OUT integer, OUT integer)
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
     BEGIN ATOMIC
-        SELECT snowflake_internal.time_of(id, l), snowflake_internal.worker_of(id, l),
+        SELECT snowflake_internal.time_of(id, skips_serials, l), snowflake_internal.worker_of(id, l),
             id / (l).datacenter_place % (l).datacenter_size, id / (l).machine_place % (l).machine_size,
             id / (l).sequence_place % (l).sequence_size;
     END;
@@ -635,24 +639,24 @@ BEGIN
     -- constant layout is parsed once for the plan.
     FOR item IN
         SELECT * FROM (VALUES
-            ('parse', 'id bigint', 'parts_of(%s(id)', 'record', ', OUT created_at timestamptz, OUT worker_id integer, '
+            ('parse', 'id bigint', 'parts_of(%s(id), %L', 'record', ', OUT created_at timestamptz, OUT worker_id integer, '
                 'OUT datacenter_id integer, OUT machine_id integer, OUT sequence integer'),
-            ('timestamp', 'id bigint', 'time_of(%s(id)', 'timestamptz', ''),
+            ('timestamp', 'id bigint', 'time_of(%s(id), %L', 'timestamptz', ''),
             ('worker_id', 'id bigint', 'worker_of(%s(id)', 'integer', ''),
             ('min_id', 'at timestamptz', 'end_of_tick(%s(at), false', 'bigint', ''),
             ('max_id', 'at timestamptz', 'end_of_tick(%s(at), true', 'bigint', ''),
             ('make', 'created_at timestamptz, worker_id integer, sequence integer',
                 'make(%s(created_at), worker_id, sequence', 'bigint', '')
         ) functions (name, arguments, call, result, outputs), (VALUES
-            ('', 'STABLE', 'snowflake_internal.as_stable', 'checked(snowflake_internal.settings())'),
-            (', layout text', 'IMMUTABLE', '', 'parse_layout(layout)')
-        ) forms (argument, volatility, wrapper, layout)
+            ('', 'STABLE', 'snowflake_internal.as_stable', true, 'checked(snowflake_internal.settings())'),
+            (', layout text', 'IMMUTABLE', '', false, 'parse_layout(layout)')
+        ) forms (argument, volatility, wrapper, skips_serials, layout)
     LOOP
         EXECUTE pg_catalog.format(
             'CREATE OR REPLACE FUNCTION snowflake_%s(%s%s%s) RETURNS %s LANGUAGE sql %s STRICT PARALLEL SAFE
              RETURN snowflake_internal.%s, snowflake_internal.%s)',
             item.name, item.arguments, item.argument, item.outputs, item.result, item.volatility,
-            pg_catalog.format(item.call, item.wrapper), item.layout);
+            pg_catalog.format(item.call, item.wrapper, item.skips_serials), item.layout);
     END LOOP;
 
     CREATE OR REPLACE FUNCTION snowflake_encode(id bigint, format text DEFAULT 'base32') RETURNS text
@@ -662,6 +666,10 @@ BEGIN
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN snowflake_internal.decode(encoded, snowflake_internal.alphabet(format));
 
     PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+
+    -- The helpers of earlier releases.
+    DROP FUNCTION IF EXISTS snowflake_internal.parts_of(bigint, snowflake_internal.layout),
+        snowflake_internal.time_of(bigint, snowflake_internal.layout);
 
 
     -- Privileges. The first run takes back what default privileges gave. A later one leaves a DBA's own

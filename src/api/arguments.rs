@@ -23,3 +23,9 @@ pub fn layout<const N: usize>(given: Optional<N>) -> Result<Layout> {
     let text = text.ok_or_else(|| Error::BadLayout(BadLayout::too_long()))?;
     given.site.cached(text, || in_utf8(text).parse().map_err(Error::BadLayout))
 }
+
+/// A form with a layout argument is immutable, and may be in a stored index. So it dates every number.
+#[inline]
+pub fn first_dated_id<const N: usize>(layout: &Layout, given: Optional<N>) -> Id {
+    if given.bytes.is_some() { Id::LOWEST } else { layout.first_dated_id() }
+}

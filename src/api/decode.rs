@@ -2,7 +2,7 @@
 
 use pgrx::pg_extern;
 
-use super::arguments::layout;
+use super::arguments::{first_dated_id, layout};
 use super::results::Result;
 use crate::error::Error;
 use crate::id::time::UnixMillis;
@@ -22,9 +22,10 @@ export!(
 
 #[pg_extern(sql = false)]
 fn snowflake_parse<'a>(id: Id, given: Optional<'a, 1>) -> Result<Row<'a>> {
-    let parts = layout(given)?.split(id)?;
+    let layout = layout(given)?;
+    let parts = layout.split(id)?;
     let columns = [
-        given.site.column(parts.created_at),
+        given.site.column((id >= first_dated_id(&layout, given)).then_some(parts.created_at)),
         given.site.column(parts.worker),
         given.site.column(parts.datacenter.cast_signed()),
         given.site.column(parts.machine.cast_signed()),
@@ -34,8 +35,9 @@ fn snowflake_parse<'a>(id: Id, given: Optional<'a, 1>) -> Result<Row<'a>> {
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_timestamp(id: Id, given: Optional<'_, 1>) -> Result<UnixMillis> {
-    Ok(layout(given)?.split(id)?.created_at)
+fn snowflake_timestamp(id: Id, given: Optional<'_, 1>) -> Result<Option<UnixMillis>> {
+    let layout = layout(given)?;
+    Ok((id >= first_dated_id(&layout, given)).then_some(layout.split(id)?.created_at))
 }
 
 #[pg_extern(sql = false)]

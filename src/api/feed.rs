@@ -10,6 +10,8 @@ use crate::pg::Oid;
 use crate::pg::fmgr::export;
 use crate::pg::fmgr::site::Site;
 use crate::pg::fmgr::support::{Simplified, Stamp, Support};
+use crate::pg::sys::process;
+use crate::pg::xact::role;
 use crate::pg::xact::snapshot::ActiveSnapshot;
 
 export!(snowflake_settled_id, snowflake_settled_id_support, snowflake_writers);
@@ -31,7 +33,7 @@ fn snowflake_settled_id(site: Site<'_>, stamp: Stamp) -> Result<Id> {
 
 #[pg_extern(sql = false)]
 fn snowflake_settled_id_support<'a>(request: Support<'a>) -> Simplified<'a> {
-    Simplified(request.0.and_then(|call| call.stamped(plans::stamp())))
+    Simplified(request.0.and_then(|call| call.stamped(plans::stamp(&call))))
 }
 
 #[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
@@ -39,12 +41,20 @@ fn snowflake_settled_id_support<'a>(request: Support<'a>) -> Simplified<'a> {
 fn snowflake_writers() -> Result<
     TableIterator<
         'static,
-        (name!(pid, Option<i32>), name!(database, Oid), name!(first_id, Id), name!(prepared, bool)),
+        (
+            name!(pid, Option<i32>),
+            name!(database, Oid),
+            name!(first_id, Option<Id>),
+            name!(prepared, bool),
+        ),
     >,
 > {
     Ok(TableIterator::new(reader::writers()?.into_iter().map(|writer| {
         let is_prepared = writer.prepared_as.is_some();
-        let process = (!is_prepared).then_some(writer.process as i32);
-        (process, Oid::from_u32(writer.database as u32), writer.first_id, is_prepared)
+        let pid = (!is_prepared).then_some(writer.process as i32);
+        let database = Oid::from_u32(writer.database as u32);
+        // It is a key that may not be committed, of a database that the role may have no right to enter.
+        let is_shown = database == process::database() || role::has_rights_of(role::READ_ALL_STATS);
+        (pid, database, is_shown.then_some(writer.first_id), is_prepared)
     })))
 }

@@ -2,7 +2,7 @@
 
 use pgrx::pg_extern;
 
-use super::arguments::layout;
+use super::arguments::{first_dated_id, layout};
 use super::results::Result;
 use crate::id::Id;
 use crate::pg::fmgr::arguments::Optional;
@@ -43,7 +43,7 @@ fn snowflake_id_bound_of_timestamptz(
     or_equal: bool,
     given: Optional<'_, 3>,
 ) -> Result<Option<Id>> {
-    Ok(Side { is_lower, or_equal }.bound(&layout(given)?, at))
+    bound(Side { is_lower, or_equal }, at, given)
 }
 
 #[pg_extern(sql = false)]
@@ -53,7 +53,7 @@ fn snowflake_id_bound_of_timestamp(
     or_equal: bool,
     given: Optional<'_, 3>,
 ) -> Result<Option<Id>> {
-    Ok(Side { is_lower, or_equal }.bound(&layout(given)?, instant_of_timestamp(at)))
+    bound(Side { is_lower, or_equal }, instant_of_timestamp(at), given)
 }
 
 #[pg_extern(sql = false)]
@@ -63,5 +63,12 @@ fn snowflake_id_bound_of_date(
     or_equal: bool,
     given: Optional<'_, 3>,
 ) -> Result<Option<Id>> {
-    Ok(Side { is_lower, or_equal }.bound(&layout(given)?, instant_of_date(at)))
+    bound(Side { is_lower, or_equal }, instant_of_date(at), given)
+}
+
+#[inline]
+fn bound(side: Side, micros: i64, given: Optional<3>) -> Result<Option<Id>> {
+    let layout = layout(given)?;
+    let first = if side.is_lower { first_dated_id(&layout, given) } else { Id::LOWEST };
+    Ok(side.bound(&layout, micros).map(|id| id.max(first)))
 }

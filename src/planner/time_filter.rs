@@ -113,10 +113,11 @@ impl<'a> Filter<'a> {
         };
         let (from, up_to) = (|or_equal| limit(true, or_equal), |or_equal| limit(false, or_equal));
 
-        // A number that is no ID must still raise its error, and not pass for one.
+        // A number that is no ID must still raise its error, and an old serial key must not match.
+        let first = if self.layout.is_some() { Id::LOWEST } else { layout.first_dated_id() };
         let unless_foreign = |operator, id| make.or(compare(operator, make.bigint(id)), original);
         let top = layout.top_id().get();
-        let not_below = || unless_foreign(INT8_AT_LEAST, 0);
+        let not_below = || unless_foreign(INT8_AT_LEAST, first.get());
         let not_above = (top < i64::MAX).then(|| unless_foreign(INT8_AT_MOST, top)).into_iter();
         Some(match self.comparison {
             Comparison::Less => vec![up_to(false)?, not_below()],

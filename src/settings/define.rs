@@ -6,6 +6,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 use super::map::Map;
 use super::*;
+use crate::pg::sys::message::warning;
 use crate::pg::xact::guc::{self, Check, Checker, Origin};
 
 /// A setting of type string.
@@ -162,7 +163,7 @@ impl Definition {
             (Ok(value), Origin::AlterSystem) => self.warn_if_too_high(&value),
             (Err(reason), Origin::AlterSystem | Origin::OtherStatement) => return Err(reason),
             (Err(reason), Origin::Configuration) if process::is_postmaster() => {
-                pgrx::warning!("{} is invalid: {reason}", self.setting);
+                warning(format!("{} is invalid: {reason}", self.setting)).warn();
             }
             _ => {}
         }
@@ -186,7 +187,7 @@ impl Definition {
             _ => return,
         };
         if let Err(why) = worker {
-            pgrx::warning!("{} does not fit the present layout: {why}", self.setting);
+            warning(format!("{} does not fit the present layout: {why}", self.setting)).warn();
         }
     }
 }

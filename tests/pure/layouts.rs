@@ -21,8 +21,8 @@ pub fn any_layout() -> impl Strategy<Value = Layout> {
         });
     // A smaller number could be read as a date, so early epochs are given as times.
     let epoch = prop_oneof![
-        (300_000_000_000..4_000_000_000_000i64).prop_map(|millis| millis.to_string()),
-        (0..300_000_000_000i64).prop_map(|millis| UnixMillis(millis).to_string()),
+        (400_000_000_000..4_000_000_000_000i64).prop_map(|millis| millis.to_string()),
+        (0..400_000_000_000i64).prop_map(|millis| UnixMillis(millis).to_string()),
     ];
     (epoch, 1..=20u32, fields).prop_map(|(epoch, unit, (time, low))| {
         let low: Vec<String> = low.iter().map(|(name, bits)| format!("{name}={bits}")).collect();
@@ -120,8 +120,12 @@ fn bad_text_is_refused_with_its_cause() {
         ("epoch=", "is not Unix milliseconds"),
         ("epoch=01/02/2026", "year first"),
         ("epoch=01-02-03", "year first"),
-        ("epoch=1 Jan 26", "1970 to 9999"),
-        ("epoch=Jan 2026", "1970 to 9999"),
+        ("epoch=1 Jan 26", "a whole date"),
+        ("epoch=Jan 2026", "a whole date"),
+        ("epoch=202601", "could be a date"),
+        ("epoch=260102", "could be a date"),
+        ("epoch=46024", "spreadsheet"),
+        ("epoch=260102030405", "a date and time"),
         ("epoch=Mon, 01 Jan 2026", "is not Unix milliseconds"),
         ("epoch=1 Jan 2026 1:00 pm", "is not Unix milliseconds"),
         ("epoch=2026-02-30", "is not Unix milliseconds"),

@@ -140,3 +140,28 @@ fn errors_that_quote_input_are_valid_in_any_encoding() {
         db.refuses("SELECT snowflake_decode('§§§§§§§§§§§§§')", "22P02");
     }
 }
+
+#[test]
+fn a_character_that_cannot_be_seen_is_escaped() {
+    let server = Server::worker(1).ready();
+    for (setting, value, shown) in [
+        ("worker_id", "\u{feff}1", "\\u{feff}1"),
+        ("layout", "twit\u{200b}ter", "twit\\u{200b}ter"),
+        ("worker_id_strategy", "map\u{2060}", "map\\u{2060}"),
+    ] {
+        let error = server
+            .db()
+            .error(&format!("ALTER SYSTEM SET snowflake_id.{setting} = '{value}'"), "22023");
+        assert_contains(error.detail().unwrap(), shown);
+    }
+}
+
+#[test]
+fn an_epoch_in_1970_goes_on_working_in_its_canonical_text() {
+    let layout = "epoch=1970-01-01T00:03:22.601Z unit=1ms time=41 machine=10 sequence=12";
+    let server = Server::worker(1).with("snowflake_id.layout", layout).ready();
+    server
+        .db()
+        .run("SELECT snowflake_nextval()")
+        .expect("SELECT layout FROM snowflake_status", layout);
+}

@@ -71,3 +71,15 @@ fn a_table_that_is_filled_and_attached_in_two_transactions_brings_settled_rows()
         loader.run(&format!("ALTER TABLE t ATTACH PARTITION t{k} FOR VALUES IN ({k}); COMMIT"));
     }
 }
+
+#[test]
+fn a_writers_key_in_another_database_is_shown_only_to_monitors() {
+    let server = Server::worker(1).ready();
+    let mut writer = server.database("secret");
+    let id = writer.run("BEGIN").id();
+    server.db().run("CREATE ROLE clerk LOGIN; CREATE ROLE monitor LOGIN IN ROLE pg_read_all_stats");
+    let query = "SELECT database, first_id FROM snowflake_writers";
+    server.connect("clerk", "postgres").expect(query, "secret|");
+    server.connect("clerk", "secret").expect(query, &format!("secret|{id}"));
+    server.connect("monitor", "postgres").expect(query, &format!("secret|{id}"));
+}

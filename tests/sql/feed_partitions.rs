@@ -130,3 +130,29 @@ fn a_poller_gets_every_row_while_partitions_are_attached_and_filled() {
         }
     });
 }
+
+/// The planner waits in `pause`, after it has planned the WITH query and before it loads the library.
+#[test]
+fn a_connections_first_poll_misses_nothing_that_is_attached_while_it_is_planned() {
+    let server = Server::worker(1).not_preloaded().ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE FUNCTION pause() RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS
+         'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN true; END'",
+    );
+    let poll = "WITH x AS MATERIALIZED (SELECT id FROM t) SELECT count(*) FROM x WHERE pause() AND id <= snowflake_settled_id()";
+    let plain =
+        "CREATE TABLE t (id bigint DEFAULT snowflake_nextval()); INSERT INTO t DEFAULT VALUES";
+    let child = "CREATE TABLE new () INHERITS (t); INSERT INTO new DEFAULT VALUES; INSERT INTO t DEFAULT VALUES";
+    for (table, change) in [(LISTED, ATTACH), (plain, child)] {
+        db.run("DROP TABLE IF EXISTS t CASCADE").run(table).run("SELECT pg_advisory_lock(1)");
+        let count = scope(|scope| {
+            let reader = scope.spawn(|| server.db().text(poll));
+            db.wait_for("SELECT count(*) = 1 FROM pg_locks WHERE NOT granted");
+            db.run(change).run("SELECT pg_advisory_unlock(1)");
+            reader.join().unwrap()
+        });
+        assert_eq!(count, "0");
+        server.db().expect(poll, "3");
+    }
+}

@@ -17,6 +17,7 @@ mod keys;
 mod late_loading;
 mod map;
 mod neighbours;
+mod old_keys;
 mod partitions;
 mod recipes;
 mod retention;

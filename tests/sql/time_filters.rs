@@ -51,7 +51,7 @@ fn results_are_the_same_with_the_setting_on_and_off() {
         let (mut db, mut rng) = (server.db(), Rng::with_seed(seed));
         db.run(
             "CREATE TABLE t AS SELECT DISTINCT id, (id % 11)::int AS n
-             FROM unnest('{-infinity, 2026-03-08 00:00Z, 2026-03-08 05:00Z, 2026-03-08 07:00Z, infinity}'::timestamptz[]) at,
+             FROM unnest('{-infinity, 2010-11-04 01:44Z, 2010-11-04 01:47:16.801Z, 2026-03-08 00:00Z, 2026-03-08 05:00Z, 2026-03-08 07:00Z, infinity}'::timestamptz[]) at,
                  unnest(ARRAY[snowflake_min_id(at), snowflake_max_id(at)]) edge, generate_series(-1, 1) step,
                  LATERAL (SELECT least(greatest(edge::numeric + step, 0), snowflake_max_id('infinity'))::bigint) i (id)
              UNION ALL SELECT NULL, 1;
@@ -65,7 +65,7 @@ fn results_are_the_same_with_the_setting_on_and_off() {
              SET ROLE clerk; SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan",
         );
         let edges = db.lines(
-            "SELECT DISTINCT snowflake_timestamp(id) + step::interval
+            "SELECT DISTINCT snowflake_timestamp(id, current_setting('snowflake_id.layout')) + step::interval
              FROM t, unnest('{-1 us, 0, 1 us, 999 us, 1 ms}'::text[]) step WHERE id IS NOT NULL ORDER BY 1",
         );
         let (mut with_rows, mut rewritten) = (0, 0);

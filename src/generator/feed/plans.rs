@@ -20,6 +20,7 @@ use std::sync::Once;
 
 use crate::pg::Oid;
 use crate::pg::catalog::{self, invalidation};
+use crate::pg::fmgr::support::Simplify;
 use crate::pg::hooks::{callbacks, query_start};
 use crate::pg::xact::lock;
 
@@ -42,9 +43,13 @@ pub fn watch() {
 }
 
 /// For the query that is being planned.
-pub fn stamp() -> u16 {
+pub fn stamp(call: &Simplify) -> u16 {
     watch();
-    query_start::taken().unwrap_or_else(count_changes)
+    query_start::taken().unwrap_or_else(|| {
+        let count = count_changes();
+        // The planning began before we watched, so only the catalog can tell what it has missed.
+        if call.may_lack_a_child() { count.wrapping_sub(1) } else { count }
+    })
 }
 
 pub(super) fn is_outdated(stamp: u16) -> bool {

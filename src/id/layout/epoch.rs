@@ -24,7 +24,12 @@ pub(super) fn read_epoch(value: &str) -> Result<UnixMillis, BadLayout> {
             4 if (1970..3000).contains(&millis) => Some("a year"),
             8 if value.parse::<Date>().is_ok() => Some("a date"),
             12 | 14 if begins_with_date() => Some("a date and time"),
-            9 | 10 if millis > 0 => Some("Unix seconds"),
+            12 if value.as_str() < "40" && DateTime::strptime("%y%m%d%H%M%S", value).is_ok() => {
+                Some("a date and time")
+            }
+            _ if millis <= 0 => None,
+            9 | 10 => Some("Unix seconds"),
+            ..=11 => Some("a date or a spreadsheet's count of days"),
             _ => None,
         };
         if let Some(other) = lookalike {
@@ -34,7 +39,7 @@ pub(super) fn read_epoch(value: &str) -> Result<UnixMillis, BadLayout> {
     } else {
         let Some(time) = read_time(without_utc(value)?) else {
             refuse!(
-                "The epoch \"{value}\" is not Unix milliseconds, a date with the year first \
+                "The epoch \"{value}\" is not Unix milliseconds, a whole date with the year first \
                  (2026-01-31) or the month's name (31 Jan 2026), or an RFC 3339 time."
             );
         };
@@ -84,7 +89,8 @@ fn read_date(value: &str) -> Option<(Date, &str)> {
     }
     WITH_NAMES.into_iter().find_map(|format| {
         let (date, length) = BrokenDownTime::parse_prefix(format, value).ok()?;
-        Some((date.to_date().ok()?, value.get(length..)?))
+        // "Jan 2026" would be the 20th of January in the year 26.
+        Some((date.to_date().ok().filter(|date| date.year() >= 1000)?, value.get(length..)?))
     })
 }
 

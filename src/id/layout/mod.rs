@@ -16,6 +16,12 @@ use super::{Id, WorkerId};
 
 pub use self::refusal::{BadLayout, MAX_TEXT_BYTES};
 
+/// Keys that a sequence has counted are taken to be below this.
+pub const SERIAL_KEYS: i64 = 1 << 40;
+
+/// The extension made no ID before 2026-12-01.
+const FIRST_USE: UnixMillis = UnixMillis(1_796_083_200_000);
+
 /// A tick in the high bits and a sequence number in the low bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(pub(super) u64);
@@ -159,6 +165,16 @@ impl Layout {
             machine,
             sequence: self.sequence.get(id) as u32,
         })
+    }
+
+    /// The lowest number that is taken for an ID of this database. Lower ones are old serial keys,
+    /// and have no time. In a layout with a late epoch they may be real IDs, and this is 0.
+    #[inline]
+    pub fn first_dated_id(&self) -> Id {
+        let first = Id(SERIAL_KEYS.cast_unsigned());
+        let is_before_use =
+            first <= self.top_id() && self.start_of(self.time.get(first)) < FIRST_USE;
+        if is_before_use { first } else { Id::LOWEST }
     }
 
     /// The inverse of [`Self::split`], from the start of a tick.

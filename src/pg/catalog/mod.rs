@@ -1,5 +1,6 @@
 //! Relations, types, functions and sequences.
 
+pub(super) mod children;
 pub mod invalidation;
 mod lookup;
 pub mod relation;

@@ -80,6 +80,12 @@ impl Relation {
 }
 
 impl Row<'_> {
+    /// The transaction that wrote it.
+    pub fn xmin(&self) -> u32 {
+        // SAFETY: the row stays in its buffer while the scan is on it.
+        unsafe { pg_sys::HeapTupleHeaderGetXmin((*self.1).t_data) }.into_inner()
+    }
+
     /// # Safety
     /// The relation must have a column of that number. Numbers begin at 1.
     pub unsafe fn get(&self, number: usize) -> Option<Datum> {

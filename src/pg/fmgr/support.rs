@@ -4,6 +4,7 @@ use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
 use pgrx::impl_sql_translatable;
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use crate::pg::catalog::children;
 use crate::pg::nodes::node::{Builder, Node, cast, items};
 
 /// The argument of a support function: the call to simplify, if that is what the planner asks.
@@ -17,9 +18,21 @@ pub struct Simplify<'a> {
     pub make: Builder<'a>,
     /// `None` outside a query.
     call_in_query: Option<Node<'a>>,
+    root: *mut pg_sys::PlannerInfo,
 }
 
 impl<'a> Simplify<'a> {
+    /// Whether a table that this connection has locked may have gained a partition or a child, which
+    /// the part of the query that is planned by now does not know of.
+    pub fn may_lack_a_child(&self) -> bool {
+        // SAFETY: the root is NULL, or that of the planner which is running and owns the directory.
+        unsafe {
+            self.root
+                .as_ref()
+                .is_some_and(|root| children::any_missed((*root.glob).partition_directory))
+        }
+    }
+
     /// The call as it is, but with a number that [`Stamp`] gives to the function when it runs.
     /// `None` outside a query.
     pub fn stamped(&self, stamp: u16) -> Option<Node<'a>> {
@@ -66,6 +79,7 @@ unsafe impl<'a> ArgAbi<'a> for Support<'a> {
                 is_for_copy: request.root.is_null()
                     && command == Some(pg_sys::CommandTag::CMDTAG_COPY),
                 make: Builder::new(),
+                root: request.root,
                 call_in_query: (!request.root.is_null()).then(|| Node::new(request.fcall)),
             }))
         }

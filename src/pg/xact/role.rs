@@ -6,6 +6,8 @@ use pgrx::pg_sys::{self, AclResult, Oid};
 pub const RIGHT_TO_SET_ROLE: &str =
     if pg_sys::PG_VERSION_NUM >= 160_000 { "SET" } else { "MEMBER" };
 
+pub const READ_ALL_STATS: Oid = Oid::from_u32(3375);
+
 pub fn current() -> Oid {
     // SAFETY: it reads a global.
     unsafe { pg_sys::GetUserId() }

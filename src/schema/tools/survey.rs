@@ -10,9 +10,6 @@ use crate::schema::catalog::holders::Sequence;
 use crate::schema::catalog::links::{Column, Links, distinct};
 use crate::schema::exec::session::Session;
 
-/// Keys that a sequence has counted are taken to be below this, and so to tell no time.
-pub const SERIAL_KEYS: i64 = 1 << 40;
-
 record! {
     pub struct Generated {
         table: Oid,

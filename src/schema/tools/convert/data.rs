@@ -2,6 +2,7 @@
 
 use super::plan::Plan;
 use crate::generator::status::{self, Status};
+use crate::id::layout::SERIAL_KEYS;
 use crate::id::time::UnixMillis;
 use crate::pg::catalog::{qualified_name as name, types};
 use crate::pg::spi;
@@ -11,7 +12,6 @@ use crate::schema::catalog::holders::Holder;
 use crate::schema::exec::owner;
 use crate::schema::exec::session::Session;
 use crate::schema::finding::{Cause, Certainty, Finding, Severity};
-use crate::schema::tools::survey::SERIAL_KEYS;
 use crate::settings;
 
 /// How far the mark's margin can put IDs ahead.

@@ -72,9 +72,9 @@ pub fn all(plan: &Plan) -> Vec<Finding> {
         ),
         (
             format!(
-                "old serial keys in {label} read as the layout's epoch, so a retention rule by ID would delete them all"
+                "the old keys in {label} have no time, and are lower than snowflake_min_id of any time since the layout began"
             ),
-            "Leave keys below 2^40 out of such a rule.",
+            "Write a retention rule with snowflake_timestamp(id), which is NULL for them.",
         ),
         (
             format!(

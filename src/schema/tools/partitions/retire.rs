@@ -6,7 +6,7 @@ use super::create::Plan;
 use super::periods;
 use super::table::{Table, linked, locks};
 use crate::id::Id;
-use crate::id::layout::Layout;
+use crate::id::layout::{Layout, SERIAL_KEYS};
 use crate::id::time::UnixMillis;
 use crate::pg::Oid;
 use crate::pg::catalog::{self, qualified_name as name};
@@ -18,7 +18,7 @@ use crate::schema::catalog::links::{Column, Links};
 use crate::schema::catalog::partitions::Partition;
 use crate::schema::exec::session::Session;
 use crate::schema::refusal::Refusal;
-use crate::schema::tools::survey::{Generated, SERIAL_KEYS};
+use crate::schema::tools::survey::Generated;
 
 const DAY_MILLIS: i64 = 86_400_000;
 
