@@ -1,4 +1,3 @@
-
 -- Converting a key
 
 CREATE FUNCTION snowflake_convert_check(tbl regclass, col name DEFAULT NULL)
@@ -82,6 +81,19 @@ COMMENT ON VIEW snowflake_keys IS 'the generated keys of this database, and how 
 GRANT EXECUTE ON FUNCTION snowflake_internal.keys() TO PUBLIC;
 GRANT SELECT ON snowflake_keys TO PUBLIC;
 
+CREATE FUNCTION snowflake_internal.narrow_references()
+RETURNS TABLE (name text, tbl regclass, col text, probable_key text, used double precision)
+    AS 'MODULE_PATHNAME', 'snowflake_references' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.narrow_references() IS
+    'the rows of snowflake_references';
+
+CREATE VIEW snowflake_references AS
+    SELECT name, tbl, col::pg_catalog.name, probable_key, used FROM snowflake_internal.narrow_references();
+COMMENT ON VIEW snowflake_references IS 'the narrow columns that may hold a key, but have no foreign key';
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.narrow_references() TO PUBLIC;
+GRANT SELECT ON snowflake_references TO PUBLIC;
+
 
 -- Widening keys
 
@@ -123,15 +135,15 @@ CREATE FUNCTION snowflake_internal.fill_shadows() RETURNS trigger
 COMMENT ON FUNCTION snowflake_internal.fill_shadows() IS
     'copies the columns that are being widened to the ones that will replace them';
 
-CREATE FUNCTION snowflake_internal.lock_for_widening(columns text[], checksum bigint) RETURNS void
-    AS 'MODULE_PATHNAME', 'snowflake_lock_for_widening' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.lock_for_widening(text[], bigint) IS
-    'takes the locks of a widening that is not online, and refuses if its script is out of date';
+CREATE FUNCTION snowflake_internal.rewrite(columns text[], ddl text) RETURNS void
+    AS 'MODULE_PATHNAME', 'snowflake_rewrite' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.rewrite(text[], text) IS
+    'runs a widening that is not online, unless its DDL is no longer the given one';
 
 -- A grant on a public function must be enough, whatever the default privileges are. These check
 -- the caller's rights themselves.
 GRANT EXECUTE ON ROUTINE
     snowflake_internal.rename_partition_index(regclass, regclass, name),
     snowflake_internal.widen_step(text, text[], boolean), snowflake_internal.widen(text, text[]),
-    snowflake_internal.fill_shadows(), snowflake_internal.lock_for_widening(text[], bigint)
+    snowflake_internal.fill_shadows(), snowflake_internal.rewrite(text[], text)
 TO PUBLIC;

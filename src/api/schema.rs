@@ -5,10 +5,11 @@ use pgrx::{name, pg_extern};
 
 use super::results::Stored;
 use crate::pg::Oid;
-use crate::pg::fmgr::arguments::Printed;
+use crate::pg::fmgr::arguments::{Bytes, Printed};
 use crate::pg::fmgr::export;
 use crate::pg::shadow::{NewRow, Trigger};
 use crate::pg::sys::datetime::{Instant, Interval};
+use crate::pg::sys::text::encode;
 use crate::pg::xact::role;
 use crate::schema::exec::session::Session;
 use crate::schema::refusal::{Refusal, not_null};
@@ -21,10 +22,11 @@ export!(
     snowflake_convert,
     snowflake_convert_check,
     snowflake_keys,
+    snowflake_references,
     snowflake_widen_script,
     snowflake_widen_abort_script,
     snowflake_widen_step,
-    snowflake_lock_for_widening,
+    snowflake_rewrite,
     snowflake_fill_shadows,
     snowflake_create_partitions,
     snowflake_drop_partitions,
@@ -40,6 +42,10 @@ fn statements(work: impl FnOnce(&Session) -> Vec<String>) -> SetOfIterator<'stat
     SetOfIterator::new(Session::with(work).into_iter().map(Stored))
 }
 
+fn whole<T>(argument: Printed<T>) -> T {
+    argument.0.unwrap_or_else(|| Refusal::TooLarge.raise())
+}
+
 /// A helper does nothing for a role that may execute none of the functions whose scripts name it.
 fn require_any(session: &Session, functions: &[&str]) {
     if !functions.iter().any(|function| session.may_execute(role::current(), function)) {
@@ -53,8 +59,10 @@ fn snowflake_convert(
     column: Option<Printed<String>>,
     is_dry_run: Option<bool>,
 ) -> SetOfIterator<'static, Stored> {
-    let column = column.as_ref().map(|name| name.0.as_str());
-    statements(|session| convert::convert(session, not_null(table), column, not_null(is_dry_run)))
+    let column = column.map(whole);
+    statements(|session| {
+        convert::convert(session, not_null(table), column.as_deref(), not_null(is_dry_run))
+    })
 }
 
 #[pg_extern(sql = false)]
@@ -70,8 +78,9 @@ fn snowflake_convert_check(
         name!(hint, Stored),
     ),
 > {
-    let column = column.as_ref().map(|name| name.0.as_str());
-    let findings = Session::with(|session| convert::check(session, not_null(table), column));
+    let column = column.map(whole);
+    let findings =
+        Session::with(|session| convert::check(session, not_null(table), column.as_deref()));
     TableIterator::new(
         findings
             .into_iter()
@@ -87,18 +96,18 @@ fn snowflake_keys() -> TableIterator<
         name!(name, Stored),
         name!(tbl, Oid),
         name!(col, Stored),
-        name!(generator, String),
+        name!(generator, &'static str),
         name!(used, Option<f64>),
         name!(narrow_columns, Vec<Stored>),
         name!(rewrite_bytes, i64),
     ),
 > {
-    TableIterator::new(Session::with(survey::all).into_iter().map(|key| {
+    TableIterator::new(Session::with(survey::keys).into_iter().map(|key| {
         let narrow = key.narrow_columns.into_iter().map(Stored).collect();
         (
-            Stored(key.name),
-            key.table,
-            Stored(key.column),
+            Stored(key.column.label()),
+            key.column.table,
+            Stored(key.column.name()),
             key.generator,
             key.used,
             narrow,
@@ -108,12 +117,34 @@ fn snowflake_keys() -> TableIterator<
 }
 
 #[pg_extern(sql = false)]
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from it")]
+fn snowflake_references() -> TableIterator<
+    'static,
+    (
+        name!(name, Stored),
+        name!(tbl, Oid),
+        name!(col, Stored),
+        name!(probable_key, Option<Stored>),
+        name!(used, Option<f64>),
+    ),
+> {
+    TableIterator::new(Session::with(survey::references).into_iter().map(|it| {
+        let key = it.probable_key.map(|key| Stored(key.label()));
+        (Stored(it.column.label()), it.column.table, Stored(it.column.name()), key, it.used)
+    }))
+}
+
+#[pg_extern(sql = false)]
 fn snowflake_widen_script(
     names: Option<Printed<Vec<Option<String>>>>,
     is_online: Option<bool>,
 ) -> SetOfIterator<'static, Stored> {
     statements(|session| {
-        script::widen(session, &columns::parse(session, &not_null(names).0), not_null(is_online))
+        script::widen(
+            session,
+            &columns::parse(session, &whole(not_null(names))),
+            not_null(is_online),
+        )
     })
 }
 
@@ -121,7 +152,7 @@ fn snowflake_widen_script(
 fn snowflake_widen_abort_script(
     names: Option<Printed<Vec<Option<String>>>>,
 ) -> SetOfIterator<'static, Stored> {
-    statements(|session| script::abort(&columns::parse(session, &not_null(names).0)))
+    statements(|session| script::abort(&columns::parse(session, &whole(not_null(names)))))
 }
 
 #[pg_extern(sql = false)]
@@ -130,7 +161,7 @@ fn snowflake_widen_step(
     names: Printed<Vec<Option<String>>>,
     is_first: bool,
 ) -> bool {
-    let step = Step::named(&step.0)
+    let step = Step::named(&whole(step))
         .unwrap_or_else(|| Refusal::OutOfStep("There is no such step.").raise());
     crate::error::require_writable("a step of a widening").unwrap_or_else(|error| error.raise());
     Session::with(|session| {
@@ -138,15 +169,19 @@ fn snowflake_widen_step(
             session,
             if [Step::Remove, Step::Complete].contains(&step) { &[WIDEN, ABORT] } else { &[WIDEN] },
         );
-        steps::run(session, step, &columns::parse(session, &names.0), is_first)
+        steps::run(session, step, &columns::parse(session, &whole(names)), is_first)
     })
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_lock_for_widening(names: Printed<Vec<Option<String>>>, checksum: i64) {
+fn snowflake_rewrite(names: Printed<Vec<Option<String>>>, ddl: Bytes<'_>) {
     Session::with(|session| {
         require_any(session, &[WIDEN]);
-        offline::lock(session, &columns::parse(session, &names.0), checksum);
+        let is_shown = |text: &str| {
+            let text = encode(text);
+            ddl.at_most(text.count_bytes()) == Some(text.as_bytes())
+        };
+        offline::run(session, &columns::parse(session, &whole(names)), is_shown);
     });
 }
 
@@ -174,7 +209,7 @@ fn snowflake_create_partitions(
             not_null(table),
             every,
             span,
-            &not_null(zone).0,
+            &whole(not_null(zone)),
             not_null(is_dry_run),
         )
     })
@@ -237,6 +272,11 @@ fn snowflake_rename_partition_index(
     name: Option<Printed<String>>,
 ) {
     Session::with(|session| {
-        partitions::rename_index(session, not_null(root), not_null(partition), &not_null(name).0)
+        partitions::rename_index(
+            session,
+            not_null(root),
+            not_null(partition),
+            &whole(not_null(name)),
+        )
     });
 }

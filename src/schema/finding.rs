@@ -79,6 +79,15 @@ impl Finding {
     }
 }
 
+pub fn not_examined(object: &str, reason: &str) -> Finding {
+    let hint = "Check yourself that it works for keys of 19 digits.";
+    Severity::Breaks(Certainty::Likely).that(
+        object,
+        &format!("was not examined, because {reason}"),
+        hint,
+    )
+}
+
 /// The gravest and surest first, and each once. Notes keep their order.
 pub fn in_order(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_cached_key(|found| {

@@ -3,12 +3,11 @@
 //! Each reads the catalog into a model, and makes findings and statements of that. It changes
 //! a schema by ordinary DDL, with the caller's rights. See `docs/architecture.md`.
 
-mod catalog;
-mod check;
+pub mod catalog;
+pub mod check;
 mod ddl;
 pub mod exec;
 pub mod finding;
-mod lexer;
 pub mod refusal;
 pub mod tools;
 pub mod widen;

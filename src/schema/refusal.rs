@@ -5,6 +5,7 @@ use pgrx::PgSqlErrorCode::{self, *};
 use super::finding::{Cause, Finding};
 use crate::pg::Oid;
 use crate::pg::catalog::qualified_name as name;
+use crate::pg::fmgr::arguments::{MAX_PRINTED_BYTES, MAX_PRINTED_ITEMS};
 use crate::pg::sys::message::{Report, report};
 
 pub enum Refusal<'a> {
@@ -14,7 +15,12 @@ pub enum Refusal<'a> {
     NoSuchColumn(Oid, &'a str),
     AmbiguousColumn(Oid, &'a str),
     BadColumnName(&'a str),
-    TooManyColumns(usize),
+    TooLarge,
+    TooManyLocks {
+        count: usize,
+        setting: usize,
+    },
+    TooComplex,
     NotOwner(Oid),
     Revoked(&'a str),
     Isolation,
@@ -27,6 +33,8 @@ pub enum Refusal<'a> {
     ShadowInUse(Oid, &'a str),
     NotPartitioned(Oid),
     BoundsAreNoIds(Oid),
+    /// A partition whose name has a later date than its bounds.
+    Misdated(Oid),
     BadSpan,
     InfiniteTime,
     BadPeriod,
@@ -82,8 +90,16 @@ impl Refusal<'_> {
                 report(BAD_ARGUMENT, format!("\"{}\" is not the name of a column", start(text)))
                     .hint("Write table.column or schema.table.column, as snowflake_keys does.")
             }
-            Self::TooManyColumns(most) => report(BAD_ARGUMENT, "too many columns are named")
-                .hint(format!("Name {most} at most.")),
+            Self::TooLarge => report(BAD_ARGUMENT, "an argument is too large").hint(format!(
+                "Name {MAX_PRINTED_ITEMS} columns at most, in {} MB of text.",
+                MAX_PRINTED_BYTES >> 20
+            )),
+            Self::TooManyLocks { count, setting } => {
+                report(ERRCODE_OUT_OF_MEMORY, format!("this change needs about {count} locks, which the server has no room for"))
+                    .hint(format!("Change less in one call, or set max_locks_per_transaction to {setting} and restart the server."))
+            }
+            Self::TooComplex => report(ERRCODE_STATEMENT_TOO_COMPLEX, "it has too many expressions")
+                .hint("Split it into simpler ones."),
             Self::NotOwner(table) => {
                 report(ERRCODE_INSUFFICIENT_PRIVILEGE, format!("must be owner of {}", name(table)))
                     .hint("Call it as the owner.")
@@ -127,6 +143,12 @@ impl Refusal<'_> {
                 "If they are IDs, give the column the default snowflake_nextval(), or make a \
                  partition with snowflake_create_partitions.",
             ),
+            Self::Misdated(partition) => report(
+                ERRCODE_WRONG_OBJECT_TYPE,
+                format!("the bounds of {} are earlier than the date in its name", name(partition)),
+            )
+            .detail("They were probably made with another layout, so its rows would be removed too soon.")
+            .hint("Check snowflake_id.layout. If you have changed it on purpose, remove the old partitions yourself."),
             Self::BadSpan => report(BAD_ARGUMENT, "cannot cover that span of time")
                 .hint("Pass finite times, with \"since\" not after \"until\"."),
             Self::InfiniteTime => {

@@ -21,7 +21,7 @@ use std::time::Instant;
 
 use support::{Db, Server};
 
-const SECTIONS: [(&str, fn()); 14] = [
+const SECTIONS: [(&str, fn()); 15] = [
     ("calls", calls::per_id),
     ("rates", calls::rates),
     ("decoding", calls::decoding),
@@ -30,6 +30,7 @@ const SECTIONS: [(&str, fn()); 14] = [
     ("feed", feed::run),
     ("planner", planner::run),
     ("schema", schema::run),
+    ("sizes", schema::sizes),
     ("widen", widen::run),
     ("plain", plain::run),
     ("bulk", bulk::run),

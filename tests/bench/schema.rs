@@ -72,6 +72,47 @@ pub fn run() {
     );
 }
 
+/// The report and the survey in a database of some size, and in one of ten times that size.
+fn growth(server: &Server, what: &str, count: usize, each: &str, call: &str) {
+    let sizes = [count, 10 * count].map(|size| size.to_string());
+    for size in &sizes {
+        let mut db = server.database(&format!("{what}{size}"));
+        db.run("CREATE TABLE orders (id serial PRIMARY KEY)");
+        db.gexec(&format!(
+            "SELECT replace($q${each}$q$, '#', n::text) FROM generate_series(1, {size}) n"
+        ));
+        db.run("ANALYZE");
+    }
+    let title = format!("By the number of {what}: {call}");
+    let table = Table::measure(
+        &title,
+        ["ms", "MB"],
+        &sizes.each_ref().map(String::as_str),
+        5,
+        |n| {
+            let mut db = server.connect("postgres", &format!("{what}{}", sizes[n]));
+            let time = seconds(&mut db, &format!("SELECT count(*) FROM {call}"));
+            let peak = r"SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\s*(\d+)')::float8 / 1024";
+            [time * 1000.0, db.get(peak)]
+        },
+    );
+    target("Time for ten times the size", table.ratio(1, 0, 0), ..=12.0);
+    target("Memory for ten times the size", table.ratio(1, 0, 1), ..=12.0);
+}
+
+pub fn sizes() {
+    let server = start(Server::worker(1));
+    let body =
+        "(n int) RETURNS void LANGUAGE plpgsql AS 'BEGIN DELETE FROM orders WHERE id = n; END'";
+    let tenant = format!(
+        "CREATE SCHEMA s#; CREATE TABLE s#.orders (id serial PRIMARY KEY, order_id int); CREATE FUNCTION s#.f{body}"
+    );
+    let report = "snowflake_convert_check('orders')";
+    growth(&server, "tenants", 200, &tenant, report);
+    growth(&server, "functions", 500, &format!("CREATE FUNCTION f#{body}"), report);
+    growth(&server, "keys", 400, "CREATE TABLE t# (id serial, order_id int)", "snowflake_keys");
+}
+
 /// The longest insert of one writer into `table` during `work`, in milliseconds.
 fn longest_insert(server: &Server, table: &str, work: impl FnOnce() + Send) -> f64 {
     let (mut writer, insert) = (server.db(), format!("INSERT INTO {table} DEFAULT VALUES"));

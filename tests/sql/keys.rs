@@ -1,6 +1,6 @@
-//! `snowflake_keys`.
+//! `snowflake_keys` and `snowflake_references`.
 
-use crate::support::{Server, manual};
+use crate::support::{Server, assert_contains, manual};
 
 const KEYS: &str =
     "SELECT name, generator, round(used::numeric, 2), narrow_columns FROM snowflake_keys";
@@ -69,4 +69,78 @@ fn any_role_reads_it_also_on_a_standby() {
             ["closed.t.id|sequence||{closed.t.id}", "public.u.id|sequence|1.00|{public.u.id}"]
         );
     }
+}
+
+#[test]
+fn every_way_to_a_sequence_makes_a_key_and_is_widened_with_it() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE SEQUENCE a AS int; CREATE TABLE by_text (id int DEFAULT nextval('a'::text));
+         CREATE SEQUENCE b AS int; CREATE DOMAIN counted AS bigint DEFAULT nextval('b'); CREATE TABLE by_domain (id counted);
+         CREATE TABLE parent (id serial); CREATE TABLE same () INHERITS (parent);
+         CREATE SEQUENCE c AS int; CREATE TABLE own (id int DEFAULT nextval('c')) INHERITS (parent);
+         CREATE TABLE only_owns (id int); CREATE SEQUENCE d AS int OWNED BY only_owns.id",
+    );
+    db.expect(
+        "SELECT string_agg(tbl::text, ' ') FROM snowflake_keys WHERE generator = 'sequence'",
+        "by_domain by_text only_owns own parent",
+    );
+    db.gexec("SELECT snowflake_widen_script(array_agg(name), online => false) FROM snowflake_keys");
+    db.expect("SELECT DISTINCT data_type FROM pg_sequences WHERE schemaname = 'public'", "bigint");
+}
+
+#[test]
+fn a_sequence_that_was_set_back_is_measured_against_its_start() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE TABLE t (id serial PRIMARY KEY); ALTER SEQUENCE t_id_seq MINVALUE -2147483648 RESTART -2147483648;
+         SELECT setval('t_id_seq', -3)",
+    );
+    db.expect("SELECT used > 0.999 FROM snowflake_keys", "t");
+    for report in [
+        "SELECT snowflake_widen_script('{t.id}')",
+        "SELECT snowflake_convert('t', dry_run => true)",
+    ] {
+        assert_contains(&server.notices(report).concat(), "will meet the old keys at 1");
+    }
+}
+
+#[test]
+fn references_without_a_foreign_key_keep_the_alert_on_after_a_conversion() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        r#"CREATE TABLE orders (id serial PRIMARY KEY); CREATE TABLE users (id serial PRIMARY KEY);
+        CREATE TABLE lines (order_id int, "lastOrderId" real, order_ids int[], owner_id smallint, purchase int, quantity int,
+            user_id int REFERENCES users, wide_order_id bigint, paid int);
+        CREATE TABLE child () INHERITS (lines);
+        INSERT INTO lines (order_id, order_ids, purchase, quantity) SELECT 2e9 + n, ARRAY[1e9], 1.2e9 + n, n FROM generate_series(1, 50) n;
+        ANALYZE; CREATE ROLE clerk LOGIN"#,
+    );
+    let view = "SELECT col, probable_key, round(used::numeric, 2) FROM snowflake_references";
+    assert_eq!(
+        db.lines(view),
+        [
+            "lastOrderId|public.orders.id|",
+            "order_id|public.orders.id|0.93",
+            "order_ids|public.orders.id|0.47",
+            "owner_id||",
+            "purchase||0.56"
+        ]
+    );
+    server
+        .connect("clerk", "postgres")
+        .expect("SELECT count(*), count(used) FROM snowflake_references", "4|0");
+
+    let report = "SELECT count(*) FILTER (WHERE object ~ 'lines'), max(problem) FILTER (WHERE object = 'snowflake_references')
+                  FROM snowflake_convert_check('orders')";
+    db.expect(
+        report,
+        "3|snowflake_references has 2 other narrow columns that no foreign key leads to",
+    );
+    db.run("SELECT snowflake_convert('orders')").expect(report, "3|");
+    let alert = &manual::blocks("docs/operations.md", "Keys that are running out", "sql")[0];
+    assert_contains(&db.text(alert), "public.lines.order_id|");
 }

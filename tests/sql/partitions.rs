@@ -273,7 +273,8 @@ fn a_table_in_use_becomes_the_first_partition_with_no_scan_that_blocks_writers()
     let server = Server::worker(1).ready();
     let (mut db, mut writer) = (server.db(), server.db());
     db.run(
-        "CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), n int CHECK (n > 0));
+        "CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), n int CHECK (n > 0),
+             counted int GENERATED ALWAYS AS IDENTITY, numbered serial);
          CREATE INDEX ON events (n); INSERT INTO events (n) SELECT generate_series(1, 1000)",
     );
     let files = "SELECT relfilenode FROM pg_class WHERE oid > 16384 AND relkind IN ('r', 'i') ORDER BY oid LIMIT 3";
@@ -281,7 +282,15 @@ fn a_table_in_use_becomes_the_first_partition_with_no_scan_that_blocks_writers()
         (db.text(files), writer.0.prepare("INSERT INTO events (n) VALUES (1)").unwrap());
     let recipe =
         manual::blocks("docs/time.md", "Partitioning a table that is in use", "sql").remove(0);
-    let (checking, swapping) = recipe.split_once("BEGIN;").unwrap();
+    let (checking, swapping) = recipe.split_once('\n').unwrap().1.split_once("BEGIN;").unwrap();
+    let check = &manual::statements(checking)[0];
+    for (object, named) in [
+        ("ALTER TABLE events ENABLE ROW LEVEL SECURITY", "row security"),
+        ("CREATE VIEW recent AS TABLE events", "view recent"),
+        ("CREATE TABLE notes (event bigint REFERENCES events)", "notes_event_fkey"),
+    ] {
+        assert_contains(db.run("BEGIN").run(object).error(check, "P0001").message(), named);
+    }
     for statement in manual::statements(checking) {
         writer.0.execute(&insert, &[]).unwrap();
         db.script(&statement);
@@ -295,5 +304,29 @@ fn a_table_in_use_becomes_the_first_partition_with_no_scan_that_blocks_writers()
 
     writer.0.execute(&insert, &[]).unwrap();
     db.run("INSERT INTO events VALUES (snowflake_min_id(now() + '3 months'))");
-    db.expect("SELECT count(*), count(DISTINCT tableoid) FROM events", "1005|2");
+    db.expect("SELECT count(DISTINCT counted), count(DISTINCT numbered), count(DISTINCT tableoid) FROM events", "1006|1006|2");
+}
+
+#[test]
+fn a_default_partition_is_scanned_once_and_an_access_method_passed_on() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    let method = if db.major() >= 17 { "other" } else { "heap" };
+    db.run(&format!(
+        "CREATE ACCESS METHOD other TYPE TABLE HANDLER heap_tableam_handler;
+         CREATE TABLE t (id bigint DEFAULT snowflake_nextval()) PARTITION BY RANGE (id) {};
+         CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t VALUES (5)",
+        if method == "other" { "USING other" } else { "" }
+    ));
+    let mut db = server.db();
+    db.run("BEGIN; SELECT snowflake_create_partitions('t', '1 month', '2022-01-01', '2020-01-01')");
+    db.expect(
+        "SELECT pg_stat_get_xact_numscans('rest'::regclass), count(*) FROM snowflake_partitions",
+        "1|25",
+    );
+    db.expect("SELECT count(*) FROM pg_constraint WHERE conrelid = 'rest'::regclass", "0");
+    db.expect(
+        "SELECT amname FROM pg_am a JOIN pg_class ON relam = a.oid WHERE relname = 't_2020_01'",
+        method,
+    );
 }

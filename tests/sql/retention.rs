@@ -187,3 +187,42 @@ fn a_superusers_job_needs_no_right_of_the_owners() {
     );
     server.db().expect("SELECT count(*) FROM snowflake_detach_partitions('closed.t', now())", "1");
 }
+
+#[test]
+fn bounds_of_another_layout_are_refused() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    for (name, from, layout) in [
+        ("2024_12", "snowflake_min_id(''2024-12-01'', %1$L)", "discord"),
+        ("2024_12", "snowflake_min_id(''2024-12-01'', %1$L)", "twitter epoch=2010-12-04"),
+        ("2024_12_01_2", "MINVALUE", "discord"),
+    ] {
+        db.run("DROP TABLE IF EXISTS t; CREATE TABLE t (id bigint DEFAULT snowflake_nextval()) PARTITION BY RANGE (id)");
+        db.gexec(&format!(
+            "SELECT format('CREATE TABLE t_{name} PARTITION OF t FOR VALUES FROM ({from}) TO (snowflake_min_id(''2025-01-01'', %1$L))', '{layout}')"
+        ));
+        for tool in ["drop", "detach"] {
+            let refusal = db.refuses(
+                &format!("SELECT snowflake_{tool}_partitions('t', '2024-12-15')"),
+                "42809",
+            );
+            assert_contains(&refusal, "another layout");
+        }
+    }
+}
+
+#[test]
+fn rows_that_it_cannot_date_or_drop_draw_a_warning() {
+    let server = Server::worker(1).ready();
+    let mut db = server.db();
+    db.run(
+        "CREATE TABLE t (id bigint DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
+         CREATE TABLE first PARTITION OF t FOR VALUES FROM (MINVALUE) TO (snowflake_min_id('2020-01-01'));
+         CREATE TABLE rest PARTITION OF t DEFAULT;
+         INSERT INTO t VALUES (1790000000000), (snowflake_min_id('2020-06-01'))",
+    );
+    let warnings = server.notices("SELECT snowflake_drop_partitions('t', '2021-01-01')").concat();
+    assert_contains(&warnings, "public.first is skipped: it has no lower bound");
+    assert_contains(&warnings, "public.rest holds rows that are due");
+    db.expect("SELECT count(*) FROM t", "2");
+}

@@ -8,6 +8,13 @@ pub fn accept() {
     unsafe { pg_sys::AcceptInvalidationMessages() };
 }
 
+/// How many have come from other transactions, with all that have been sent by now.
+pub fn count() -> u64 {
+    accept();
+    // SAFETY: only this process's main thread writes it.
+    unsafe { pg_sys::SharedInvalidMessageCounter }
+}
+
 /// Makes this backend read a relation's entry anew, or else all entries. It runs no callback.
 pub fn forget(relation: Option<Oid>) {
     // SAFETY: that is what taking in an invalidation does.

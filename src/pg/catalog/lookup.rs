@@ -34,6 +34,11 @@ pub fn function_named(schema: &CStr, name: &CStr, arguments: &[Oid]) -> Option<O
     })
 }
 
+/// As [`relation_named`], for names that came from the database.
+pub fn relation_in(schema: &str, name: &str) -> Option<Oid> {
+    relation_named(&text::encode(schema), &text::encode(name))
+}
+
 /// `None` if there is no such relation. Takes no lock.
 pub fn owner_of(relation: Oid) -> Option<Oid> {
     const RELOWNER: i16 = 6;
@@ -59,11 +64,15 @@ pub fn schema_of(relation: Oid) -> Oid {
     unsafe { pg_sys::get_rel_namespace(relation) }
 }
 
+pub fn schema_name_of(relation: Oid) -> String {
+    // SAFETY: a lookup, which returns NULL or a C string.
+    unsafe { text::fetch(|| pg_sys::get_namespace_name_or_temp(schema_of(relation))) }
+        .unwrap_or_default()
+}
+
 /// `name` in the schema of `relation`, as SQL that means the same under any search path.
 pub fn name_beside(relation: Oid, name: &str) -> String {
-    // SAFETY: a lookup, which returns NULL or a C string.
-    let schema = unsafe { text::fetch(|| pg_sys::get_namespace_name_or_temp(schema_of(relation))) };
-    format!("{}.{}", text::quote(&schema.unwrap_or_default()), text::quote(name))
+    format!("{}.{}", text::quote(&schema_name_of(relation)), text::quote(name))
 }
 
 pub fn qualified_name(relation: Oid) -> String {

@@ -9,7 +9,7 @@ use crate::pg::sys::error::guarded;
 use crate::pg::xact::lock::Mode;
 
 guarded! {
-    fn relation_open(relation: Oid, mode: pg_sys::LOCKMODE) -> pg_sys::Relation;
+    fn try_relation_open(relation: Oid, mode: pg_sys::LOCKMODE) -> pg_sys::Relation;
 }
 
 /// It is only ever lent to a closure, so it cannot outlive its transaction.
@@ -21,12 +21,17 @@ pub(in crate::pg) struct Row<'a>(&'a Relation, pg_sys::HeapTuple);
 impl Relation {
     /// Opens a relation for `work`, under a lock that ends with it.
     pub fn with<T>(oid: Oid, mode: Mode, work: impl FnOnce(&Self) -> T) -> T {
-        // SAFETY: it returns an open relation, or raises an error.
+        Self::try_with(oid, mode, work).expect("the relation exists")
+    }
+
+    /// `None` if there is no such relation.
+    pub fn try_with<T>(oid: Oid, mode: Mode, work: impl FnOnce(&Self) -> T) -> Option<T> {
+        // SAFETY: it returns NULL or an open relation, which is closed only after `work`.
         unsafe {
-            let relation = Self(NonNull::new_unchecked(relation_open(oid, mode as _)));
+            let relation = Self(NonNull::new(try_relation_open(oid, mode as _))?);
             let result = work(&relation);
             pg_sys::relation_close(relation.as_ptr(), mode as _);
-            result
+            Some(result)
         }
     }
 
@@ -83,7 +88,7 @@ impl Row<'_> {
     /// The transaction that wrote it.
     pub fn xmin(&self) -> u32 {
         // SAFETY: the row stays in its buffer while the scan is on it.
-        unsafe { pg_sys::HeapTupleHeaderGetXmin((*self.1).t_data) }.into_inner()
+        unsafe { pg_sys::submodules::htup::HeapTupleHeaderGetXmin((*self.1).t_data) }.into_inner()
     }
 
     /// # Safety

@@ -6,7 +6,8 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use super::relation::Relation;
 use crate::pg::catalog;
 use crate::pg::sys::error::guarded;
-use crate::pg::xact::role;
+use crate::pg::xact::lock::Mode;
+use crate::pg::xact::{role, transaction};
 
 guarded! {
     fn OidFunctionCall3Coll(function: Oid, collation: Oid, a: Datum, b: Datum, c: Datum) -> Datum;
@@ -15,6 +16,21 @@ guarded! {
 pub const CAN_BE_UNLOGGED: bool = pg_sys::PG_VERSION_NUM >= 150_000;
 
 const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
+
+/// A sequence's `last_value` and `is_called`. It needs no privilege, and keeps no lock, as
+/// `pg_sequence_last_value` would. `None` if there is no such sequence, or a standby lacks its data.
+pub fn position(sequence: Oid) -> Option<(i64, bool)> {
+    Relation::try_with(sequence, Mode::AccessShare, |relation| {
+        let (class, mut found) = (relation.class(), None);
+        let has_data = class.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT
+            || !transaction::in_recovery();
+        if class.relkind as u8 == pg_sys::RELKIND_SEQUENCE && has_data {
+            // SAFETY: a sequence's first column is a bigint, and its third a boolean.
+            unsafe { relation.scan(None, &[], |row| found = row.get(1).zip(row.get(3))) };
+        }
+        found.map(|(last, is_called)| (last.value() as i64, is_called.value() != 0))
+    })?
+}
 
 /// Needs no privilege.
 #[derive(Clone, Copy)]

@@ -16,6 +16,7 @@ pub struct Type {
 pub const BIGINT: Type = Type { oid: pg_sys::INT8OID, modifier: -1 };
 pub const BOOLEAN: Oid = pg_sys::BOOLOID;
 pub const NUMERIC: Oid = pg_sys::NUMERICOID;
+pub const REGCLASS: Oid = pg_sys::REGCLASSOID;
 pub const TEXT: Type = Type { oid: pg_sys::TEXTOID, modifier: -1 };
 
 pub(super) fn valid(oid: Oid) -> Option<Oid> {
@@ -94,6 +95,15 @@ impl Type {
             (_, digits) => digits.and_then(|(all, scale)| {
                 Some(10_i64.checked_pow((all - scale).try_into().ok()?)? - 1)
             }),
+        }
+    }
+
+    /// The highest whole number that a type holds exactly, if it is too small for an ID.
+    pub fn exact_limit(self) -> Option<f64> {
+        match self.oid {
+            pg_sys::FLOAT4OID => Some(2_f64.powi(f32::MANTISSA_DIGITS as _)),
+            pg_sys::FLOAT8OID => Some(2_f64.powi(f64::MANTISSA_DIGITS as _)),
+            oid => self.max_integer().filter(|_| is_small_integer(oid)).map(|most| most as f64),
         }
     }
 

@@ -95,15 +95,30 @@ impl_sql_translatable!(Bytes<'_>, arg_only = "text");
 impl_sql_translatable!(Optional<'_, 1>, arg_only = "text");
 impl_sql_translatable!(Optional<'_, 3>, arg_only = "text");
 
-/// An argument of any type, by way of its text. It is slow, and for functions that run DDL.
-pub struct Printed<T>(pub T);
+/// A name, a text or an array of texts. It is slow, and for functions that run DDL. `None` if it has
+/// over [`MAX_PRINTED_ITEMS`] items or [`MAX_PRINTED_BYTES`] bytes, which are counted before they are copied.
+pub struct Printed<T>(pub Option<T>);
+
+pub const MAX_PRINTED_ITEMS: usize = 10_000;
+pub const MAX_PRINTED_BYTES: usize = 4 << 20;
 
 // SAFETY: it is read as the type that it is declared to have.
 unsafe impl<'a, T: Value> ArgAbi<'a> for Printed<T> {
     unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
-        let mut reader = Reader::new(arg.raw_oid());
-        // SAFETY: as above.
-        Self(T::read(unsafe { reader.read(Datum::from(arg.unbox_unchecked::<i64>())) }))
+        let sql_type = arg.raw_oid();
+        // SAFETY: any datum can be read as its 64 bits. Its type tells a varlena, and an array.
+        unsafe {
+            let value = Datum::from(arg.unbox_unchecked::<i64>());
+            let count = || {
+                let array =
+                    pg_sys::pg_detoast_datum(value.cast_mut_ptr()).cast::<pg_sys::ArrayType>();
+                pg_sys::ArrayGetNItems((*array).ndim, array.add(1).cast()) as usize
+            };
+            let is_too_large = pg_sys::get_typlen(sql_type) == -1
+                && pg_sys::toast_raw_datum_size(value) > MAX_PRINTED_BYTES
+                || sql_type == pg_sys::TEXTARRAYOID && count() > MAX_PRINTED_ITEMS;
+            Self((!is_too_large).then(|| T::read(Reader::new(sql_type).read(value))))
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, Node, Oid, ParseState};
+use pgrx::pg_sys::{self, Node, Oid, ParseState, RTEKind};
 
 use super::node::{cast, items};
 use super::stored_tree::trees;
@@ -101,11 +101,42 @@ unsafe extern "C-unwind" fn retype(
     unsafe {
         if let Some(var) = cast::<pg_sys::Var>(found) {
             let columns = *(*state).p_ref_hook_state.cast::<&Retyped>();
-            let table = pg_sys::GetRTEByRangeTablePosn(state, var.varno as _, var.varlevelsup as _);
-            if let Some(new_type) = columns.get(&((*table).relid, var.varattno)) {
-                (var.vartype, var.vartypmod) = (*new_type, -1);
+            if let Some(new_type) = new_type(state, var, 0, columns) {
+                (var.vartype, var.vartypmod) = (new_type, -1);
             }
         }
     }
     null_mut()
+}
+
+/// For a column that is seen from `levels` queries further in than its own `varlevelsup` counts from.
+///
+/// # Safety
+/// `state` must be the parse state that the column has been resolved in.
+unsafe fn new_type(
+    state: *mut ParseState,
+    var: &pg_sys::Var,
+    levels: u32,
+    columns: &Retyped,
+) -> Option<Oid> {
+    let levels = levels + var.varlevelsup;
+    // SAFETY: each kind of entry has its own fields set, and a join has an expression for each column.
+    unsafe {
+        let source = &*pg_sys::GetRTEByRangeTablePosn(state, var.varno as _, levels as _);
+        let relation = match source.rtekind {
+            // A column that USING has merged.
+            RTEKind::RTE_JOIN => {
+                let merged =
+                    items::<*mut Node>(source.joinaliasvars).get((var.varattno - 1) as usize)?;
+                let sides = items::<*mut pg_sys::Var>(pg_sys::pull_var_clause(*merged, 0));
+                return sides.iter().find_map(|side| new_type(state, &**side, levels, columns));
+            }
+            RTEKind::RTE_FUNCTION => {
+                let call = *items::<*mut pg_sys::RangeTblFunction>(source.functions).first()?;
+                pg_sys::get_typ_typrelid(pg_sys::exprType((*call).funcexpr))
+            }
+            _ => source.relid,
+        };
+        columns.get(&(relation, var.varattno)).copied()
+    }
 }

@@ -213,6 +213,8 @@ unsafe fn query(query: *mut pg_sys::Query) -> Query {
             .flat_map(|list| items::<*mut pg_sys::TargetEntry>(list));
         let assignments =
             assigned.filter_map(|&entry| Some(((*entry).resno, one((*entry).expr)?))).collect();
+        // Its arms are in the range table too, and there they do not nest.
+        let is_set_operation = !take(&mut query.setOperations).is_null();
         let flags = pg_sys::QTW_IGNORE_RANGE_TABLE | pg_sys::QTW_IGNORE_CTE_SUBQUERIES;
         pg_sys::query_tree_walker(&mut query, Some(collect), (&raw mut rest).cast(), flags as _);
         Query {
@@ -223,7 +225,7 @@ unsafe fn query(query: *mut pg_sys::Query) -> Query {
             assignments,
             condition,
             rest,
-            is_set_operation: !query.setOperations.is_null(),
+            is_set_operation,
         }
     }
 }

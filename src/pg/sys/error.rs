@@ -146,9 +146,9 @@ unsafe extern "C-unwind" fn rethrow(_: *mut c_void) {
 
 /// What has ended some work early: an error of PostgreSQL or of ours, or a panic.
 pub struct Caught {
-    /// `None` for a panic.
-    code: Option<i32>,
+    code: i32,
     pub message: String,
+    pub context: Option<String>,
     cause: Result<Kept, Box<dyn Any + Send>>,
 }
 
@@ -156,13 +156,7 @@ impl Caught {
     /// Whether its SQLSTATE begins with `prefix`.
     pub fn is(&self, prefix: &str) -> bool {
         let digit = |code: i32, place: usize| ((code >> (6 * place)) & 0x3f) as u8 + b'0';
-        let digits = |code| (0..prefix.len()).map(move |place| digit(code, place));
-        self.code.is_some_and(|code| digits(code).eq(prefix.bytes()))
-    }
-
-    /// Whether PL/pgSQL's `WHEN OTHERS` would let it pass too.
-    pub(in crate::pg) fn must_pass(&self) -> bool {
-        self.code.is_none() || self.is("57014")
+        (0..prefix.len()).map(|place| digit(self.code, place)).eq(prefix.bytes())
     }
 
     pub fn raise(self) -> ! {
@@ -181,21 +175,22 @@ pub(in crate::pg) unsafe fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Caug
         unsafe { Override::new(&raw mut pg_sys::error_context_stack, pg_sys::error_context_stack) };
     catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         if let Some(error) = UNWINDING.take().filter(|_| payload.is::<Unwinding>()) {
-            // SAFETY: the data lasts as long as `error`, and its message is NULL or a C string.
-            let (code, message) =
-                unsafe { ((*error.data).sqlerrcode, text::from_c((*error.data).message)) };
+            // SAFETY: the data lasts as long as `error`, and its texts are NULL or C strings.
+            let (code, [message, context]) = unsafe {
+                let data = &*error.data;
+                (data.sqlerrcode, [data.message, data.context].map(|it| text::from_c(it)))
+            };
             return Caught {
-                code: Some(code),
+                code,
                 message: message.unwrap_or_default(),
+                context,
                 cause: Ok(error),
             };
         }
         let (code, message) = match payload.downcast_ref() {
-            Some(CaughtError::PostgresError(report)) => {
-                (Some(report.sql_error_code() as i32), report.message().into())
-            }
-            _ => (None, String::new()),
+            Some(CaughtError::PostgresError(report)) => (report.sql_error_code(), report.message()),
+            _ => (pgrx::PgSqlErrorCode::ERRCODE_INTERNAL_ERROR, "internal error"),
         };
-        Caught { code, message, cause: Err(payload) }
+        Caught { code: code as i32, message: message.into(), context: None, cause: Err(payload) }
     })
 }

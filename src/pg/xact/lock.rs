@@ -7,12 +7,11 @@ use pgrx::pg_sys::{self, LOCKMODE, LOCKTAG, LockAcquireResult, LockTagType, Oid}
 
 use super::guc;
 use crate::pg::sys::error::guarded;
-use crate::pg::sys::process;
+use crate::pg::sys::{memory, process};
 
 guarded! {
     fn LockRelationOid(relation: Oid, mode: LOCKMODE);
-    fn LockDatabaseObject(catalog: Oid, object: Oid, part: u16, mode: LOCKMODE);
-    fn WaitForLockers(tag: LOCKTAG, mode: LOCKMODE, shows_progress: bool);
+    fn VirtualXactLock(id: pg_sys::VirtualTransactionId, waits: bool) -> bool;
     fn LockAcquire(tag: *const LOCKTAG, mode: LOCKMODE, for_session: bool, at_once: bool) -> LockAcquireResult::Type;
 }
 
@@ -41,24 +40,40 @@ pub fn relation_at_once(oid: Oid, mode: Mode) -> bool {
     unsafe { pg_sys::ConditionalLockRelationOid(oid, mode as _) }
 }
 
-/// Makes those who are about to alter a function take turns. ALTER ROUTINE itself takes no lock, so
-/// the later of two would wait for the row, and then fail.
-pub fn function(oid: Oid) {
-    let mode = Mode::ShareUpdateExclusive as _;
-    // SAFETY: any OID may be locked.
-    unsafe { LockDatabaseObject(pg_sys::ProcedureRelationId, oid, 0, mode) };
-}
-
 pub fn unlock_relation(oid: Oid, mode: Mode) {
     // SAFETY: for a lock that is not held, it only gives a warning.
     unsafe { pg_sys::UnlockRelationOid(oid, mode as _) };
 }
 
-/// Waits for the end of each transaction that now holds a lock in the way of `mode`. Unlike a
-/// request for the lock, this makes nobody queue.
-pub fn await_holders(relation: Oid, mode: Mode) {
-    // SAFETY: the tag is complete.
-    unsafe { WaitForLockers(relation_tag(relation), mode as _, false) };
+/// A transaction that held a lock.
+#[derive(Clone, Copy)]
+pub struct Holder(pg_sys::VirtualTransactionId);
+
+impl Holder {
+    /// Waits for its end. Unlike a request for its lock, this makes nobody queue.
+    pub fn await_end(self) {
+        // SAFETY: it takes any virtual ID, and returns at once for one that has ended.
+        unsafe { VirtualXactLock(self.0, true) };
+    }
+}
+
+/// The other transactions that now hold a lock in the way of this one.
+pub fn holders((relation, mode): Lock) -> Vec<Holder> {
+    let mut count = 0;
+    // SAFETY: the tag is complete. The array has that many entries, which are copied.
+    unsafe {
+        memory::scratch(|| {
+            let all = pg_sys::GetLockConflicts(&relation_tag(relation), mode as _, &mut count);
+            (0..count as usize).map(|n| Holder(*all.add(n))).collect()
+        })
+    }
+}
+
+/// How many processes share the table of locks, and `max_locks_per_transaction`.
+pub fn capacity() -> (usize, usize) {
+    // SAFETY: settings that are fixed at start-up.
+    let (processes, each) = unsafe { (pg_sys::MaxBackends, pg_sys::max_locks_per_xact) };
+    (processes as usize + process::max_prepared_transactions(), each as usize)
 }
 
 /// `lock_timeout`, unless it is off.

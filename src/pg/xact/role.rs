@@ -13,6 +13,11 @@ pub fn current() -> Oid {
     unsafe { pg_sys::GetUserId() }
 }
 
+pub fn is_superuser() -> bool {
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::superuser() }
+}
+
 pub fn has_rights_of(role: Oid) -> bool {
     // SAFETY: a catalog lookup.
     unsafe { pg_sys::has_privs_of_role(current(), role) }

@@ -6,7 +6,7 @@ use pgrx::pg_sys;
 
 use crate::pg::sys::error::{self, Caught};
 
-/// Runs `work`, and keeps what it did if `keeps` says so. It catches no cancel and no panic.
+/// Runs `work`, and keeps what it did if `keeps` says so. It catches no cancel.
 pub fn run<T>(work: impl FnOnce() -> T, keeps: impl FnOnce(&T) -> bool) -> Result<T, Caught> {
     error::assert_not_sealed();
     // SAFETY: this is the protocol of PL/pgSQL's exception blocks, which also work in their caller's
@@ -24,7 +24,7 @@ pub fn run<T>(work: impl FnOnce() -> T, keeps: impl FnOnce(&T) -> bool) -> Resul
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
         outcome
     };
-    outcome.map_err(|error| if error.must_pass() { error.raise() } else { error })
+    outcome.map_err(|error| if error.is("57014") { error.raise() } else { error })
 }
 
 /// Runs `work`, and undoes it.

@@ -23,6 +23,7 @@ record! {
 }
 
 /// What depends on a key, as GROUP BY and ON CONFLICT can, counts as depending on its index's columns.
+/// PostgreSQL 14 records no dependency on the columns of a function's result, so there all of them count.
 const DEPENDENCIES: &str = "
     SELECT DISTINCT classid AS catalog, objid AS id, objsubid AS sub_id, c.oid AS used,
         coalesce(used.number, refobjsubid) AS used_column, coalesce(ev_class, tgrelid, polrelid) AS host,
@@ -33,6 +34,10 @@ const DEPENDENCIES: &str = "
             UNION ALL
             SELECT k.tableoid, k.oid, unnest(indkey) FROM pg_constraint k JOIN pg_index ON indexrelid = conindid
             WHERE conrelid = c.oid AND contype <> 'f'
+            UNION ALL
+            SELECT classid, objid, generate_series(1, relnatts)::smallint FROM pg_depend JOIN pg_proc p ON p.oid = objid
+            WHERE (refclassid, refobjid, classid, prorettype) = (t.tableoid, t.oid, p.tableoid, t.oid)
+                AND current_setting('server_version_num')::int < 150000
         ) used (catalog, id, number)
     JOIN pg_depend ON (refclassid, refobjid) = (used.catalog, used.id) AND deptype <> 'i'
         AND (used.number IS NULL OR deptype = 'n')

@@ -4,19 +4,26 @@
 //! what was decided before them still holds.
 
 pub mod attachments;
+pub mod constraints;
 pub mod graph;
 pub mod holders;
 pub mod indexes;
+pub mod keys;
+pub mod lexer;
 pub mod links;
+pub mod narrow;
 pub mod partitions;
 pub mod parts;
 pub mod print;
 pub mod relations;
 pub mod routines;
+pub mod sequences;
+pub mod uses;
 
 use std::collections::{HashMap, HashSet};
 
 use self::attachments::Attachment;
+use self::constraints::{Inherited, QuietTrigger};
 use self::graph::{Dependency, Graph};
 use self::holders::Holder;
 use self::indexes::{Index, Statistics};
@@ -48,13 +55,15 @@ pub struct Model {
     pub narrow: Vec<Holder>,
     /// Those that ALTER TABLE makes anew, with the copies on partitions.
     pub foreign_keys: Vec<ForeignKey>,
+    pub inherited: Vec<Inherited>,
+    pub quiet_triggers: Vec<QuietTrigger>,
     pub indexes: Vec<Index>,
     pub statistics: Vec<Statistics>,
     /// Each after those that it reads.
     pub views: Vec<View>,
     pub attachments: Vec<Attachment>,
-    /// What else depends on a narrow column or on one of the views, and cannot be made anew.
-    pub strangers: Vec<Dependency>,
+    /// Dependent objects that we cannot drop and recreate. Each one blocks the widening.
+    pub unsupported: Vec<Dependency>,
     /// Of the narrow tables, the views, and the hosts of the attachments.
     pub parts: Parts,
     /// Of the views and of all indexes here.
@@ -121,10 +130,16 @@ impl Model {
             .iter()
             .flat_map(|view| view.indexes.iter().map(|(index, _)| index.id).chain([view.id]));
         let details = Details::read(&of_views.chain(index_ids).collect::<Vec<_>>());
-        let strangers =
-            graph.dependencies.into_iter().filter(|it| is_stranger(it, &parts)).collect();
+        let unsupported =
+            graph.dependencies.into_iter().filter(|it| is_unsupported(it, &parts)).collect();
+
+        let copies = narrow.iter().filter(|holder| holder.is_inherited).map(Holder::column);
 
         let mut model = Self {
+            inherited: Inherited::on(&Vec::from_iter(copies)),
+            quiet_triggers: QuietTrigger::of(&Vec::from_iter(
+                foreign_keys.iter().map(|key| key.id),
+            )),
             holders,
             narrow,
             foreign_keys,
@@ -132,7 +147,7 @@ impl Model {
             statistics,
             views,
             attachments,
-            strangers,
+            unsupported,
             parts,
             details,
             locks: Vec::new(),
@@ -159,6 +174,12 @@ impl Model {
         depths(&distinct(numeric.iter().map(|column| column.table)), &edges.collect::<Vec<_>>())
     }
 
+    /// About how many locks the change takes. Each object that it drops or creates is locked too.
+    pub fn lock_count(&self) -> usize {
+        let exclusive = self.locks.iter().filter(|lock| lock.1 == Mode::AccessExclusive);
+        4 * distinct(exclusive.map(|lock| lock.0)).len() + 5 * self.foreign_keys.len()
+    }
+
     fn needed_locks(&self, links: &Links) -> Vec<Lock> {
         // A foreign key is made anew, which locks both ends.
         let ends = self.foreign_keys.iter().flat_map(|key| [key.target, key.table]);
@@ -182,7 +203,10 @@ impl Model {
             }
         });
         let read = read.chain(behind);
-        let exclusive = altered.into_iter().map(|relation| (relation, Mode::AccessExclusive));
+        let rewritten = self.tables().into_iter().chain(self.views.iter().map(|view| view.id));
+        let storage = relations::storage_of(&Vec::from_iter(rewritten));
+        let exclusive =
+            altered.into_iter().chain(storage).map(|relation| (relation, Mode::AccessExclusive));
         exclusive.chain(read.map(|relation| (relation, Mode::AccessShare))).collect()
     }
 }
@@ -214,7 +238,7 @@ fn sources(part: &Part) -> Vec<Oid> {
 
 /// ALTER TABLE itself takes care of a column's constraints, indexes, statistics, sequences and own
 /// default. A view's indexes and defaults are made anew with the view.
-fn is_stranger(dependency: &Dependency, parts: &Parts) -> bool {
+fn is_unsupported(dependency: &Dependency, parts: &Parts) -> bool {
     let is_it = |part: &&Part| (part.catalog, part.id) == (dependency.catalog, dependency.id);
     let kind = parts.of(dependency.used).iter().find(is_it).map(|part| (part.kind, &part.columns));
     let is_on_view = matches!(catalog::kind_of(dependency.used), Some('v' | 'm'));

@@ -50,7 +50,7 @@ record! {
         kind: PartKind,
         name: String,
         /// How a rule or trigger is enabled, as the catalog spells it. For a check or an index, `D`
-        /// means that it is not valid. For a view, `C` is a check option. Otherwise it is `O`.
+        /// means that it is not valid, and `N` that it is not enforced. For a view, `C` is a check option. Otherwise it is `O`.
         state: char,
         /// Whether it comes from a parent table.
         is_copy: bool,
@@ -63,10 +63,10 @@ record! {
     }
 }
 
-/// The outer `prqual` and `prattrs` stand in for those that PostgreSQL 14 lacks.
+/// The columns of `absent` stand in for those that older versions of PostgreSQL lack.
 const PARTS: &str = "
     SELECT host, part.*, description AS comment
-    FROM unnest($1) host, (SELECT NULL::pg_node_tree AS prqual, NULL::int2vector AS prattrs) absent,
+    FROM unnest($1) host, (SELECT NULL::pg_node_tree AS prqual, NULL::int2vector AS prattrs, true AS conenforced) absent,
     LATERAL (
         SELECT r.tableoid, r.oid, CASE rulename WHEN '_RETURN' THEN 'query' ELSE 'rule' END, rulename,
             CASE WHEN rulename = '_RETURN' AND reloptions::text ~ 'check_option' THEN 'C' ELSE ev_enabled END,
@@ -82,7 +82,8 @@ const PARTS: &str = "
         SELECT r.tableoid, r.oid, 'publication', pubname, 'O', false, prattrs::int2[], prqual, NULL
         FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = host
         UNION ALL
-        SELECT tableoid, oid, 'check', conname, CASE WHEN convalidated THEN 'O'::\"char\" ELSE 'D' END,
+        SELECT tableoid, oid, 'check', conname,
+            CASE WHEN convalidated THEN 'O'::\"char\" WHEN conenforced THEN 'D' ELSE 'N' END,
             NOT conislocal, NULL, NULL, conbin
         FROM pg_constraint WHERE conrelid = host AND contype = 'c'
         UNION ALL
@@ -118,6 +119,10 @@ impl Part {
 
     pub fn is_enabled(&self) -> bool {
         self.state != 'D'
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.state != 'N'
     }
 
     pub fn quoted(&self) -> String {

@@ -133,3 +133,12 @@ impl Details {
         found
     }
 }
+
+/// The indexes and TOAST tables of some relations, which have locks and vacuums of their own.
+pub fn storage_of(relations: &[Oid]) -> Vec<Oid> {
+    let query = "
+        SELECT indexrelid FROM unnest($1) wanted JOIN pg_index ON indrelid = wanted
+        UNION ALL SELECT reltoastrelid FROM unnest($1) wanted JOIN pg_class ON oid = wanted WHERE reltoastrelid <> 0
+        ORDER BY 1";
+    if relations.is_empty() { Vec::new() } else { spi::select(query, &[relations.into()]) }
+}

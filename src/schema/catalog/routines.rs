@@ -1,99 +1,173 @@
 //! Users' functions and procedures.
+//!
+//! PostgreSQL does not track what a body in text uses, and it need not even parse. So such a body is
+//! only searched for words, in one pass.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use super::lexer::{self, Class, Token};
 use crate::pg::spi::{self, StoredTree, record};
-use crate::pg::sys::wait;
 use crate::pg::{Oid, catalog};
-use crate::schema::lexer::{self, Class, Token};
+
+/// A longer body is not searched.
+pub const MAX_SOURCE_BYTES: u32 = 8 << 20;
+/// A string may be SQL that has strings of its own.
+const MAX_STRING_DEPTH: usize = 3;
 
 record! {
     pub struct Routine {
         id: Oid,
-        name: String,
         signature: String,
         language: String,
-        source: String,
+        source_bytes: u32,
         /// An SQL-standard body, in place of a source.
         tree: Option<StoredTree>,
         /// Of all its arguments, OUT ones too.
         types: Vec<Oid>,
-        /// Empty if all are IN, and if none has a name.
+        /// Empty if all are IN.
         modes: Vec<char>,
-        names: Vec<String>,
         result: Oid,
         is_callers: bool,
         is_of_extension: bool,
-        /// A clause of ALTER ROUTINE that changes nothing.
+        /// A statement that changes nothing.
         idle_change: String,
         /// The relations whose triggers call it.
         triggered_by: Vec<Oid>,
-        /// What those triggers call their transition tables.
-        transition_tables: Vec<String>,
+    }
+
+    struct Body {
+        id: Oid,
+        /// Its `search_path`, or else its schema.
+        path: String,
+        source: String,
     }
 }
 
-const SOURCES: &str = "
-    SELECT p.oid, prosrc FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+const WITH_SOURCES: &str = "
+    SELECT p.oid, octet_length(prosrc) FROM pg_proc p JOIN pg_language l ON l.oid = prolang
     WHERE p.oid >= 16384 AND lanname NOT IN ('c', 'internal') AND prosrc <> ''
         AND pronamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema', 'snowflake_internal')
         AND NOT pg_is_other_temp_schema(pronamespace)";
+
+const BODIES: &str = "
+    SELECT oid AS id, coalesce(
+            (SELECT option_value FROM pg_options_to_table(proconfig) WHERE option_name = 'search_path'),
+            pronamespace::regnamespace::text) AS path,
+        prosrc AS source
+    FROM unnest($1) wanted JOIN pg_proc ON oid = wanted WHERE octet_length(prosrc) <= $2";
 
 const LINKED: &str = "
     SELECT tgfoid FROM unnest($1) wanted JOIN pg_trigger ON tgrelid = wanted AND NOT tgisinternal
     UNION SELECT objid FROM unnest($1) wanted JOIN pg_class c ON c.oid = wanted
     JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_type'::regclass, reltype, 'pg_proc'::regclass)";
 
+/// Only the modes of its arguments tell a procedure from one whose OUT arguments make the same list.
 const ROUTINES: &str = "
-    SELECT p.oid AS id, proname AS name, p.oid::regprocedure::text AS signature, lanname AS language,
-        prosrc AS source, prosqlbody AS tree, coalesce(proallargtypes, proargtypes::oid[]) AS types,
-        proargmodes AS modes, proargnames AS names, prorettype AS result,
-        pg_has_role(proowner, 'USAGE') AS is_callers,
+    SELECT p.oid AS id, p.oid::regprocedure::text AS signature, lanname AS language,
+        octet_length(prosrc) AS source_bytes, prosqlbody AS tree, coalesce(proallargtypes, proargtypes::oid[]) AS types,
+        proargmodes AS modes, prorettype AS result, pg_has_role(proowner, 'USAGE') AS is_callers,
         EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e')) AS is_of_extension,
-        CASE WHEN prokind <> 'p' THEN 'COST ' || procost
-            WHEN prosecdef THEN 'SECURITY DEFINER' ELSE 'SECURITY INVOKER' END AS idle_change,
-        triggered_by, transition_tables
-    FROM unnest($1) wanted JOIN pg_proc p ON p.oid = wanted JOIN pg_language l ON l.oid = prolang, LATERAL (
-        SELECT array_agg(DISTINCT tgrelid), array_remove(array_agg(DISTINCT tgoldtable) || array_agg(DISTINCT tgnewtable), NULL)
-        FROM pg_depend JOIN pg_trigger t ON (t.tableoid, t.oid) = (classid, objid)
-        WHERE (refclassid, refobjid) = (p.tableoid, p.oid)
-    ) triggers (triggered_by, transition_tables)
+        CASE prokind
+            WHEN 'p' THEN format('ALTER PROCEDURE %s.%I(%s) SECURITY %s', pronamespace::regnamespace, proname,
+                pg_get_function_identity_arguments(p.oid), CASE WHEN prosecdef THEN 'DEFINER' ELSE 'INVOKER' END)
+            ELSE format('ALTER FUNCTION %s COST %s', p.oid::regprocedure, procost) END AS idle_change,
+        ARRAY(SELECT tgrelid FROM pg_depend JOIN pg_trigger t ON (t.tableoid, t.oid) = (classid, objid)
+              WHERE (refclassid, refobjid) = (p.tableoid, p.oid)) AS triggered_by
+    FROM unnest($1) wanted JOIN pg_proc p ON p.oid = wanted JOIN pg_language l ON l.oid = prolang
     WHERE lanname NOT IN ('c', 'internal') ORDER BY signature";
+
+/// The relations to look for, by their names.
+pub struct Wanted(HashMap<String, Vec<Oid>>);
+
+impl Wanted {
+    pub fn new(relations: impl IntoIterator<Item = Oid>) -> Self {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        relations
+            .into_iter()
+            .for_each(|it| by_name.entry(catalog::name_of(it)).or_default().push(it));
+        Self(by_name)
+    }
+
+    /// A name without a schema means ours, unless the function's own path has another of that name.
+    fn meant_by(&self, schema: Option<&str>, name: &str, path: &str) -> Vec<Oid> {
+        let Some(candidates) = self.0.get(name) else { return Vec::new() };
+        let found = match schema {
+            Some(schema) => Some(catalog::relation_in(schema, name).unwrap_or_default()),
+            None => {
+                lexer::tokens(path).find_map(|schema| catalog::relation_in(schema.name()?, name))
+            }
+        };
+        candidates.iter().copied().filter(|it| found.is_none_or(|found| found == *it)).collect()
+    }
+}
+
+impl Body {
+    fn read(ids: &[Oid]) -> Vec<Self> {
+        spi::select(BODIES, &[ids.into(), i64::from(MAX_SOURCE_BYTES).into()])
+    }
+
+    fn search(&self, wanted: &Wanted, mut visit: impl FnMut(&Token, &[Oid])) {
+        let (mut last_name, mut qualifier) = (None::<String>, None);
+        each_token(&self.source, MAX_STRING_DEPTH, &mut |token| {
+            let schema = qualifier.take();
+            let named = token
+                .name()
+                .map(|name| wanted.meant_by(Option::as_deref(&schema), name, &self.path));
+            visit(&token, &named.unwrap_or_default());
+            qualifier = last_name.take().filter(|_| token.is("."));
+            last_name = token.name().is_some().then_some(token.text);
+        });
+    }
+}
+
+fn each_token(source: &str, depth: usize, visit: &mut dyn FnMut(Token)) {
+    for token in lexer::tokens(source) {
+        if token.class == Class::String && depth > 0 {
+            each_token(&token.text, depth - 1, visit);
+        } else {
+            visit(token);
+        }
+    }
+}
 
 impl Routine {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
         if ids.is_empty() { Vec::new() } else { spi::select(ROUTINES, &[ids.into()]) }
     }
 
-    /// Those whose text names one of the relations, that their triggers call, or that take or give their rows.
+    /// Those whose text names one of the relations or is too long to tell, that their triggers call, or
+    /// that take or give their rows.
     pub fn around(relations: &[Oid]) -> Vec<Self> {
         if relations.is_empty() {
             return Vec::new();
         }
-        let names: HashSet<_> =
-            relations.iter().map(|relation| catalog::name_of(*relation)).collect();
-        // Most functions can be ruled out without the lexer.
-        let hints: HashSet<_> = names
-            .iter()
-            .map(|name| words(&name.to_ascii_lowercase()).next().map(String::from))
-            .collect();
-        let is_named = |source: &str| {
-            wait::check_for_interrupts();
-            let may_be = hints.contains(&None)
-                || words(&source.to_ascii_lowercase())
-                    .any(|word| hints.contains(&Some(word.into())));
-            may_be
-                && with_strings(source)
-                    .iter()
-                    .filter_map(Token::name)
-                    .any(|name| names.contains(name))
-        };
-        let named = spi::select::<(Oid, String)>(SOURCES, &[])
-            .into_iter()
-            .filter(|(_, source)| is_named(source));
+        let wanted = Wanted::new(relations.iter().copied());
         let mut ids: HashSet<Oid> = spi::select(LINKED, &[relations.into()]).into_iter().collect();
-        ids.extend(named.map(|(id, _)| id));
+        let all: Vec<(Oid, u32)> = spi::select(WITH_SOURCES, &[]);
+        ids.extend(all.iter().filter(|(_, bytes)| *bytes > MAX_SOURCE_BYTES).map(|(id, _)| id));
+
+        // The bodies are read a megabyte at a time.
+        let mut total = 0;
+        let numbered: Vec<_> = all
+            .iter()
+            .map(|&(id, bytes)| {
+                total += u64::from(bytes);
+                (total >> 20, id)
+            })
+            .collect();
+        for batch in numbered.chunk_by(|a, b| a.0 == b.0) {
+            for body in Body::read(&Vec::from_iter(batch.iter().map(|(_, id)| *id))) {
+                body.search(&wanted, |_, named| ids.extend((!named.is_empty()).then_some(body.id)));
+            }
+        }
         Self::read(&Vec::from_iter(ids))
+    }
+
+    /// Visits each token of its text and of the strings there, with the wanted relations that it names.
+    pub fn search(&self, wanted: &Wanted, visit: impl FnMut(&Token, &[Oid])) {
+        if let Some(body) = Body::read(&[self.id]).pop() {
+            body.search(wanted, visit);
+        }
     }
 
     pub fn object(&self) -> String {
@@ -107,16 +181,4 @@ impl Routine {
             .filter(|it| !it.is_empty())
             .unwrap_or(vec![self.result])
     }
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
-}
-
-/// The tokens of a body, and those in its strings, which may be dynamic SQL.
-fn with_strings(source: &str) -> Vec<Token> {
-    let opened = |token: Token| {
-        if token.class == Class::String { lexer::tokens(&token.text) } else { vec![token] }
-    };
-    lexer::tokens(source).into_iter().flat_map(opened).collect()
 }

@@ -3,5 +3,5 @@
 pub mod blockers;
 pub mod conditions;
 pub mod hints;
+pub mod old_sequences;
 pub mod overflows;
-pub mod statements;

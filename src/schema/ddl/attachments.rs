@@ -1,6 +1,6 @@
 //! Making a trigger, rule, policy or published table anew.
 
-use super::restore::comment;
+use super::restore::{comment, state_change};
 use crate::pg::Oid;
 use crate::pg::catalog::qualified_name as name;
 use crate::schema::catalog::attachments::Attachment;
@@ -73,12 +73,7 @@ pub fn create(attachment: &Attachment) -> Vec<String> {
 }
 
 fn state(part: &Part, table: Oid, state: char) -> Option<String> {
-    let change = match state {
-        'D' => "DISABLE",
-        'R' => "ENABLE REPLICA",
-        'A' => "ENABLE ALWAYS",
-        _ => return None,
-    };
+    let change = state_change(state)?;
     Some(format!(
         "ALTER TABLE ONLY {} {change} {} {}",
         name(table),

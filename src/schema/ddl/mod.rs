@@ -1,6 +1,7 @@
 //! The statements that widen a model's columns. None ends in a semicolon.
 
 mod attachments;
+mod constraints;
 pub mod indexes;
 pub mod restore;
 pub mod views;
@@ -61,7 +62,14 @@ pub fn finish(model: &Model) -> Vec<String> {
     analyses.sort();
     // Last, since a refresh must meet the policies again.
     let refreshes = populated(model).flat_map(views::refresh).collect();
-    [indexes::after_retyping(model), remake(model), analyses, refreshes].concat()
+    [
+        indexes::after_retyping(model),
+        constraints::after_retyping(model),
+        remake(model),
+        analyses,
+        refreshes,
+    ]
+    .concat()
 }
 
 /// The materialized views that have rows.

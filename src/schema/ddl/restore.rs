@@ -10,6 +10,23 @@ pub fn comment(target: &str, text: &Option<String>) -> Option<String> {
     Some(format!("COMMENT ON {target} IS {}", literal(text.as_ref()?)))
 }
 
+/// How a trigger or a rule gets a state other than the usual one.
+pub fn state_change(state: char) -> Option<&'static str> {
+    match state {
+        'D' => Some("DISABLE"),
+        'R' => Some("ENABLE REPLICA"),
+        'A' => Some("ENABLE ALWAYS"),
+        _ => None,
+    }
+}
+
+/// A string literal that shows its text as it is.
+pub fn dollar_quoted(text: &str) -> String {
+    let mut tags = (0..).map(|count| format!("${}$", "w".repeat(count)));
+    let tag = tags.find(|tag| !format!("{text}$").contains(tag)).expect("the text is finite");
+    format!("{tag}{text}{tag}")
+}
+
 /// What follows `ALTER COLUMN name`.
 pub fn column_settings(column: &Attribute) -> impl Iterator<Item = String> {
     let settings = [

@@ -1,123 +1,204 @@
-//! Takes strong locks without making writers queue, and without a deadlock.
+//! Changes a schema without making writers queue, and without a deadlock.
 //!
-//! A request for a lock blocks everyone who comes after it. So locks are asked for in short
-//! *spells*. If a spell does not get them all, it lets go of all. We then wait for the holders to
-//! end, which blocks nobody, and begin the next spell with the lock that we missed.
+//! A request for a lock blocks everyone who comes after it. So a change is made in short *attempts*.
+//! Each takes its locks, reads the model again and runs all the DDL, and is undone if any of that has
+//! to wait. We then wait for the lock's holders to end, which blocks nobody, and begin the next
+//! attempt with the lock that we missed.
 //!
 //! A blocked transaction looks for a deadlock once, after `deadlock_timeout`. Any that we block
-//! began to wait after the spell began, so the spell has let go before then.
+//! began to wait after the attempt began, so an attempt that waits has let go before then.
 
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use crate::pg::catalog::{self, invalidation};
 use crate::pg::sys::error::Caught;
-use crate::pg::sys::message::notice;
+use crate::pg::sys::message::{Report, notice};
 use crate::pg::sys::wait::{self, Event};
 use crate::pg::xact::lock::{self, Lock, Mode};
 use crate::pg::xact::subtransaction;
-use crate::pg::{catalog, spi};
+use crate::pg::{Oid, spi};
 use crate::schema::refusal::Refusal;
 
-const SPELL: Duration = Duration::from_millis(100);
-/// After this long we name the blocker, and spells may lengthen.
+/// For all of an attempt's locks together.
+const ATTEMPT: Duration = Duration::from_millis(100);
+/// After this long we name the blocker, and attempts may lengthen.
 pub const PATIENCE: Duration = Duration::from_secs(30);
-/// We do not know whom the work under the locks was waiting for, so we cannot wait for their end.
-const PAUSE_AFTER_WORK: Duration = Duration::from_secs(1);
+/// We do not know whom the DDL was waiting for, so we cannot wait for their end.
+const PAUSE_AFTER_DDL: Duration = Duration::from_millis(500);
 const PAUSE: Event = Event(c"SnowflakeLockPause");
 
+/// What we get when another transaction changes a catalog row, or drops an object, as we use it.
+const RACES: [&str; 7] = ["XX000", "23505", "3F000", "42P01", "42703", "42704", "42883"];
+/// A user's own code can raise those too, and then every attempt would.
+const MAX_RACES: u32 = 10;
+
 const BLOCKERS: &str = "
-    SELECT coalesce('process ' || pid, 'a prepared transaction') AS blocker
+    SELECT relation, coalesce('process ' || pid, 'a prepared transaction') AS blocker
     FROM pg_locks LEFT JOIN pg_stat_activity USING (pid)
-    WHERE relation = $1 AND granted AND pid IS DISTINCT FROM pg_backend_pid()
+    WHERE relation = ANY ($1) AND granted AND pid IS DISTINCT FROM pg_backend_pid()
         AND database = (SELECT oid FROM pg_database d WHERE d.datname = current_database())
         AND mode !~ $2
-    GROUP BY pid, xact_start ORDER BY xact_start NULLS FIRST LIMIT 3";
+    ORDER BY xact_start NULLS FIRST LIMIT 1";
+
+/// Runs `work` with no lock that blocks a writer, and undoes whatever it did. It runs again if it has
+/// no result, or fails on another transaction's DDL.
+pub fn look<T>(mut work: impl FnMut() -> Option<T>) -> T {
+    let mut races = Races::default();
+    loop {
+        wait::check_for_interrupts();
+        races.begin();
+        match subtransaction::tried(&mut work) {
+            Ok(Some(result)) => return result,
+            Err(error) if !races.explain(&error) && !error.is("40P01") => error.raise(),
+            _ => {}
+        }
+    }
+}
+
+/// Refuses a change that would run out of locks halfway.
+pub fn require_room(count: usize) {
+    let (processes, each) = lock::capacity();
+    if count > processes * each {
+        Refusal::TooManyLocks { count, setting: each + count.div_ceil(processes) }.raise();
+    }
+}
+
+#[derive(Default)]
+struct Races {
+    count: u32,
+    invalidations: u64,
+}
+
+impl Races {
+    fn begin(&mut self) {
+        self.invalidations = invalidation::count();
+    }
+
+    fn explain(&mut self, error: &Caught) -> bool {
+        let is_race =
+            RACES.iter().any(|code| error.is(code)) && invalidation::count() != self.invalidations;
+        self.count += u32::from(is_race);
+        is_race && self.count <= MAX_RACES
+    }
+}
 
 pub struct Locker {
     began: Instant,
-    /// `lock_timeout` bounds all spells and waits together.
+    /// `lock_timeout` bounds all attempts and waits together.
     deadline: Option<Instant>,
-    /// Whether ending matters more than the writers, once our patience is used up.
-    insists: bool,
-    /// How long a spell waits for its first lock.
+    /// How long an attempt waits for its first lock, and what that may grow to once our patience is used up.
     first_wait: Duration,
+    longest_wait: Duration,
+    races: Races,
     has_named_blocker: bool,
 }
 
 impl Locker {
-    /// Its spells lengthen in the end, so that the call ends.
+    /// Its attempts lengthen in the end, so that the call ends.
     pub fn insistent() -> Self {
-        Self { insists: true, ..Self::yielding() }
+        Self { longest_wait: Duration::MAX, ..Self::yielding() }
     }
 
     pub fn yielding() -> Self {
         let began = Instant::now();
-        let deadline = lock::timeout().map(|timeout| began + timeout);
-        Self { began, deadline, insists: false, first_wait: spell(), has_named_blocker: false }
-    }
-
-    /// Takes the locks and calls `work`. They last to the end of the transaction if it has a
-    /// result. It has none either if it would wait long for a further lock, and is then undone.
-    pub fn hold<T>(&mut self, locks: &[Lock], mut work: impl FnMut() -> Option<T>) -> Option<T> {
-        let mut locks = strongest(locks);
-        loop {
-            // This blocks no reader or writer, and makes autovacuum give way. We must not keep it,
-            // or a writer that runs ANALYZE would deadlock with our next request.
-            for &(relation, _) in locks.iter().filter(|lock| lock.1 >= Mode::ShareUpdateExclusive) {
-                let mode = Mode::ShareUpdateExclusive;
-                if !lock::relation_at_once(relation, mode) {
-                    self.wait_for((relation, mode), || lock::relation(relation, mode));
-                }
-                lock::unlock_relation(relation, mode);
-            }
-
-            let (place, began) = (Cell::new(0), Instant::now());
-            let attempt = || {
-                self.spell(&locks, &place);
-                lock::with_timeout(self.bounded(spell() / 4), &mut work)
-            };
-            match subtransaction::run(attempt, Option::is_some) {
-                Ok(result) => return result,
-                Err(error) if is_timeout(&error) || error.is("40P01") => {}
-                Err(error) => error.raise(),
-            }
-
-            let Some(&missed) = locks.get(place.get()) else {
-                self.note_failure(*locks.first()?);
-                wait::nap(PAUSE_AFTER_WORK, PAUSE);
-                return None;
-            };
-            // The writers that we held up get at least as long to catch up.
-            let pause = (began.elapsed().min(SPELL) + SPELL / 20).mul_f64(1.0 + fastrand::f64());
-            locks[..=place.get()].rotate_right(1);
-            self.note_failure(missed);
-            if self.insists && self.began.elapsed() > PATIENCE {
-                self.first_wait = self.first_wait.saturating_mul(2);
-            }
-            self.wait_for(missed, || lock::await_holders(missed.0, missed.1));
-            wait::nap(pause, PAUSE);
+        Self {
+            began,
+            deadline: lock::timeout().map(|timeout| began + timeout),
+            first_wait: attempt_length(),
+            longest_wait: attempt_length() * 2,
+            races: Races::default(),
+            has_named_blocker: false,
         }
     }
 
-    /// Locks what a plan needs, and returns the plan as it is under those locks.
-    pub fn settle<P>(&mut self, mut plan: impl FnMut() -> P, needs: impl Fn(&P) -> Vec<Lock>) -> P {
+    /// Calls `work` on the plan as it is under the locks that it needs, until `work` has a result.
+    pub fn change<P, T>(
+        &mut self,
+        plan: impl Fn() -> P,
+        needs: impl Fn(&P) -> Vec<Lock>,
+        work: impl Fn(P) -> Option<T>,
+    ) -> T {
         loop {
-            let early = subtransaction::undone(&mut plan);
+            let early = look(|| Some(plan()));
             let locks = needs(&early);
             if locks.is_empty() {
-                return early;
+                match work(early) {
+                    Some(result) => return result,
+                    None => continue,
+                }
             }
-            let is_covered = |plan: &P| covers(&locks, &needs(plan));
-            if let Some(plan) = self.hold(&locks, || Some(plan()).filter(is_covered)) {
-                return plan;
+            let attempt = || work(Some(plan()).filter(|plan| covers(&locks, &needs(plan)))?);
+            if let Some(result) = self.hold(&locks, attempt) {
+                return result;
             }
         }
+    }
+
+    /// Takes the locks and calls `work`. They last to the end of the transaction if it has a result.
+    /// If it has none, or has to wait, or meets another's DDL, it is undone, and the caller must
+    /// read its model again.
+    pub fn hold<T>(&mut self, locks: &[Lock], mut work: impl FnMut() -> Option<T>) -> Option<T> {
+        let mut locks = strongest(locks);
+        // A standby may keep an exclusive lock of an attempt that fails, until the transaction ends.
+        let mut awaited: Vec<_> =
+            locks.iter().copied().filter(|lock| lock.1 == Mode::AccessExclusive).collect();
+        loop {
+            self.await_turn(&locks, &awaited);
+            let (place, began) = (Cell::new(0), Instant::now());
+            self.races.begin();
+            let attempt = || {
+                self.take(&locks, &place);
+                lock::with_timeout(self.bounded(attempt_length() / 4), &mut work)
+            };
+            let error = match subtransaction::run(attempt, Option::is_some) {
+                Ok(result) => return result,
+                Err(error) if error.is("55P03") || error.is("40P01") => error,
+                Err(error) if self.races.explain(&error) => return None,
+                Err(error) => error.raise(),
+            };
+
+            // The writers that we held up get at least as long to catch up.
+            let pause = (began.elapsed() + ATTEMPT / 20).mul_f64(1.0 + fastrand::f64());
+            let Some(&missed) = locks.get(place.get()) else {
+                let waiting =
+                    notice("still waiting for a lock that a statement of the change needs");
+                self.note_wait(locks.first().map(|lock| lock.0), || {
+                    Some(waiting.detail(error.context?))
+                });
+                wait::nap(pause.max(PAUSE_AFTER_DDL), PAUSE);
+                return None;
+            };
+            locks[..=place.get()].rotate_right(1);
+            awaited = vec![missed];
+            self.note_wait(Some(missed.0), || blocker(&awaited));
+            if self.began.elapsed() > PATIENCE {
+                self.first_wait = self.first_wait.saturating_mul(2).min(self.longest_wait);
+            }
+            wait::nap(pause.min(ATTEMPT * 2), PAUSE);
+        }
+    }
+
+    /// Waits for each vacuum that is in the way of `locks`, and for the present holders of `awaited`.
+    fn await_turn(&mut self, locks: &[Lock], awaited: &[Lock]) {
+        // This blocks no reader or writer, and makes autovacuum give way. We must not keep it, or a
+        // writer that runs ANALYZE would deadlock with our next request.
+        let mode = Mode::ShareUpdateExclusive;
+        for &(relation, _) in locks.iter().filter(|lock| lock.1 >= mode) {
+            if lock::relation_at_once(relation, mode) {
+                lock::unlock_relation(relation, mode);
+            } else {
+                self.wait_for(&[(relation, mode)], || lock::relation(relation, mode));
+            }
+        }
+        let holders: Vec<_> = awaited.iter().flat_map(|lock| lock::holders(*lock)).collect();
+        self.wait_for(awaited, || holders.iter().for_each(|holder| holder.await_end()));
     }
 
     /// Leaves in `place` the lock that it was taking when it failed, or the end of the list.
-    fn spell(&self, locks: &[Lock], place: &Cell<usize>) {
-        let mut end = Instant::now() + spell();
+    fn take(&self, locks: &[Lock], place: &Cell<usize>) {
+        let mut end = Instant::now() + attempt_length();
         for (number, &(relation, mode)) in locks.iter().enumerate() {
             place.set(number);
             if !lock::relation_at_once(relation, mode) {
@@ -127,51 +208,49 @@ impl Locker {
                 let wait = if number == 0 { self.first_wait } else { later };
                 lock::with_timeout(self.bounded(wait), || lock::relation(relation, mode));
             }
-            if number == 0 && self.first_wait > spell() {
-                end = Instant::now() + spell();
+            if number == 0
+                && self.first_wait > attempt_length()
+                && self.longest_wait == Duration::MAX
+            {
+                end = Instant::now() + attempt_length();
             }
-            // A timeout that fired just as the lock was granted belongs to this spell.
+            // A timeout that fired just as the lock was granted belongs to this attempt.
             wait::check_for_interrupts();
         }
         place.set(locks.len());
     }
 
-    /// Repeats a wait that blocks nobody until it ends. Each slice outlasts `deadlock_timeout`,
-    /// which is when autovacuum is cancelled and a real deadlock is found.
-    fn wait_for(&mut self, wanted: Lock, wait: impl Fn()) {
+    /// Repeats a wait that blocks nobody until it ends, and keeps no lock that it takes. Each slice
+    /// outlasts `deadlock_timeout`, which is when autovacuum is cancelled and a real deadlock is found.
+    fn wait_for(&mut self, wanted: &[Lock], wait: impl Fn()) {
         loop {
-            let slice = self.bounded(lock::deadlock_timeout() * 2 + SPELL);
-            let attempt = || {
+            let slice = self.bounded(lock::deadlock_timeout() * 2 + ATTEMPT);
+            let outcome = subtransaction::tried(|| {
                 lock::with_timeout(slice, &wait);
                 wait::check_for_interrupts();
-            };
-            match subtransaction::run(attempt, |()| true) {
+            });
+            match outcome {
                 Ok(()) => return,
-                Err(error) if is_timeout(&error) => self.note_failure(wanted),
+                Err(error) if error.is("55P03") => {
+                    let held = wanted.iter().find(|lock| !lock::holders(**lock).is_empty());
+                    self.note_wait(held.or(wanted.first()).map(|lock| lock.0), || blocker(wanted));
+                }
                 Err(error) => error.raise(),
             }
         }
     }
 
-    fn note_failure(&mut self, (relation, mode): Lock) {
+    /// Gives up at the deadline, and tells once what we have been waiting for.
+    pub fn note_wait(&mut self, relation: Option<Oid>, blocker: impl FnOnce() -> Option<Report>) {
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            Refusal::LockTimeout(relation).raise();
+            Refusal::LockTimeout(relation.unwrap_or_default()).raise();
         }
-        if self.has_named_blocker || self.began.elapsed() < PATIENCE {
-            return;
-        }
-        let harmless = match mode {
-            Mode::AccessExclusive => "^SIRead",
-            Mode::ShareRowExclusive => "^(SIRead|AccessShare|RowShare)",
-            _ => "^(SIRead|AccessShare|Row)",
-        };
-        let blockers: Vec<String> = spi::select(BLOCKERS, &[relation.into(), harmless.into()]);
-        if !blockers.is_empty() {
+        if !self.has_named_blocker
+            && self.began.elapsed() >= PATIENCE
+            && let Some(report) = blocker()
+        {
             self.has_named_blocker = true;
-            let (name, blockers) = (catalog::qualified_name(relation), blockers.join(", "));
-            notice(format!("still waiting to lock {name}, which is held by {blockers}"))
-                .hint("Look it up in pg_stat_activity, and end it or wait for it.")
-                .notify();
+            report.hint("Look for it in pg_stat_activity, and end it or wait for it.").notify();
         }
     }
 
@@ -183,21 +262,31 @@ impl Locker {
     }
 }
 
+/// Names the oldest transaction that is in the way of some locks, which all have one mode.
+fn blocker(locks: &[Lock]) -> Option<Report> {
+    let harmless = match locks.first()?.1 {
+        Mode::AccessExclusive => "^SIRead",
+        Mode::ShareRowExclusive => "^(SIRead|AccessShare|RowShare)",
+        _ => "^(SIRead|AccessShare|Row)",
+    };
+    let relations: Vec<_> = locks.iter().map(|lock| lock.0).collect();
+    let (relation, holder): (Oid, String) =
+        spi::select(BLOCKERS, &[relations.as_slice().into(), harmless.into()]).pop()?;
+    let name = catalog::qualified_name(relation);
+    Some(notice(format!("still waiting to lock {name}, which is held by {holder}")))
+}
+
 pub fn covers(held: &[Lock], needed: &[Lock]) -> bool {
     let held: HashMap<_, _> = strongest(held).into_iter().collect();
     needed.iter().all(|(relation, mode)| held.get(relation) >= Some(mode))
 }
 
-fn spell() -> Duration {
-    SPELL.min(lock::deadlock_timeout() / 2)
-}
-
-fn is_timeout(error: &Caught) -> bool {
-    error.is("55P03")
+fn attempt_length() -> Duration {
+    ATTEMPT.min(lock::deadlock_timeout() / 2)
 }
 
 /// Each relation once, in its strongest mode.
-fn strongest(locks: &[Lock]) -> Vec<Lock> {
+pub fn strongest(locks: &[Lock]) -> Vec<Lock> {
     let mut modes = HashMap::new();
     for &(relation, mode) in locks {
         let known = modes.entry(relation).or_insert(mode);

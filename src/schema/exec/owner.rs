@@ -38,7 +38,11 @@ pub fn of(relation: Oid) -> Option<Oid> {
 pub fn try_as<T>(relation: Oid, work: impl FnOnce(&Relation) -> T) -> Option<Result<T, Caught>> {
     let owner = of(relation)?;
     let restricted = |open: &Relation| role::restricted(owner, || work(open));
-    Some(subtransaction::tried(|| Relation::with(relation, Mode::AccessShare, restricted)))
+    match subtransaction::tried(|| Relation::try_with(relation, Mode::AccessShare, restricted)) {
+        // A wait that ran out tells nothing of the owner's code.
+        Err(error) if error.is("55P03") || error.is("40P01") => error.raise(),
+        outcome => outcome.transpose(),
+    }
 }
 
 /// Runs a query of ours over all of a table's rows, whatever its policies say. The caller parses

@@ -5,12 +5,12 @@
 
 use std::ffi::CStr;
 
-use crate::pg::Oid;
-use crate::pg::spi::{self, StoredTree, record};
 use crate::pg::xact::{guc, role};
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::keys::Extension;
 use crate::schema::catalog::print::CallersPath;
 
-const OURS: [(&CStr, &str); 6] = [
+const OURS: [(&CStr, &str); 7] = [
     (c"search_path", "pg_catalog, pg_temp"),
     // The catalog's statistics are often stale, and each of our queries has an index.
     (c"enable_seqscan", "off"),
@@ -20,32 +20,9 @@ const OURS: [(&CStr, &str); 6] = [
     // DDL runs, since ALTER TABLE prints and parses constraints too.
     (c"DateStyle", "ISO"),
     (c"extra_float_digits", "3"),
+    // An attempt that is undone ends in an error, which must not end the connection.
+    (c"exit_on_error", "off"),
 ];
-
-record! {
-    pub struct Extension {
-        /// Quoted.
-        schema: String,
-        /// `snowflake_nextval` and `snowflake_next_id`.
-        generators: Vec<Oid>,
-    }
-}
-
-const EXTENSION: &str = "
-    SELECT extnamespace::regnamespace::text AS schema,
-        ARRAY(SELECT oid FROM pg_proc
-              WHERE proname IN ('snowflake_nextval', 'snowflake_next_id') AND pronargs = 0
-                  AND pronamespace = extnamespace) AS generators
-    FROM pg_extension WHERE extname = 'snowflake_id'";
-
-impl Extension {
-    /// Whether a default gives IDs as they are. One that only calls a generator may give any number.
-    pub fn is_generator(&self, default: &StoredTree) -> bool {
-        let function =
-            default.read().pop().and_then(|tree| tree.without_implicit_casts().function());
-        function.is_some_and(|function| self.generators.contains(&function))
-    }
-}
 
 pub struct Session {
     /// The caller's values of the first of [`OURS`].
@@ -58,7 +35,7 @@ impl Session {
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
         let settings: [String; 4] = std::array::from_fn(|place| guc::get(OURS[place].0));
         guc::with(&OURS, || {
-            let extension = spi::select(EXTENSION, &[]).pop().expect("the extension is installed");
+            let extension = Extension::read();
             work(&Self { path: CallersPath(settings[0].clone()), settings, extension })
         })
     }

@@ -1,86 +1,35 @@
-//! `snowflake_keys`: the keys of a database, and how near each is to its end.
+//! `snowflake_keys` and `snowflake_references`: how near each key, and each column that may refer to one, is to its end.
 
 use std::collections::HashMap;
 
-use crate::pg::Oid;
-use crate::pg::catalog::{self, types};
-use crate::pg::spi::{self, StoredTree, record};
-use crate::pg::xact::subtransaction;
-use crate::schema::catalog::holders::Sequence;
+use crate::pg::catalog::types;
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::keys::Key;
 use crate::schema::catalog::links::{Column, Links, distinct};
+use crate::schema::catalog::sequences::Sequence;
+use crate::schema::check::hints::references::{Reference, References};
+use crate::schema::exec::locks;
 use crate::schema::exec::session::Session;
-
-record! {
-    pub struct Generated {
-        table: Oid,
-        number: i16,
-        /// `identity` or `sequence`, and otherwise it calls a generator of ours.
-        generator: Option<String>,
-        /// Only in that last case.
-        default: Option<StoredTree>,
-    }
-}
-
-const KEYS: &str = "
-    SELECT attrelid AS table, attnum AS number, generator, tree AS default
-    FROM pg_attribute JOIN pg_class c ON c.oid = attrelid, LATERAL (
-        SELECT 'identity', NULL WHERE attidentity <> ''
-        UNION ALL
-        SELECT CASE refclassid WHEN c.tableoid THEN 'sequence' END, CASE WHEN refclassid <> c.tableoid THEN adbin END
-        FROM pg_attrdef d JOIN pg_depend ON (classid, objid) = (d.tableoid, d.oid)
-        WHERE (adrelid, adnum) = (attrelid, attnum) AND (
-            refclassid = 'pg_proc'::regclass AND refobjid = ANY ($1)
-            OR refclassid = c.tableoid AND EXISTS (SELECT FROM pg_sequence WHERE seqrelid = refobjid))
-        ORDER BY 1 LIMIT 1
-    ) found (generator, tree)
-    WHERE attrelid >= 16384 AND relkind IN ('r', 'p') AND (atthasdef OR attidentity <> '')
-        AND attinhcount = 0 AND NOT attisdropped AND NOT pg_is_other_temp_schema(relnamespace)
-        AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (c.tableoid, c.oid, 'e'))";
-
-/// No row without a right on it, and NULL if it is unused.
-const LAST_VALUE: &str = "
-    SELECT pg_sequence_last_value(oid) FROM pg_class
-    WHERE oid = $1 AND has_sequence_privilege($1, 'SELECT, USAGE')
-        AND (relpersistence = 'p' OR NOT pg_is_in_recovery())";
 
 const SIZES: &str = "SELECT id, pg_total_relation_size(id) FROM unnest($1) id";
 
-pub struct Key {
-    pub name: String,
-    pub table: Oid,
-    pub column: String,
-    pub generator: String,
+pub struct Surveyed {
+    pub column: Column,
+    pub generator: &'static str,
     pub used: Option<f64>,
     pub narrow_columns: Vec<String>,
     pub rewrite_bytes: i64,
 }
 
-impl Generated {
-    /// Each column that draws from a sequence, is an identity, or has our default.
-    pub fn read(session: &Session) -> Vec<Self> {
-        let mut all: Vec<Self> =
-            spi::select(KEYS, &[session.extension.generators.as_slice().into()]);
-        all.retain(|key| key.default.as_ref().is_none_or(|it| session.extension.is_generator(it)));
-        all
-    }
-
-    pub fn column(&self) -> Column {
-        Column { table: self.table, number: self.number }
-    }
-
-    pub fn is_ours(&self) -> bool {
-        self.generator.is_none()
-    }
-}
-
-pub fn all(session: &Session) -> Vec<Key> {
-    let (keys, links) = spi::at_one_moment(|| (Generated::read(session), Links::read()));
-    let mut sequences = HashMap::<_, Vec<_>>::new();
-    for sequence in Sequence::read(&keys.iter().map(Generated::column).collect::<Vec<_>>()) {
-        sequences.entry(sequence.column()).or_default().push(sequence);
-    }
-    let narrow = |key: &Generated| {
-        let holders = links.holders(&[key.column()]).into_iter();
+pub fn keys(session: &Session) -> Vec<Surveyed> {
+    let (keys, links) = locks::look(|| {
+        spi::at_one_moment(|| {
+            let links = Links::read();
+            Some((Key::all(&session.extension, &links), links))
+        })
+    });
+    let narrow = |key: &Key| {
+        let holders = links.holders(&[key.column]).into_iter();
         holders
             .filter(|holder| holder.sql_type().base().oid != types::BIGINT.oid)
             .collect::<Vec<_>>()
@@ -90,21 +39,23 @@ pub fn all(session: &Session) -> Vec<Key> {
     let sizes: HashMap<Oid, i64> =
         spi::select(SIZES, &[tables.as_slice().into()]).into_iter().collect();
 
-    let row = |(key, narrow): (Generated, Vec<Column>)| {
-        let ceiling = narrow
-            .iter()
-            .filter_map(|holder| holder.sql_type().base().max_integer())
-            .min()
-            .unwrap_or(i64::MAX);
-        let own = sequences.get(&key.column()).filter(|_| !key.is_ours()).into_iter().flatten();
+    let row = |(key, narrow): (Key, Vec<Column>)| {
+        let ceiling =
+            narrow.iter().filter_map(|holder| holder.sql_type().base().max_integer()).min();
         let mut narrow_columns: Vec<_> = narrow.iter().map(|holder| holder.label()).collect();
         narrow_columns.sort();
-        Key {
-            name: key.column().label(),
-            table: key.table,
-            column: key.column().name(),
-            used: own.filter_map(|sequence| used(sequence, ceiling)).reduce(f64::max),
-            generator: key.generator.unwrap_or("snowflake".into()),
+        Surveyed {
+            column: key.column,
+            generator: match &key.sequences[..] {
+                [] => "snowflake",
+                all if all.iter().any(|sequence| sequence.is_identity) => "identity",
+                _ => "sequence",
+            },
+            used: key
+                .sequences
+                .iter()
+                .filter_map(|it| used(it, ceiling.unwrap_or(i64::MAX)))
+                .reduce(f64::max),
             narrow_columns,
             rewrite_bytes: distinct(narrow.iter().map(|holder| holder.table))
                 .iter()
@@ -113,26 +64,26 @@ pub fn all(session: &Session) -> Vec<Key> {
         }
     };
     let mut rows: Vec<_> = keys.into_iter().zip(narrow).map(row).collect();
-    rows.sort_by(|a, b| a.name.cmp(&b.name));
+    rows.sort_by_cached_key(|row| row.column.label());
+    rows
+}
+
+pub fn references(session: &Session) -> Vec<Reference> {
+    let read = || References::read(&session.extension, &Links::read(), &[]).all;
+    let mut rows = locks::look(|| Some(spi::at_one_moment(read)));
+    rows.sort_by_cached_key(|row| row.column.label());
     rows
 }
 
 /// `ceiling` is the highest value that all holders take.
 fn used(sequence: &Sequence, ceiling: i64) -> Option<f64> {
-    // Reading a sequence locks it, and thousands of locks would fill the lock table.
-    let last: Option<i64> =
-        subtransaction::undone(|| spi::select(LAST_VALUE, &[sequence.id.into()]).pop())?;
-    let Some(last) = last.or_else(|| restarted_at(sequence)) else { return Some(0.0) };
+    let last = sequence.last_value()?;
+    if last == sequence.start.saturating_sub(sequence.increment) && last.unsigned_abs() <= 1 {
+        return Some(0.0);
+    }
     let (min, max) = (sequence.min.max(-ceiling - 1), sequence.max.min(ceiling));
-    let (origin, limit) =
-        if sequence.increment > 0 { (min.min(0), max) } else { (max.max(0), min) };
+    let (origin, end) = if sequence.increment > 0 { (min.min(0), max) } else { (max.max(0), min) };
+    let limit = if sequence.is_before_start(last) { sequence.start } else { end };
     let distance = |value: i64| (i128::from(value) - i128::from(origin)) as f64;
-    Some(distance(last) / distance(limit))
-}
-
-/// After RESTART or `setval(..., false)`, only a sequence's own row has its position.
-fn restarted_at(sequence: &Sequence) -> Option<i64> {
-    let query = format!("SELECT last_value FROM {}", catalog::qualified_name(sequence.id));
-    let next: i64 = subtransaction::tried(|| spi::select_freely(&query).pop()).ok()??;
-    (next != sequence.start).then(|| next.saturating_sub(sequence.increment))
+    Some((distance(last) / distance(limit)).max(0.0))
 }

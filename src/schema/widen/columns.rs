@@ -7,14 +7,10 @@ use crate::schema::catalog::links::{Column, distinct};
 use crate::schema::exec::session::Session;
 use crate::schema::refusal::{Refusal, not_null};
 
-const MOST: usize = 10_000;
 /// Three names, each of them quoted and full of quotes.
 const MAX_LENGTH: usize = 400;
 
 pub fn parse(session: &Session, names: &[Option<String>]) -> Vec<Column> {
-    if names.len() > MOST {
-        Refusal::TooManyColumns(MOST).raise();
-    }
     distinct(names.iter().map(|name| one(session, not_null(name.as_deref()))))
 }
 

@@ -6,11 +6,11 @@ use crate::pg::catalog::types::{self, Type};
 use crate::pg::catalog::{self};
 use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree};
 use crate::pg::spi::{self, StoredTree, record};
+use crate::schema::catalog::lexer::{self, Token};
 use crate::schema::catalog::links::distinct;
 use crate::schema::catalog::parts::{Part, PartKind, Parts};
 use crate::schema::catalog::print;
 use crate::schema::catalog::routines::Routine;
-use crate::schema::lexer::{self, Token};
 
 /// What depends on the table, on its row type, or on a function that takes or returns that. Each row has
 /// the host of a part, a function, or a tree that belongs to no part. PostgreSQL 14 records no dependency
@@ -134,5 +134,5 @@ fn is_printed_with_aliases(part: &Part, trees: &[Tree], table: Oid) -> bool {
             && it[2].is("(")
             && it[1].span.end == it[2].span.start
     };
-    lexer::tokens(&printed).windows(3).any(is_list)
+    Vec::from_iter(lexer::tokens(&printed)).windows(3).any(is_list)
 }

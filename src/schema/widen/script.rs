@@ -5,16 +5,20 @@ use super::table::Table;
 use super::work::{Work, common_obstacles};
 use super::{columns, obstacles, offline, shadows, warnings};
 use crate::pg::spi;
-use crate::pg::xact::subtransaction;
 use crate::schema::catalog::Model;
 use crate::schema::catalog::links::Column;
+use crate::schema::catalog::sequences::Sequence;
+use crate::schema::catalog::uses::Uses;
 use crate::schema::check::blockers::unparsable::Trial;
 use crate::schema::check::hints::connections::{self, StalePlans};
-use crate::schema::check::hints::references;
-use crate::schema::check::overflows::uses::Uses;
+use crate::schema::check::hints::references::References;
+use crate::schema::check::hints::suspects;
+use crate::schema::check::overflows::flow;
+use crate::schema::check::{self, old_sequences};
+use crate::schema::exec::locks;
 use crate::schema::exec::session::Session;
 use crate::schema::finding::{self, Certainty, Finding, Severity};
-use crate::schema::{check, ddl, refusal};
+use crate::schema::{ddl, refusal};
 
 /// A key that no `integer` holds.
 const BIG_KEY: i64 = 4_294_967_297;
@@ -26,10 +30,10 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
         let model = work.model(session);
         let (uses, stale_plans) = (Uses::read(&model.holders, &[]), StalePlans::of(&model));
         let mut findings =
-            [consequences(keys, &work, &model, &uses), stale_plans.findings()].concat();
+            [consequences(session, keys, &work, &model, &uses), stale_plans.findings()].concat();
         if !is_online {
             refusal::if_blocked(ACTION, &finding::in_order(offline::obstacles(&work, &model)));
-            return (Vec::from_iter(offline::script(keys, &work, &model, &stale_plans)), findings);
+            return (Vec::from_iter(offline::script(keys, &work, &model)), findings);
         }
 
         // A table that a rewrite has widened meanwhile needs only tidying.
@@ -38,7 +42,7 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
         let tables: Vec<_> =
             open.iter().map(|group| Table::read(session, &work.links, group)).collect();
         refusal::if_blocked(ACTION, &finding::in_order(online_obstacles(&work, &model, &tables)));
-        findings.extend(warnings::all(&tables, &uses));
+        findings.extend(warnings::all(&tables));
 
         let tidying = widened.iter().map(|group| call(Step::Remove, group));
         let steps = tidying.chain(tables.iter().flat_map(table_steps));
@@ -68,8 +72,8 @@ pub fn abort(keys: &[Column]) -> Vec<String> {
 }
 
 /// Leaves no lock, and nothing that an owner's code did.
-fn looking<T>(work: impl FnOnce() -> T) -> T {
-    subtransaction::undone(|| spi::at_one_moment(work))
+fn looking<T>(work: impl Fn() -> T) -> T {
+    locks::look(|| Some(spi::at_one_moment(&work)))
 }
 
 fn call(step: Step, columns: &[Column]) -> String {
@@ -113,14 +117,23 @@ fn online_obstacles(work: &Work, model: &Model, tables: &[Table]) -> Vec<Finding
 
 /// What fails once keys outgrow `integer`. It would fail no sooner than the key itself does today,
 /// so none of it stops a widening.
-fn consequences(keys: &[Column], work: &Work, model: &Model, uses: &Uses) -> Vec<Finding> {
+fn consequences(
+    session: &Session,
+    keys: &[Column],
+    work: &Work,
+    model: &Model,
+    uses: &Uses,
+) -> Vec<Finding> {
     let at_most_breaks = |found: Finding| Finding {
         severity: found.severity.max(Severity::Breaks(Certainty::Shown)),
         ..found
     };
+    let references = References::read(&session.extension, &work.links, keys);
     let all = [
-        uses.too_narrow(&model.holders, BIG_KEY).into_iter().map(at_most_breaks).collect(),
-        references::without_foreign_key(&work.links, keys, &model.holders),
+        flow::too_narrow(&model.holders, uses, BIG_KEY).into_iter().map(at_most_breaks).collect(),
+        suspects::all(uses, &references.columns()),
+        references.findings(keys),
+        old_sequences::set_back(&Sequence::read(keys), Severity::Breaks(Certainty::Shown)),
         connections::subscribers(model),
         work.sequence_findings(),
     ];

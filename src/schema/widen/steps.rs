@@ -86,7 +86,10 @@ fn sequences(session: &Session, keys: &[Column]) {
         }
         work
     };
-    session.run(&Locker::yielding().settle(read, Work::sequence_locks).sequence_statements());
+    Locker::yielding().change(read, Work::sequence_locks, |work| {
+        session.run(&work.sequence_statements());
+        Some(())
+    });
 }
 
 struct OnTable<'a> {
@@ -184,7 +187,6 @@ impl OnTable<'_> {
                 if !snapshots::are_past(table) {
                     Refusal::OutOfStep(&format!("{} has been filled anew.", table.name())).raise();
                 }
-                stale_plans.lock();
                 swap::run(self.session, table, owner);
                 self.session.run(&stale_plans.statements());
             }

@@ -10,14 +10,13 @@ use crate::pg::shadow::is_shadow;
 use crate::pg::sys::text::{literal, quote};
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::graph::Dependency;
-use crate::schema::catalog::holders::Sequence;
 use crate::schema::catalog::parts::PartKind;
-use crate::schema::catalog::print;
 use crate::schema::catalog::relations::Details;
+use crate::schema::catalog::sequences::Sequence;
+use crate::schema::catalog::{lexer, print};
 use crate::schema::ddl::restore::{self, comment};
 use crate::schema::ddl::{self, indexes};
 use crate::schema::exec::session::Session;
-use crate::schema::lexer::{self, Token};
 use crate::schema::refusal::Refusal;
 
 /// Call it under the table's swap locks.
@@ -42,7 +41,7 @@ pub fn run(session: &Session, table: &Table, owner: Oid) {
         .iter()
         .map(|view| &view.query)
         .chain(table.model.attachments.iter().flat_map(|it| it.printed.iter().flatten()));
-    if printed.any(|text| lexer::tokens(text).iter().filter_map(Token::name).any(is_shadow)) {
+    if printed.any(|text| lexer::tokens(text).any(|it| it.name().is_some_and(is_shadow))) {
         Refusal::OutOfStep("A view, rule or policy takes the table's columns by position.").raise();
     }
 

@@ -11,11 +11,11 @@ use crate::pg::sys::text;
 use crate::pg::xact::lock::{Lock, Mode};
 use crate::schema::catalog::Model;
 use crate::schema::catalog::graph::Dependency;
-use crate::schema::catalog::holders::Sequence;
 use crate::schema::catalog::indexes::Index;
 use crate::schema::catalog::links::{Column, Links, distinct};
 use crate::schema::catalog::parts::{Part, PartKind, Parts};
 use crate::schema::catalog::relations::{Attribute, Details};
+use crate::schema::catalog::sequences::Sequence;
 use crate::schema::exec::session::Session;
 
 /// The end of our trigger's name.

@@ -8,12 +8,12 @@ use std::collections::HashMap;
 use crate::pg::catalog::qualified_name as name;
 use crate::pg::shadow::PREFIX;
 use crate::schema::catalog::indexes::Index;
+use crate::schema::catalog::lexer::{self, outermost};
 use crate::schema::catalog::links::Column;
 use crate::schema::catalog::parts::Part;
 use crate::schema::catalog::print;
 use crate::schema::catalog::relations::Relation;
 use crate::schema::exec::session::Session;
-use crate::schema::lexer::{self, outermost};
 
 /// The name of each column's shadow, by the column's number.
 pub type Shadows = HashMap<i16, String>;
@@ -53,7 +53,7 @@ impl Twin {
     ) -> Option<Self> {
         let (own, rest) = both_prints(session, || {
             let printed = print::index(index.id);
-            let tokens = lexer::tokens(&printed);
+            let tokens = Vec::from_iter(lexer::tokens(&printed));
             let find = |word| outermost(&tokens).find(|&place| tokens[place].is(word));
             let (method, columns) =
                 (tokens.get(find("using")?)?.span.start, tokens.get(find("(")?)?.span.start);
@@ -94,7 +94,7 @@ fn substituted(part: &Part, printed: &str, shadows: &Shadows) -> Option<String> 
         .iter()
         .map(|(&number, shadow)| (Column { table: part.host, number }.quoted(), shadow))
         .collect();
-    let tokens = lexer::tokens(printed);
+    let tokens = Vec::from_iter(lexer::tokens(printed));
     let (mut result, mut done, mut count) = (String::new(), 0, 0);
     for (place, token) in tokens.iter().enumerate() {
         let is_other = place > 0 && tokens[place - 1].is_any(&[".", "::", "collate"])

@@ -212,3 +212,60 @@ fn it_blocks_no_writer_while_it_waits_for_a_shared_function_or_a_table_behind_a_
         assert_eq!(beside(&server, first, tool, ""), None, "{first}");
     }
 }
+
+#[test]
+fn it_blocks_no_writer_while_it_waits_for_anothers_ddl() {
+    let server = Server::worker(1).ready();
+    let rewrite = "DO $x$ BEGIN EXECUTE snowflake_widen_script('{t.id}', false); END $x$";
+    for first in [
+        "GRANT SELECT ON ALL TABLES IN SCHEMA public TO PUBLIC",
+        "ALTER INDEX i RENAME TO j",
+        "DROP VIEW v",
+        CONVERT,
+    ] {
+        for tool in [CONVERT, rewrite] {
+            server.db().run(
+                "DROP TABLE IF EXISTS t CASCADE; CREATE TABLE t (id serial PRIMARY KEY, n int);
+                 CREATE INDEX i ON t (n); CREATE VIEW v AS TABLE t",
+            );
+            let outcome = if first == CONVERT {
+                crate::support::in_parallel(2, |n| {
+                    server.db().0.batch_execute([CONVERT, tool][n]).err()
+                })
+                .into_iter()
+                .flatten()
+                .next()
+                .map(|error| crate::support::db::sqlstate(&error).to_owned())
+            } else {
+                beside(&server, first, tool, "")
+            };
+            // A script can become out of date.
+            assert!(
+                outcome.is_none() || tool == rewrite && outcome.as_deref() == Some("55000"),
+                "{first}: {outcome:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn it_keeps_no_lock_from_its_wait_for_a_vacuum() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut vacuum, mut writer) = (server.db(), server.db(), server.db());
+    let pid = db.run("CREATE TABLE t (id bigserial PRIMARY KEY)").pid();
+    vacuum.run("BEGIN; LOCK t IN SHARE UPDATE EXCLUSIVE MODE");
+    writer.run("BEGIN; INSERT INTO t DEFAULT VALUES");
+    let waits_for = |event| {
+        server.db().wait_for(&format!(
+            "SELECT wait_event = '{event}' FROM pg_stat_activity WHERE pid = {pid}"
+        ));
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| _ = db.run(CONVERT));
+        waits_for("relation");
+        vacuum.run("COMMIT");
+        waits_for("virtualxid");
+        writer.run("ANALYZE t; COMMIT");
+    });
+    assert!(!server.log().contains("own a lock"));
+}

@@ -5,8 +5,11 @@ mod connections;
 mod keys;
 mod locks;
 mod rebuild;
+mod refusals;
 mod report;
 mod rights;
+mod sizes;
+mod stress;
 
 use crate::support::Server;
 use crate::support::process::output;

@@ -12,11 +12,16 @@ fn lasting_lines(server: &Server) -> Vec<String> {
             .replace("(new.id)::bigint", "new.id")
             .replace("(16)::bigint", "16");
         let is_key_default = line.contains("nextval(") || line.contains("; Type: DEFAULT;");
-        let is_noise = ["AS integer", "AS smallint", "--", ""].contains(&line.trim());
+        let is_noise = ["--", ""].contains(&line.trim());
         (!is_key_default && !is_noise)
             .then(|| line.replace("smallint", "bigint").replace("integer", "bigint"))
     };
-    schema(server).lines().filter_map(as_before).collect()
+    let dump = schema(server);
+    let lasting = dump.split("\n-- Name: ").filter(|entry| {
+        let title = entry.lines().next().unwrap();
+        !title.contains("SEQUENCE")
+    });
+    lasting.flat_map(str::lines).filter_map(as_before).collect()
 }
 
 #[test]
@@ -62,7 +67,7 @@ fn a_whole_schema_converts_and_differs_only_in_types_and_defaults() {
 }
 
 #[test]
-fn the_sequence_and_the_statistics_are_left_working() {
+fn the_statistics_are_left_working() {
     let server = Server::worker(1).with("autovacuum", "off").ready();
     let mut db = server.db();
     db.run(
@@ -70,7 +75,6 @@ fn the_sequence_and_the_statistics_are_left_working() {
          INSERT INTO t SELECT generate_series(1, 100); INSERT INTO child TABLE t; ANALYZE;
          SELECT snowflake_convert('t'); INSERT INTO t DEFAULT VALUES",
     );
-    db.expect("SELECT setval(pg_get_serial_sequence('t', 'id'), max(id)) > 2^60 FROM t", "t");
     db.expect(
         "SELECT count(*) FROM pg_stats WHERE tablename IN ('t', 'child') AND avg_width = 8",
         "2",
@@ -126,7 +130,8 @@ fn rails_gets_a_default_that_it_does_not_take_for_a_sequence() {
         "CREATE TABLE early (id bigserial PRIMARY KEY); SELECT snowflake_convert('early');
          CREATE TABLE ar_internal_metadata (); CREATE TABLE t (id bigserial PRIMARY KEY)",
     );
-    let converted = "ALTER TABLE public.t ALTER COLUMN id SET DEFAULT public.snowflake_next_id();";
+    let converted = "ALTER TABLE public.t ALTER COLUMN id SET DEFAULT public.snowflake_next_id();
+DROP SEQUENCE public.t_id_seq;";
     db.expect("SELECT snowflake_convert('t')", converted);
     db.run("DROP TABLE ar_internal_metadata").expect("SELECT snowflake_convert('t')", "");
     db.run("CREATE TABLE ar_internal_metadata ()").expect("SELECT snowflake_convert('early')", "");

@@ -32,8 +32,18 @@ fn an_old_application_gets_each_real_fault_once_and_no_look_alike() {
     let mut objects = db.lines(&format!("SELECT object {report}"));
     // The surest come first.
     let place = |object: &str| objects.iter().position(|it| it == object);
-    assert!(place("view public.united") < place("function audit.record()"));
-    assert!(place("function public.takes_lock()") < place("public.comments.owner_id"));
+    assert!(place("view public.united") < place("functions"));
+    assert!(place("functions") < place("public.shipments.order_id"));
+    // The suspects have every function that fails, and may have more.
+    let suspects = db.text(&format!("SELECT problem {report} AND object = 'functions'"));
+    let is_suspect = |object: &&String| {
+        object.strip_prefix("function ").is_some_and(|it| suspects.contains(it))
+            && !objects.contains(object)
+    };
+    let failing: Vec<_> =
+        before.iter().map(|(object, _)| object).filter(is_suspect).cloned().collect();
+    objects.retain(|object| object != "functions");
+    objects.extend(failing);
     objects.sort();
     assert_eq!(
         objects,
@@ -42,7 +52,10 @@ fn an_old_application_gets_each_real_fault_once_and_no_look_alike() {
         db.text(&format!("SELECT problem {report}"))
     );
 
-    db.run("SELECT snowflake_convert('shop_order')");
+    let refusal = db.refuses("SELECT snowflake_convert('shop_order')", "0A000");
+    assert_contains(&refusal, "over_view");
+    assert_contains(&refusal, "inexact");
+    db.run("DROP VIEW over_view, inexact; SELECT snowflake_convert('shop_order')");
     assert_eq!(proofs(&mut db).iter().find(|(_, holds)| *holds), None);
 }
 
@@ -91,45 +104,6 @@ fn what_is_sure_to_fail_a_write_blocks_also_on_a_key_that_is_wide() {
 }
 
 #[test]
-fn the_key_is_followed_from_a_stored_expression_into_a_functions_text_and_back() {
-    let server = Server::worker(1).ready();
-    let mut db = server.db();
-    for (objects, fails) in [
-        ("CREATE FUNCTION f(bigint) RETURNS bool LANGUAGE sql AS 'SELECT $1::int > 0'", true),
-        ("CREATE FUNCTION f(bigint) RETURNS bool LANGUAGE sql AS 'SELECT $1 > 0 LIMIT 1'", false),
-        (
-            "CREATE FUNCTION g(x bigint) RETURNS bool BEGIN ATOMIC INSERT INTO log VALUES (x) RETURNING true; END;
-             CREATE FUNCTION f(x bigint) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RETURN g(x); END'",
-            true,
-        ),
-        (
-            "CREATE FUNCTION f(x bigint) RETURNS bool LANGUAGE plpgsql AS 'BEGIN IF x < 0 THEN RETURN g(x); END IF; RETURN true; END';
-             CREATE FUNCTION g(x bigint) RETURNS bool RETURN f(x)",
-            false,
-        ),
-    ] {
-        db.run(FRESH).run(WIDE).run(objects);
-        db.run("CREATE TRIGGER it AFTER INSERT ON t FOR EACH ROW WHEN (f(new.id)) EXECUTE FUNCTION nothing()");
-        assert_eq!(db.lines(&problems("breaks")).len(), usize::from(fails), "{objects}");
-        assert_eq!(db.0.batch_execute(INSERT).is_err(), fails);
-    }
-}
-
-#[test]
-fn a_functions_own_fault_is_not_its_callers() {
-    let server = Server::worker(1).ready();
-    let mut db = server.db();
-    db.run(FRESH).run(
-        "CREATE FUNCTION f(x bigint) RETURNS bool LANGUAGE plpgsql AS 'DECLARE n int; BEGIN SELECT id INTO n FROM t; RETURN x > 0; END';
-         CREATE VIEW v AS SELECT f(id) FROM t",
-    );
-    db.expect(
-        "SELECT object FROM snowflake_convert_check('t') WHERE severity = 'breaks'",
-        "function public.f(bigint)",
-    );
-}
-
-#[test]
 fn a_row_filter_that_would_jam_its_slot_blocks() {
     let server = Server::worker(1).with("wal_level", "logical").ready();
     let mut db = server.db();
@@ -162,8 +136,9 @@ fn the_list_for_a_whole_schema_has_each_object_once() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
     db.run("CREATE TABLE a (id serial); CREATE TABLE b (id serial); CREATE TABLE likes (owner_type text, owner_id int)");
+    db.run("CREATE VIEW v AS SELECT a.id * 100 AS x, b.id * 100 AS y FROM a, b");
     let list = db.lines(&manual::blocks("docs/convert.md", "A whole schema", "sql")[0]);
-    assert!(list.len() == 1 && list[0].contains("public.likes.owner_id"), "{list:?}");
+    assert!(list.len() == 1 && list[0].contains("view public.v"), "{list:?}");
 }
 
 #[test]
@@ -230,68 +205,51 @@ fn outcome(db: &mut Db, change: &str, insert: &str) -> (bool, bool) {
     db.run("BEGIN").run(FRESH).run(LOG).run(change).run(insert).run(insert).run("RESET ROLE");
     let is_reported =
         !db.lines("SELECT FROM snowflake_convert_check('t') WHERE severity <> 'note'").is_empty();
-    db.run("SELECT snowflake_convert('t'); DISCARD SEQUENCES");
-    let fails = db.0.batch_execute(&format!("{insert}; {insert}")).is_err();
+    let fails =
+        db.0.batch_execute(&format!("SELECT snowflake_convert('t'); {insert}; {insert}")).is_err();
     db.run("ROLLBACK");
     (is_reported, fails)
 }
 
 #[test]
-fn a_trigger_is_reported_if_and_only_if_it_then_fails() {
+fn a_function_is_a_suspect_if_it_has_the_table_and_something_narrow() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
-    let mut failing = vec![
-        "BEGIN INSERT INTO log (ref) SELECT id FROM added",
-        "DECLARE r record; BEGIN r := NEW; INSERT INTO log (ref) VALUES (r.id)",
-        "BEGIN INSERT INTO history SELECT (NEW).*",
-        "BEGIN WITH d AS (SELECT * FROM added) INSERT INTO history SELECT * FROM d",
-        "BEGIN WITH x AS (SELECT NEW.id AS i) INSERT INTO log (ref) SELECT i FROM x",
-        "BEGIN EXECUTE 'insert into log (ref) values ($1)' USING NEW.id",
-        "DECLARE v log.ref%TYPE; BEGIN v := NEW.id",
-        "DECLARE v small; BEGIN v := NEW.id",
-        "BEGIN INSERT INTO log (m) VALUES ((to_jsonb(NEW) ->> 'id')::int)",
-        "BEGIN INSERT INTO log (m, ref) VALUES ('a', 0), ('b', NEW.id)",
-        "BEGIN INSERT INTO log DEFAULT VALUES; UPDATE log SET (m, ref) = ('x', NEW.id)",
-        "BEGIN INSERT INTO log (amount) VALUES (NEW.id)",
-        "BEGIN PERFORM named(p => NEW.id, q => '')",
-        "BEGIN PERFORM logs(NEW.id)",
-        "BEGIN PERFORM logs_row(NEW)",
-        "BEGIN NEW.path := NEW.path || NEW.id",
-        "BEGIN NEW.code := 'ORD-' || NEW.id",
-        "BEGIN NEW.code := lpad(NEW.id::text, 8, '0')",
-        "BEGIN NEW.s := (NEW.id * 100)::text",
-    ];
-    if db.major() >= 15 {
-        failing.push("BEGIN MERGE INTO log USING (SELECT) s ON false WHEN NOT MATCHED THEN INSERT (ref) VALUES (NEW.id)");
-    }
-    let harmless = [
-        "DECLARE most CONSTANT int := 100; BEGIN IF NEW.id > most THEN NEW.n := 2; END IF",
-        "DECLARE v t.id%TYPE; BEGIN v := NEW.id; NEW.s := 'ORD-' || lpad(v::text, 20, '0')",
-        "BEGIN INSERT INTO log (ref, m) SELECT count(id), max(id) FROM added",
-        "BEGIN NEW.n := NEW.id % 16 * 100; NEW.s := NEW.id * 2; PERFORM logs(NEW.n), named(NEW.id::text, 1)",
-        "BEGIN EXECUTE 'insert into log (m, ref) values ($1, $2)' USING NEW.id, NEW.n",
-    ];
-    for (body, fails) in
-        failing.into_iter().map(|it| (it, true)).chain(harmless.map(|it| (it, false)))
-    {
-        let event = if body.contains("added") {
-            "AFTER INSERT ON t REFERENCING NEW TABLE AS added"
-        } else {
-            "BEFORE INSERT ON t FOR EACH ROW"
-        };
-        let trigger = format!(
-            "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ {body}; RETURN NEW; END $$; CREATE TRIGGER f {event} EXECUTE FUNCTION f()"
+    db.run(FRESH)
+        .run(LOG)
+        .run("CREATE TABLE audit (t_id int); CREATE SCHEMA other; CREATE TABLE other.t (id int)");
+    for (head, body, is_suspect) in [
+        ("f()", "DECLARE n int; BEGIN SELECT id INTO n FROM t", true),
+        ("f(n smallint)", "BEGIN PERFORM FROM public.\"t\"", true),
+        ("f()", "DECLARE n small; BEGIN EXECUTE 'TABLE T' INTO n", true),
+        ("f()", "BEGIN INSERT INTO audit SELECT id FROM t", true),
+        ("f()", "BEGIN INSERT INTO history TABLE t", true),
+        ("f()", "BEGIN PERFORM named('', id) FROM t", true),
+        ("f()", "BEGIN PERFORM pg_advisory_xact_lock(1, id) FROM t", true),
+        ("other.f()", "DECLARE n int; BEGIN PERFORM FROM public.t", true),
+        ("f()", "DECLARE n bigint; /* int */ BEGIN SELECT id INTO n FROM t", false),
+        ("f()", "DECLARE n int; BEGIN PERFORM FROM other.t", false),
+        ("other.f()", "DECLARE n int; BEGIN PERFORM FROM t", false),
+    ] {
+        db.run(&format!(
+            "BEGIN; CREATE FUNCTION {head} RETURNS void LANGUAGE plpgsql AS $$ {body}; END $$"
+        ));
+        let report = db.text(
+            "SELECT problem, hint FROM snowflake_convert_check('t') WHERE object = 'functions'",
         );
         assert_eq!(
-            outcome(&mut db, &trigger, "INSERT INTO t DEFAULT VALUES"),
-            (fails, fails),
+            report.contains(".f(") && report.contains("plpgsql_check"),
+            is_suspect,
             "{body}"
         );
+        db.run("ROLLBACK");
     }
+    db.run("CREATE FUNCTION other.f(int) RETURNS void LANGUAGE sql SET search_path = public, other AS 'TABLE t'");
+    assert_contains(&db.text(&problems("breaks")), "only suspects: other.f(integer)");
 }
 
 #[test]
-fn so_is_a_condition_or_a_default() {
+fn a_condition_is_reported_if_and_only_if_it_then_fails() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
     let insert = "INSERT INTO t DEFAULT VALUES";
@@ -320,8 +278,6 @@ fn so_is_a_condition_or_a_default() {
             "INSERT INTO t DEFAULT VALUES; TABLE v",
             true,
         ),
-        ("ALTER TABLE t ADD copy bigint DEFAULT lastval()", insert, true),
-        ("ALTER TABLE t ADD copy bigint DEFAULT currval('t_id_seq'::text)", insert, true),
     ] {
         assert_eq!(outcome(&mut db, change, insert), (fails, fails), "{change}");
     }

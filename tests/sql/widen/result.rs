@@ -201,22 +201,13 @@ fn warnings_say_what_an_application_can_notice_once_each() {
         "on a standby",
         "logical slot's",
         "55000 from a swap",
-        "by_order() seems to rely",
-        "by_star() seems to rely",
-        "by_star() mixes",
-        "by_list() seems to rely",
+        "only suspects: public.by_star()",
         "nextval or currval",
-        "public.likes.owner_id",
+        "snowflake_references has 1",
     ];
     assert_eq!(said.len(), expected.len(), "{said:#?}");
     for part in expected {
-        assert_eq!(
-            said.iter()
-                .filter(|warning| warning.starts_with("WARNING") && warning.contains(part))
-                .count(),
-            1,
-            "{part}"
-        );
+        assert_eq!(said.iter().filter(|warning| warning.contains(part)).count(), 1, "{part}");
     }
 }
 

@@ -5,10 +5,12 @@ use std::collections::{HashMap, HashSet};
 use crate::pg::catalog::{self, qualified_name as name, types};
 use crate::pg::spi::{self, record};
 use crate::pg::sys::text::quote;
+use crate::pg::xact::role;
 use crate::pg::{Oid, shadow};
 use crate::schema::catalog::Model;
 use crate::schema::catalog::holders::Holder;
 use crate::schema::catalog::links::Column;
+use crate::schema::catalog::sequences::Sequence;
 use crate::schema::exec::owner;
 use crate::schema::finding::{Cause, Finding, OBSTACLE, Severity};
 
@@ -71,9 +73,15 @@ pub fn all(model: &Model) -> Vec<Finding> {
         let columns: Vec<_> = model.narrow.iter().map(Holder::column).collect();
         found.extend(model.narrow.iter().flat_map(of_column));
         found.extend(
-            [of_foreign_keys(model), of_indexes(model, &columns), stored_rows(model)].concat(),
+            [
+                of_foreign_keys(model),
+                of_indexes(model, &columns),
+                stored_rows(model),
+                of_constraints(model),
+            ]
+            .concat(),
         );
-        found.extend(distributed(&columns));
+        found.extend(distributed(&columns, |_| true));
     }
     found
 }
@@ -82,7 +90,8 @@ fn of_type(holder: &Holder) -> Option<Finding> {
     let (column, sql_type) = (holder.column(), holder.column().sql_type());
     let is_fit = column.is_narrow() || sql_type.base().oid == types::BIGINT.oid;
     let problem = || format!("is of type {}", sql_type.sql());
-    (!is_fit).then(|| OBSTACLE.that(&column.label(), &problem(), "Change it to bigint first."))
+    let hint = "Change it to bigint first. If its domain has a default, give that to the column.";
+    (!is_fit).then(|| OBSTACLE.that(&column.label(), &problem(), hint))
 }
 
 pub fn generated(holder: &Holder) -> Option<Finding> {
@@ -133,6 +142,23 @@ fn of_foreign_keys(model: &Model) -> Vec<Finding> {
             format!("foreign key {own} of {table} refers to the partition {}", name(key.target));
         OBSTACLE.of(&format!("foreign key {own} on {table}"), problem, DROP_AND_REMAKE)
     });
+    // It recreates an index, but not a foreign key that only rests on the index.
+    let narrow: HashSet<_> = model.narrow.iter().map(Holder::column).collect();
+    let indexes: HashSet<_> = model.indexes.iter().map(|index| index.id).collect();
+    let resting = model.foreign_keys.iter().filter(|key| {
+        key.parent == Oid::INVALID
+            && indexes.contains(&key.index)
+            && !key.pairs().any(|(_, target)| narrow.contains(&target))
+    });
+    let resting = resting.map(|key| {
+        let object = format!(
+            "foreign key {} on {}",
+            quote(&catalog::constraint_name(key.id)),
+            name(key.table)
+        );
+        let problem = format!("rests on the index {}, which includes the key", name(key.index));
+        OBSTACLE.that(&object, &problem, DROP_AND_REMAKE)
+    });
     let in_cycles =
         model.numeric_distances().into_iter().filter(|(_, distance)| distance.is_none());
     let in_cycles = in_cycles.map(|(table, _)| {
@@ -143,7 +169,34 @@ fn of_foreign_keys(model: &Model) -> Vec<Finding> {
             hint,
         )
     });
-    to_partitions.chain(in_cycles).collect()
+    to_partitions.chain(resting).chain(in_cycles).collect()
+}
+
+fn of_constraints(model: &Model) -> Vec<Finding> {
+    // ALTER TABLE fails on these in PostgreSQL 18.
+    let renamed = model
+        .inherited
+        .iter()
+        .filter(|it| it.kind == 'n' && it.is_local && it.name != it.root_name);
+    let renamed = renamed.map(|constraint| {
+        let problem = format!(
+            "has a NOT NULL constraint {} of its own on the inherited key",
+            constraint.name
+        );
+        let hint =
+            "Use ALTER TABLE ... NO INHERIT, change both tables, and then use INHERIT again.";
+        OBSTACLE.that(&name(constraint.table), &problem, hint)
+    });
+    let quiet = model.quiet_triggers.iter().filter(|_| !role::is_superuser()).map(|trigger| {
+        let problem =
+            format!("has a disabled trigger of the foreign key {}", quote(&trigger.constraint));
+        Severity::Blocks(Cause::Rights).that(
+            &name(trigger.table),
+            &problem,
+            "Only a superuser can disable it again, so call this as one.",
+        )
+    });
+    renamed.chain(quiet).collect()
 }
 
 fn of_indexes(model: &Model, columns: &[Column]) -> Vec<Finding> {
@@ -177,21 +230,31 @@ fn stored_rows(model: &Model) -> Vec<Finding> {
     rows.into_iter().filter(|row| !remade.contains(&row.table)).map(finding).collect()
 }
 
-/// Citus keeps a table's distribution column as the text of a node.
-pub fn distributed(columns: &[Column]) -> Vec<Finding> {
+/// Citus changes no distribution column, which it keeps as the text of a node. Nor does it change the
+/// type of a column that has a sequence, or drop an identity. `changes` tells which sequences matter.
+pub fn distributed(columns: &[Column], changes: fn(&Sequence) -> bool) -> Vec<Finding> {
     if catalog::relation_named(c"pg_catalog", c"pg_dist_partition").is_none() {
         return Vec::new();
     }
     let query = "SELECT logicalrelid::oid, partkey FROM pg_dist_partition";
     let keys: HashMap<Oid, String> = spi::select(query, &[]).into_iter().collect();
-    let is_key = |column: &&Column| {
-        keys.get(&column.table)
-            .is_some_and(|key| key.contains(&format!(":varattno {} ", column.number)))
+    let counted: HashSet<_> =
+        Sequence::read(columns).into_iter().filter(changes).map(|it| it.column()).collect();
+    let finding = |column: &Column| {
+        let problem = match keys.get(&column.table)? {
+            key if key.contains(&format!(":varattno {} ", column.number)) => {
+                "is a Citus distribution column"
+            }
+            _ if counted.contains(column) => "is a serial or identity column of a Citus table",
+            _ => return None,
+        };
+        Some(OBSTACLE.that(
+            &column.label(),
+            problem,
+            "Undistribute the table, change it, and distribute it again.",
+        ))
     };
-    let hint = "Undistribute the table, change it, and distribute it again.";
-    let finding =
-        |column: &Column| OBSTACLE.that(&column.label(), "is a Citus distribution column", hint);
-    columns.iter().filter(is_key).map(finding).collect()
+    columns.iter().filter_map(finding).collect()
 }
 
 /// Scans each `numeric` holder for values that `bigint` cannot hold.

@@ -7,8 +7,8 @@ use crate::pg::nodes::tree::Kind;
 use crate::pg::spi::{self, record};
 use crate::pg::xact::role;
 use crate::schema::catalog::graph::Dependency;
-use crate::schema::catalog::holders::Sequence;
 use crate::schema::catalog::parts::{Part, PartKind, describe_view};
+use crate::schema::catalog::sequences::Sequence;
 use crate::schema::catalog::{Model, View};
 use crate::schema::finding::{Finding, OBSTACLE};
 
@@ -62,7 +62,7 @@ const USERS_OF_SEQUENCE: &str = "
     WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, $1, 'n')";
 
 pub fn all(model: &Model) -> Vec<Finding> {
-    let mut found: Vec<_> = model.strangers.iter().map(|it| stranger(model, it)).collect();
+    let mut found: Vec<_> = model.unsupported.iter().map(|it| unsupported(model, it)).collect();
     let mut add = |object: &str, problem: Option<&str>| {
         found.extend(problem.map(|problem| OBSTACLE.that(object, problem, DROP_AND_REMAKE)));
     };
@@ -95,7 +95,7 @@ pub fn users_of(sequence: &Sequence) -> Vec<Finding> {
     spi::select(USERS_OF_SEQUENCE, &[sequence.id.into()]).into_iter().map(finding).collect()
 }
 
-fn stranger(model: &Model, dependency: &Dependency) -> Finding {
+fn unsupported(model: &Model, dependency: &Dependency) -> Finding {
     let is_view = matches!(catalog::kind_of(dependency.used), Some('v' | 'm'));
     let used = if is_view { name(dependency.used) } else { dependency.column().label() };
     let part = model

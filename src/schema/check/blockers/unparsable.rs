@@ -9,7 +9,7 @@ use crate::schema::catalog::parts::{PartKind, describe_view};
 use crate::schema::catalog::{Model, print};
 use crate::schema::check::conditions::Condition;
 use crate::schema::exec::owner;
-use crate::schema::finding::{Finding, OBSTACLE};
+use crate::schema::finding::{self, Finding, OBSTACLE};
 
 /// The columns that count as changed, with those of the views that have been tried. One trial can
 /// take the models of several steps in turn.
@@ -66,6 +66,9 @@ impl Trial {
         let statement = text::encode(statement);
         match owner::try_as(host, |open| retyped::analyze(open, &statement, &self.retyped)) {
             Some(Ok(trees)) => return trees,
+            Some(Err(error)) if error.is("54") => {
+                self.findings.push(finding::not_examined(&object(), "it is too complex"));
+            }
             // If its owner could not make it now, the caller still may.
             Some(Err(error)) if !error.is("42501") => {
                 let problem = format!("would not fit bigint: {}", error.message);

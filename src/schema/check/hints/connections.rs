@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 
 use crate::pg::sys::text::quote;
-use crate::pg::xact::lock;
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::Model;
 use crate::schema::catalog::routines::Routine;
@@ -30,29 +29,18 @@ impl StalePlans {
         )
     }
 
-    /// Call it where the other locks are taken. Tables that share a trigger function may be widened at once.
-    pub fn lock(&self) {
-        self.0
-            .iter()
-            .filter(|routine| routine.is_callers)
-            .for_each(|routine| lock::function(routine.id));
-    }
-
     /// Any change of a function makes all connections compile it again.
     pub fn statements(&self) -> Vec<String> {
         let own = self.0.iter().filter(|routine| routine.is_callers);
-        own.map(|routine| format!("ALTER ROUTINE {} {}", routine.signature, routine.idle_change))
-            .collect()
+        own.map(|routine| routine.idle_change.clone()).collect()
     }
 
     pub fn findings(&self) -> Vec<Finding> {
         let finding = |routine: &Routine| {
             let problem =
                 "belongs to another role, and may fail with 42804 in connections that are open";
-            let hint = format!(
-                "Afterwards reconnect, or have its owner run ALTER ROUTINE {} {}.",
-                routine.signature, routine.idle_change
-            );
+            let hint =
+                format!("Afterwards reconnect, or have its owner run {}.", routine.idle_change);
             Severity::Breaks(Certainty::Likely).that(&routine.object(), problem, hint)
         };
         self.0.iter().filter(|routine| !routine.is_callers).map(finding).collect()

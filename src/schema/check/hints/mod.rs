@@ -2,4 +2,4 @@
 
 pub mod connections;
 pub mod references;
-pub mod sequences;
+pub mod suspects;

@@ -1,93 +1,114 @@
-//! Guesses, from their names, which narrow columns refer to a key without a foreign key.
+//! Guesses, from their names and values, which narrow columns refer to a key without a foreign key.
 
 use std::collections::{HashMap, HashSet};
 
-use crate::pg::spi::{self, record};
+use crate::pg::catalog;
 use crate::pg::sys::text;
-use crate::pg::{Oid, catalog};
-use crate::schema::catalog::holders::Holder;
-use crate::schema::catalog::links::{Column, ForeignKey, Links};
+use crate::schema::catalog::keys::{Extension, Key};
+use crate::schema::catalog::links::{Column, Links, distinct};
+use crate::schema::catalog::narrow::Narrow;
 use crate::schema::finding::{Certainty, Finding, Severity};
 
-record! {
-    struct Candidate {
-        table: Oid,
-        number: i16,
-        name: String,
-        /// Whether a sibling column says which table it refers to.
-        is_polymorphic: bool,
-    }
+/// A row of `snowflake_references`.
+pub struct Reference {
+    pub column: Column,
+    pub probable_key: Option<Column>,
+    pub used: Option<f64>,
 }
 
-/// A column with a sequence is a key itself. Django's pair is `content_type_id` and `object_id`.
-const CANDIDATES: &str = "
-    SELECT attrelid AS table, attnum AS number, attname AS name,
-        attname ~* '.id$' AND EXISTS (
-            SELECT FROM pg_attribute kind
-            WHERE kind.attrelid = a.attrelid AND kind.attnum > 0 AND (
-                lower(kind.attname) = lower(left(a.attname, -2)) || 'type'
-                    AND kind.atttypid NOT IN ('smallint'::regtype, 'integer'::regtype)
-                OR (a.attname, kind.attname) = ('object_id', 'content_type_id'))
-        ) AS is_polymorphic
-    FROM pg_attribute a JOIN pg_class c ON c.oid = attrelid
-    WHERE attrelid >= 16384 AND relkind IN ('r', 'p', 'f') AND relpersistence <> 't'
-        AND attnum > 0 AND attinhcount = 0 AND attidentity = '' AND lower(attname) <> 'id'
-        AND atttypid = ANY ('{int2, int4, int2[], int4[]}'::regtype[])
-        AND NOT (atthasdef AND EXISTS (
-            SELECT FROM pg_depend JOIN pg_sequence ON seqrelid = objid
-            WHERE (refclassid, refobjid, refobjsubid, classid) = (c.tableoid, c.oid, attnum, c.tableoid)))";
+pub struct References {
+    pub all: Vec<Reference>,
+    /// The other narrow columns that are named like one of the keys in question, as in a history table.
+    namesakes: Vec<Column>,
+}
 
-const TABLE_NAMES: &str =
-    "SELECT relname FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p')";
-
-pub fn without_foreign_key(links: &Links, keys: &[Column], holders: &[Holder]) -> Vec<Finding> {
-    let held: HashSet<_> = holders.iter().map(Holder::column).collect();
-    let referring: HashSet<_> =
-        links.foreign_keys.iter().flat_map(ForeignKey::pairs).map(|(own, _)| own).collect();
-    let tables: HashSet<_> = spi::select::<String>(TABLE_NAMES, &[])
-        .iter()
-        .flat_map(|name| singulars(&plain(name)))
-        .collect();
-
-    // A name that also refers to another key, or only to its own table, says nothing.
-    let of_others: HashSet<_> = referring.difference(&held).map(|column| column.name()).collect();
-    let own_tables: HashSet<_> = keys.iter().map(|key| key.table).collect();
-    let real = holders
-        .iter()
-        .filter(|it| referring.contains(&it.column()) && !own_tables.contains(&it.table));
-    let real = real.filter(|holder| !of_others.contains(&holder.name));
-    let real: HashMap<_, _> = real.rev().map(|holder| (&holder.name, holder.column())).collect();
-    let endings: HashMap<_, _> = keys
-        .iter()
-        .flat_map(|&key| endings(key, &tables).into_iter().map(move |it| (it, key)))
-        .collect();
-
-    let finding = |candidate: Candidate| {
-        let column = Column { table: candidate.table, number: candidate.number };
-        (!held.contains(&column) && !referring.contains(&column)).then_some(())?;
-        let (label, words) = (column.label(), words(&candidate.name));
-        let named_for = (0..words.len())
-            .find_map(|skipped| endings.get(words[skipped..].concat().trim_end_matches('s')));
-        let reason = match (named_for, real.get(&candidate.name)) {
-            (Some(key), _) => {
-                format!("looks like a reference to {}", catalog::qualified_name(key.table))
+impl References {
+    /// `named` count as keys, even if nothing generates them yet.
+    pub fn read(extension: &Extension, links: &Links, named: &[Column]) -> Self {
+        let keys = Key::all(extension, links);
+        let columns = distinct(keys.iter().map(|key| key.column).chain(named.iter().copied()));
+        let tables = columns
+            .iter()
+            .flat_map(|key| singulars(&plain(&catalog::name_of(key.table))))
+            .collect();
+        let (mut anywhere, mut by_schema) =
+            (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for key in columns {
+            for ending in HashSet::<_>::from_iter(endings(key, &tables)) {
+                by_schema
+                    .entry((catalog::schema_of(key.table), ending.clone()))
+                    .or_default()
+                    .push(key);
+                anywhere.entry(ending).or_default().push(key);
             }
-            (_, Some(namesake)) => format!("is named like the reference {}", namesake.label()),
-            _ if candidate.is_polymorphic => "looks like a reference to several tables".into(),
-            _ => return None,
+        }
+        // The longest ending counts, and then the column's own schema.
+        let probable_key = |column: Column| {
+            let (words, schema) = (words(&column.name()), catalog::schema_of(column.table));
+            let mut endings = (0..words.len())
+                .map(|skipped| words[skipped..].concat().trim_end_matches('s').to_owned());
+            let keys = endings
+                .find_map(|it| by_schema.get(&(schema, it.clone())).or(anywhere.get(&it)))?;
+            (keys.len() == 1).then(|| keys[0])
         };
-        let problem =
-            format!("{reason}, but has no foreign key and stays {}", column.sql_type().sql());
-        let hint = match column.is_narrow() {
-            true => format!(
-                "If it holds this key, widen it: snowflake_widen_script(ARRAY[{}]).",
-                text::literal(&label)
-            ),
-            false => "If it holds this key, change it to bigint[].".into(),
+
+        let (key_names, named): (HashSet<_>, HashSet<_>) =
+            named.iter().map(|key| (key.name(), *key)).unzip();
+        let mut found = Self { all: Vec::new(), namesakes: Vec::new() };
+        for Narrow { column, used } in
+            Narrow::all(&keys, links).into_iter().filter(|it| !named.contains(&it.column))
+        {
+            let is_named = matches!(&words(&column.name())[..], [_, .., last] if last == "id" || last == "ids");
+            if is_named || used.is_some_and(|used| used > 0.5) {
+                found.all.push(Reference { column, probable_key: probable_key(column), used });
+            } else if key_names.contains(&column.name()) {
+                found.namesakes.push(column);
+            }
+        }
+        found
+    }
+
+    /// The narrow columns that a function may put a key into.
+    pub fn columns(&self) -> Vec<Column> {
+        self.all.iter().map(|it| it.column).chain(self.namesakes.iter().copied()).collect()
+    }
+
+    /// One for each column that probably refers to one of the keys.
+    pub fn to(&self, keys: &[Column]) -> Vec<Finding> {
+        let keys: HashSet<_> = keys.iter().collect();
+        let finding = |&Reference { column, probable_key, .. }: &Reference| {
+            let (label, key) = (column.label(), probable_key.filter(|key| keys.contains(key))?);
+            let problem = format!(
+                "looks like a reference to {}, but has no foreign key and stays {}",
+                catalog::qualified_name(key.table),
+                column.sql_type().sql()
+            );
+            let hint = match column.is_narrow() {
+                true => format!(
+                    "If it holds this key, widen it: snowflake_widen_script(ARRAY[{}]).",
+                    text::literal(&label)
+                ),
+                false => {
+                    "If it holds this key, change it to bigint, or to an array of bigint.".into()
+                }
+            };
+            Some(Severity::Breaks(Certainty::Guessed).that(&label, &problem, hint))
         };
-        Some(Severity::Breaks(Certainty::Guessed).that(&label, &problem, hint))
-    };
-    spi::select(CANDIDATES, &[]).into_iter().filter_map(finding).collect()
+        self.all.iter().filter_map(finding).collect()
+    }
+
+    /// As [`Self::to`], and one more for all the other columns.
+    pub fn findings(&self, keys: &[Column]) -> Vec<Finding> {
+        let mut found = self.to(keys);
+        let others = self.all.len() - found.len();
+        let problem = format!(
+            "snowflake_references has {others} other narrow columns that no foreign key leads to"
+        );
+        let hint = "Look through that view, and widen each column that holds this key.";
+        found
+            .extend((others > 0).then(|| Severity::Note.of("snowflake_references", problem, hint)));
+        found
+    }
 }
 
 /// How the name of a reference may end, as plain words. For the key `id` of `shop_categories` that

@@ -16,22 +16,39 @@ use crate::pg::catalog::types::{self, Type};
 use crate::pg::catalog::{self};
 use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree};
 use crate::pg::sys::wait;
+use crate::pg::xact::subtransaction;
 use crate::schema::catalog::holders::Holder;
 use crate::schema::catalog::links::Column;
 use crate::schema::catalog::parts::{Part, PartKind, Parts};
 use crate::schema::catalog::routines::Routine;
-use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
+use crate::schema::catalog::uses::Uses;
+use crate::schema::finding::{self, Certainty, Finding, OBSTACLE, Severity};
+use crate::schema::refusal::Refusal;
 
 /// How deep calls of functions with SQL-standard bodies are followed.
 const MAX_CALLS: usize = 8;
 
-/// Names the narrow thing, if any, that a holder's value meets as an argument of a function whose
-/// body is only text.
-pub type TextReader = fn(&mut Flow, &Routine, usize, Column) -> Option<String>;
+/// How many expressions are evaluated for one object, with all that it calls and reads.
+const MAX_STEPS: usize = 50_000;
 
-pub struct Flow<'a> {
+/// What would fail once the holders have values like `sample`.
+pub fn too_narrow(holders: &[Holder], uses: &Uses, sample: i64) -> Vec<Finding> {
+    let mut flow = Flow::new(holders, &uses.parts, sample);
+    let parts = uses.hosts.iter().flat_map(|host| uses.parts.of(*host));
+    for part in parts.filter(|it| {
+        !it.is_copy && it.is_enforced() && (it.condition.is_some() || it.body.is_some())
+    }) {
+        flow.within_budget(|| part.object(), |flow| flow.part(part));
+    }
+    for &function in &uses.functions {
+        let name = || catalog::describe(catalog::FUNCTIONS, function, 0);
+        flow.within_budget(name, |flow| flow.user_function(function, Vec::new()));
+    }
+    flow.findings
+}
+
+struct Flow<'a> {
     parts: &'a Parts,
-    read_text: TextReader,
     holders: HashSet<Column>,
     /// Inheritance children, which often hold only old rows.
     children: HashSet<Oid>,
@@ -39,16 +56,17 @@ pub struct Flow<'a> {
     results: HashMap<(Oid, Oid), Value>,
     routines: HashMap<Oid, Option<Rc<Routine>>>,
     walk: Walk,
-    pub findings: Vec<Finding>,
+    steps: usize,
+    findings: Vec<Finding>,
 }
 
 impl<'a> Flow<'a> {
-    pub fn new(holders: &[Holder], parts: &'a Parts, sample: i64, read_text: TextReader) -> Self {
+    fn new(holders: &[Holder], parts: &'a Parts, sample: i64) -> Self {
         let children =
             holders.iter().filter(|holder| holder.is_inherited && !holder.is_in_partition);
         Self {
             parts,
-            read_text,
+            steps: 0,
             holders: holders.iter().map(Holder::column).collect(),
             children: children.map(|holder| holder.table).collect(),
             results: HashMap::new(),
@@ -58,26 +76,24 @@ impl<'a> Flow<'a> {
         }
     }
 
-    pub fn through_part(&mut self, part: &Part) {
-        if !part.is_copy && (part.condition.is_some() || part.body.is_some()) {
-            self.part(part);
+    fn within_budget(
+        &mut self,
+        name: impl FnOnce() -> String,
+        evaluate: impl FnOnce(&mut Self) -> Value,
+    ) {
+        self.steps = 0;
+        self.walk = Walk { samples: self.walk.samples.clone(), ..Walk::default() };
+        match subtransaction::tried(|| evaluate(self)) {
+            Err(error) if error.is("54") => {
+                self.findings.push(finding::not_examined(&name(), "it is too complex"))
+            }
+            Err(error) => error.raise(),
+            Ok(_) => {}
         }
     }
 
-    pub fn through_function(&mut self, function: Oid) {
-        self.user_function(function, Vec::new());
-    }
-
-    pub fn sample(&self) -> i64 {
-        self.walk.samples.key.parse().expect("it is a number")
-    }
-
-    pub fn digits(&self) -> usize {
-        self.walk.samples.key.len()
-    }
-
     /// The holder whose values a column of a table or view shows, unless they are made small.
-    pub fn origin(&mut self, column: Column) -> Option<Column> {
+    fn origin(&mut self, column: Column) -> Option<Column> {
         let Value::Key(key) = self.column(column) else { return None };
         key.is_big().then_some(key.origin)
     }
@@ -106,6 +122,7 @@ impl<'a> Flow<'a> {
         };
         let may_block = part.is_enabled() && !self.children.contains(&part.host);
         let blocks = |failure: &Failure| match part.kind {
+            _ if failure.loses_digits => may_block,
             // A row filter that fails stops its slot for good.
             PartKind::Publication => failure.is_error,
             PartKind::Query | PartKind::Policy => false,
@@ -149,7 +166,7 @@ impl<'a> Flow<'a> {
         let (parts, Column { table, number }) = (self.parts, column);
         if self.holders.contains(&column) {
             let value = Scalar { text: self.walk.samples.key.clone(), sql_type: types::BIGINT.oid };
-            Value::Key(Key { value, origin: column, is_sure: true })
+            Value::Key(Key { value, origin: column, is_sure: true, is_exact: true })
         } else if let Some(query) = parts.of_kind(table, PartKind::Query).next() {
             let row = self.part(query);
             self.field(&row, number)
@@ -181,6 +198,10 @@ impl<'a> Flow<'a> {
 
     fn value(&mut self, tree: &Tree) -> Value {
         wait::check_depth();
+        self.steps += 1;
+        if self.steps > MAX_STEPS {
+            Refusal::TooComplex.raise();
+        }
         let parts = &tree.parts[..];
         match &tree.kind {
             Kind::Column { level, source, number } => {
@@ -234,7 +255,7 @@ impl<'a> Flow<'a> {
                     .for_each(|(part, value)| _ = self.walk.cast(value, part.sql_type, false));
                 any_of(array.into_iter().map(|(_, value)| value))
             }
-            Kind::Row => Value::Row(arguments.into()),
+            Kind::Row => Value::row(arguments),
             Kind::Subquery { gives_value: true } => {
                 self.field(&arguments.pop().unwrap_or_default(), 1)
             }
@@ -372,7 +393,7 @@ impl<'a> Flow<'a> {
                     match source.trees.first().and_then(|call| call.sql_type.relation()) {
                         Some(table) => Value::RowOf(table),
                         None if matches!(values[..], [Value::Row(_)]) => any_of(values),
-                        None => Value::Row(values.into()),
+                        None => Value::row(values),
                     }
                 }
                 SourceKind::Subquery | SourceKind::Rows | SourceKind::Join => merged(&values),
@@ -402,7 +423,7 @@ impl<'a> Flow<'a> {
         });
         let sources = self.walk.frames.pop().unwrap_or_default().sources;
         let rows: Vec<_> = sources.into_iter().map(|(row, _)| row).collect();
-        if query.is_set_operation { merged(&rows) } else { Value::Row(outputs.into()) }
+        if query.is_set_operation { merged(&rows) } else { Value::row(outputs) }
     }
 
     /// A function that fails on its arguments is its caller's failure.
@@ -413,11 +434,6 @@ impl<'a> Flow<'a> {
         };
         let is_followed = arguments.iter().any(Value::carries) && self.walk.calls.len() < MAX_CALLS;
         if routine.tree.is_none() {
-            arguments
-                .iter()
-                .enumerate()
-                .filter(|_| is_followed)
-                .for_each(|(place, value)| self.text(&routine, place, value));
             return Value::Unknown;
         }
         if is_followed {
@@ -427,33 +443,8 @@ impl<'a> Flow<'a> {
             (catalog::FUNCTIONS, function),
             || routine.object(),
             |flow| flow.body(&routine, Vec::new()),
-            |_| false,
+            |failure| failure.loses_digits,
         )
-    }
-
-    fn text(&mut self, routine: &Routine, place: usize, argument: &Value) {
-        let Value::Key(key) = argument else { return };
-        self.walk.calls.push(Vec::new());
-        let clash =
-            key.is_big().then(|| (self.read_text)(self, routine, place, key.origin)).flatten();
-        self.walk.calls.pop();
-        if let Some(narrow) = clash {
-            self.walk.suspect(key, format!("it seems to meet {narrow}"));
-        }
-    }
-
-    /// Why a function with an SQL-standard body fails, if one of its arguments is a holder's value.
-    pub fn failure_in(&mut self, function: Oid, place: usize, holder: Column) -> Option<String> {
-        let mut arguments = vec![Value::Unknown; place];
-        arguments.push(self.column(holder));
-        let own = Walk {
-            samples: self.walk.samples.clone(),
-            calls: self.walk.calls.clone(),
-            ..Walk::default()
-        };
-        let outer = replace(&mut self.walk, own);
-        self.user_function(function, arguments);
-        Some(replace(&mut self.walk, outer).failure?.reason)
     }
 
     fn body(&mut self, routine: &Routine, arguments: Vec<Value>) -> Value {
@@ -466,6 +457,6 @@ impl<'a> Flow<'a> {
             self.walk.store(value, Type::of(sql_type))
         };
         let mut results: Vec<_> = (1..).zip(routine.results()).map(result).collect();
-        if results.len() == 1 { results.remove(0) } else { Value::Row(results.into()) }
+        if results.len() == 1 { results.remove(0) } else { Value::row(results) }
     }
 }

@@ -66,7 +66,7 @@ impl Misfits<'_> {
             .parts
             .of(column.table)
             .iter()
-            .filter(|part| Condition::is_in(part))
+            .filter(|part| Condition::is_in(part) && part.is_enforced())
             .filter(is_reached)
         {
             let condition = self.session.path.during(|| {
@@ -172,29 +172,31 @@ impl Misfits<'_> {
         let (label, hint) = (column.label(), "Make it work for any bigint, or drop it.");
         let error = match attempt(&self.samples)? {
             Ok(verdicts) if !verdicts.contains(&false) => return None,
-            Ok(_) => None,
-            Err(error) if error.is("42501") => {
-                let problem = format!(
-                    "new IDs in {label} could not be tried on {}: {}",
-                    condition.title, error.message
-                );
-                return Some(Severity::Note.of(&condition.object(), problem, hint));
-            }
-            Err(error) if ["22", "23", "P0"].iter().any(|class| error.is(class)) => Some(error),
-            // The rest show when the condition is parsed for bigint.
-            Err(_) => return None,
+            outcome => outcome.err(),
         };
-
         let is_alone = condition.columns == [column.number];
-        if !is_alone && attempt(&[1])?.ok()? != [true] {
+        let takes_small_keys = attempt(&[1])?.is_ok_and(|verdicts| verdicts == [true]);
+        if let Some(error) = error.as_ref().filter(|error| error.is("42501") && !takes_small_keys) {
+            let problem = format!(
+                "new IDs in {label} could not be tried on {}: {}",
+                condition.title, error.message
+            );
+            return Some(Severity::Note.of(&condition.object(), problem, hint));
+        }
+        if !is_alone && !takes_small_keys {
             return None;
         }
-        let overflows = error.as_ref().is_some_and(|error| error.is("22003"));
         // An inheritance child often holds only old rows. And the samples are in no table yet, as a
         // real ID would be.
         let may_pass = holder.is_inherited
-            || others.iter().any(|(_, guess)| guess.is_some())
-            || !overflows && (condition.may_look_up || !is_alone && !condition.is_strict);
+            || match error {
+                Some(_) => condition.may_look_up && !takes_small_keys,
+                None => {
+                    condition.may_look_up
+                        || others.iter().any(|(_, guess)| guess.is_some())
+                        || !is_alone && !condition.is_strict
+                }
+            };
         let severity = if may_pass { Severity::Breaks(Certainty::Shown) } else { OBSTACLE };
         let reason = error.map(|error| format!(": {}", error.message)).unwrap_or_default();
         let problem = format!("new IDs in {label} would not fit {}{reason}", condition.title);

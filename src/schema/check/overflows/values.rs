@@ -25,6 +25,8 @@ pub struct Key {
     pub origin: Column,
     /// Whether it comes from the row that is being written, and rests on no guess.
     pub is_sure: bool,
+    /// Whether it rests on no guess.
+    pub is_exact: bool,
 }
 
 impl Key {
@@ -35,11 +37,13 @@ impl Key {
 }
 
 impl Value {
+    /// A row without the key is not kept, so nothing has to search rows that nest.
+    pub fn row(values: Vec<Self>) -> Self {
+        if values.iter().any(Self::carries) { Self::Row(values.into()) } else { Self::Unknown }
+    }
+
     pub fn carries(&self) -> bool {
-        match self {
-            Self::Row(values) => values.iter().any(Self::carries),
-            _ => matches!(self, Self::Key(_) | Self::RowOf(_)),
-        }
+        matches!(self, Self::Key(_) | Self::RowOf(_) | Self::Row(_))
     }
 
     /// What a condition gives for the new values of one holder.
@@ -63,7 +67,7 @@ pub fn merged(values: &[Value]) -> Value {
         .filter_map(|row| if let Value::Row(row) = row { Some(row) } else { None })
         .collect();
     let width = rows.iter().map(|row| row.len()).max().unwrap_or(0);
-    Value::Row(
+    Value::row(
         (0..width)
             .map(|place| any_of(rows.iter().filter_map(|row| row.get(place).cloned())))
             .collect(),

@@ -42,6 +42,8 @@ pub struct Failure {
     pub origin: Column,
     pub reason: String,
     pub is_error: bool,
+    /// Whether it is shown to give a wrong result with no error.
+    pub loses_digits: bool,
     pub is_sure: bool,
 }
 
@@ -74,7 +76,10 @@ impl Walk {
         // A test of the key itself against a constant holds for all new keys, or for none.
         let is_telling = is_exact && key.value.text == self.samples.key;
         let outcome = self.samples.evaluate(&write(&sql), false);
-        match self.follow(Key { is_sure: key.is_sure && is_exact, ..key }, outcome) {
+        match self.follow(
+            Key { is_sure: key.is_sure && is_exact, is_exact: key.is_exact && is_exact, ..key },
+            outcome,
+        ) {
             value if value.verdict().is_some() && !is_telling => Value::Unknown,
             value => value,
         }
@@ -117,13 +122,13 @@ impl Walk {
             Outcome::Overflow(reason) => (reason, true),
             Outcome::Cut(reason) => (reason, false),
         };
+        let loses_digits = !is_error && key.is_exact;
         let is_sure = is_error && key.is_sure && !self.is_conditional;
-        if self
-            .failure
-            .as_ref()
-            .is_none_or(|known| (known.is_sure, known.is_error) < (is_sure, is_error))
-        {
-            self.failure = Some(Failure { origin: key.origin, reason, is_error, is_sure });
+        if self.failure.as_ref().is_none_or(|known| {
+            (known.loses_digits, known.is_sure, known.is_error) < (loses_digits, is_sure, is_error)
+        }) {
+            self.failure =
+                Some(Failure { origin: key.origin, reason, is_error, loses_digits, is_sure });
         }
         Value::Unknown
     }
@@ -131,13 +136,9 @@ impl Walk {
     /// For a condition that rows must meet.
     pub fn demand(&mut self, condition: &Value) {
         if let (Value::Key(key), Some((_, false))) = (condition, condition.verdict()) {
-            self.suspect(key, "its condition is false for all of them".into());
+            let reason = "its condition is false for all of them".into();
+            self.follow(Key { is_exact: false, ..key.clone() }, Outcome::Cut(reason));
         }
-    }
-
-    /// Notes a failure that is not sure to raise an error.
-    pub fn suspect(&mut self, key: &Key, reason: String) {
-        self.follow(key.clone(), Outcome::Cut(reason));
     }
 
     pub fn assume(&mut self, condition: &Value, wanted: bool) {

@@ -1,23 +1,27 @@
 //! The report on a conversion.
 
+use std::collections::HashSet;
+
 use super::data::Extremes;
 use super::notes;
 use super::plan::Plan;
 use crate::generator::binding::database_layout;
 use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::spi;
 use crate::pg::sys::clock;
 use crate::pg::sys::text::quote;
-use crate::schema::catalog::links::{Links, distinct};
-use crate::schema::catalog::parts::PartKind;
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::links::Links;
+use crate::schema::catalog::uses::Uses;
 use crate::schema::check::blockers::unparsable::Trial;
 use crate::schema::check::blockers::{obstacles, rebuilds};
 use crate::schema::check::hints::connections::{self, StalePlans};
-use crate::schema::check::hints::{references, sequences};
+use crate::schema::check::hints::references::References;
+use crate::schema::check::hints::suspects;
+use crate::schema::check::old_sequences::{self, OldSequences};
+use crate::schema::check::overflows::flow;
 use crate::schema::check::overflows::misfits::Misfits;
-use crate::schema::check::overflows::uses::Uses;
 use crate::schema::exec::session::Session;
-use crate::schema::finding::{self, Finding, OBSTACLE};
+use crate::schema::finding::{self, Finding, OBSTACLE, Severity};
 
 /// For a server that has no layout yet.
 const TYPICAL_ID: i64 = 2_100_000_000_000_000_001;
@@ -28,38 +32,56 @@ const ROLES_WITHOUT_RIGHT: &str = "
         AND NOT has_function_privilege(oid, $2, 'EXECUTE')";
 
 /// All that is worked out before the locks.
+#[derive(Default)]
 pub struct Report {
     pub findings: Vec<Finding>,
-    pub extremes: Extremes,
-    pub stale_plans: StalePlans,
+    pub needed_sequences: HashSet<Oid>,
+    /// The statements that make open connections compile their functions again.
+    pub recompilations: Vec<String>,
 }
 
 impl Report {
     pub fn of(session: &Session, plan: &Plan, links: &Links) -> Self {
         let (model, key) = (&plan.model, plan.key());
+        let references = References::read(&session.extension, links, &[key.column()]);
+        if plan.is_done() {
+            return Self {
+                findings: finding::in_order(references.to(&[key.column()])),
+                ..Self::default()
+            };
+        }
         let mut found = obstacles::not_owned(model.tables().into_iter().chain([key.table]));
         found.extend(obstacles::all(model));
         // A foreign table, for one, may not be readable.
         if found.is_empty() {
             found = obstacles::unfit_numbers(model);
         }
-        let mut extremes = Extremes::default();
         if found.is_empty() {
-            extremes = Extremes::read(key);
-            found = extremes.findings(session, plan);
+            found = Extremes::read(key).findings(session, plan);
         }
+        let uses =
+            Uses::read(&model.holders, &Vec::from_iter(plan.sequences.iter().map(|it| it.id)));
+        let replaced = if plan.generator.is_some() { &plan.sequences[..] } else { &[] };
+        let old = OldSequences::examine(&plan.keys, replaced, &plan.users, &uses);
         let stale = StalePlans::of(model);
         let others = [
             of_key(session, plan, links),
             rebuilds::all(model),
-            of_uses(session, plan),
-            references::without_foreign_key(links, &[key.column()], &model.holders),
+            overflows(session, plan, &uses),
+            finding::one_for_each_object(old.findings),
+            suspects::all(&uses, &references.columns()),
+            references.findings(&[key.column()]),
             connections::subscribers(model),
             stale.findings(),
-            notes::all(plan),
+            old_sequences::set_back(replaced, Severity::Note),
+            notes::all(plan, &old.needed),
         ];
         found.extend(others.concat());
-        Self { findings: finding::in_order(found), extremes, stale_plans: stale }
+        Self {
+            findings: finding::in_order(found),
+            needed_sequences: old.needed,
+            recompilations: stale.statements(),
+        }
     }
 }
 
@@ -67,7 +89,18 @@ impl Report {
 fn of_key(session: &Session, plan: &Plan, links: &Links) -> Vec<Finding> {
     let (key, hint) = (plan.key(), "Convert that table.");
     let label = key.column().label();
-    let mut found = obstacles::distributed(&[key.column()]);
+    let mut found = obstacles::distributed(&[key.column()], |sequence| sequence.is_identity);
+    for holder in plan.model.holders.iter().filter(|holder| holder.identity == Some('a')) {
+        if plan.sequences.iter().any(|it| it.is_identity && it.column() == holder.column()) {
+            let problem =
+                "is GENERATED ALWAYS, but a default cannot refuse the keys that an INSERT gives";
+            let (table, column) = (name(holder.table), holder.column().quoted());
+            let hint = format!(
+                "If that is acceptable, run ALTER TABLE {table} ALTER {column} SET GENERATED BY DEFAULT."
+            );
+            found.push(OBSTACLE.that(&holder.column().label(), problem, hint));
+        }
+    }
     found.extend(obstacles::generated(key));
     for &parent in links.parents(key.table).iter().filter(|_| key.is_inherited) {
         found.push(OBSTACLE.that(&label, &format!("is inherited from {}", name(parent)), hint));
@@ -103,33 +136,14 @@ fn of_key(session: &Session, plan: &Plan, links: &Links) -> Vec<Finding> {
     found
 }
 
-fn of_uses(session: &Session, plan: &Plan) -> Vec<Finding> {
-    let (model, key) = (&plan.model, plan.key().column());
-    let uses = Uses::read(
-        &model.holders,
-        &plan.sequences.iter().map(|sequence| sequence.id).collect::<Vec<_>>(),
-    );
-    let now = clock::now();
+fn overflows(session: &Session, plan: &Plan, uses: &Uses) -> Vec<Finding> {
+    let (model, now) = (&plan.model, clock::now());
     let samples = database_layout()
         .map_or([TYPICAL_ID; 2], |layout| [layout.min_id(now).get(), layout.max_id(now).get()]);
     let unfit = [
         Trial::of(model),
         Misfits { holders: &model.holders, session, parts: &uses.parts, samples }.all(),
-        uses.too_narrow(&model.holders, samples[1]),
+        flow::too_narrow(&model.holders, uses, samples[1]),
     ];
-
-    let mut found = finding::one_for_each_object(unfit.concat());
-    found.extend(
-        plan.sequences
-            .iter()
-            .flat_map(|sequence| sequences::stored_users(key, &plan.heirs, sequence)),
-    );
-    let tables = distinct(model.holders.iter().map(|holder| holder.table));
-    let defaults = tables.iter().flat_map(|table| uses.parts.of_kind(*table, PartKind::Default));
-    found.extend(defaults.filter_map(|default| sequences::in_default(&plan.sequences, default)));
-    let in_routine = |(routine, text): &(_, Vec<_>)| {
-        sequences::in_routine(key, &plan.heirs, &plan.sequences, routine, text)
-    };
-    found.extend(uses.routines.iter().filter_map(in_routine));
-    found
+    finding::one_for_each_object(unfit.concat())
 }

@@ -17,12 +17,6 @@ use crate::settings;
 /// How far the mark's margin can put IDs ahead.
 const MARGIN_MILLIS: i64 = 3000;
 
-const IS_INDEXED: &str = "
-    SELECT bool_and(relkind = 'p' OR EXISTS (
-        SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_am a ON a.oid = i.relam
-        WHERE indrelid = attrelid AND indkey[0] = attnum AND indisvalid AND indpred IS NULL AND amname = 'btree'))
-    FROM unnest($1) heir JOIN pg_class c ON c.oid = heir JOIN pg_attribute ON (attrelid, attname) = (heir, $2::name)";
-
 /// The lowest and the highest key. `None` for an empty table.
 #[derive(Clone, Copy, Default)]
 pub struct Extremes {
@@ -41,14 +35,6 @@ impl Extremes {
             format!("SELECT min({0})::bigint, max({0})::bigint FROM {table}", column.quoted());
         let (lowest, highest) = owner::read(key.table, &query).pop().unwrap_or_default();
         Self { lowest, highest }
-    }
-
-    /// Whether [`Self::read`] scans no table.
-    pub fn are_indexed(plan: &Plan) -> bool {
-        spi::select::<bool>(
-            IS_INDEXED,
-            &[plan.heirs.as_slice().into(), plan.key().name.as_str().into()],
-        ) == [true]
     }
 
     pub fn findings(self, session: &Session, plan: &Plan) -> Vec<Finding> {

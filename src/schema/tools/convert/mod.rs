@@ -8,14 +8,14 @@ mod plan;
 use self::check::Report;
 use self::data::Extremes;
 use self::plan::Plan;
-use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::catalog::{self, invalidation, qualified_name as name};
 use crate::pg::sys::text::quote;
-use crate::pg::xact::{subtransaction, transaction};
+use crate::pg::xact::transaction;
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::links::Column;
 use crate::schema::check::blockers::obstacles;
 use crate::schema::ddl;
-use crate::schema::exec::locks::Locker;
+use crate::schema::exec::locks::{self, Locker};
 use crate::schema::exec::session::Session;
 use crate::schema::finding::{Cause, Finding, Severity};
 use crate::schema::refusal::{self, Refusal};
@@ -30,7 +30,7 @@ const LOOSE_MATCHES: &str = "
 
 pub fn check(session: &Session, table: Oid, column: Option<&str>) -> Vec<Finding> {
     match key(table, column) {
-        Some(key) => examine(session, key).map(|(_, report)| report.findings).unwrap_or_default(),
+        Some(key) => examine(session, key).1.findings,
         None => vec![no_key(table)],
     }
 }
@@ -42,56 +42,66 @@ pub fn convert(
     is_dry_run: bool,
 ) -> Vec<String> {
     let (action, mut locker) = (format!("convert {}", name(table)), Locker::insistent());
-    let (statements, report) = loop {
+    loop {
         let key = key(table, column)
             .unwrap_or_else(|| Refusal::Blocked(&action, &[no_key(table)]).raise());
         // Look first without locks, so that a refusal or a second run blocks nobody.
-        let Some((plan, mut report)) = examine(session, key) else { return Vec::new() };
+        let (plan, report) = examine(session, key);
+        if plan.is_done() {
+            return Vec::new();
+        }
         // A plan can be shown on a server that cannot run it yet.
         let counts = |found: &&Finding| !is_dry_run || found.cause() != Some(Cause::NotReady);
         refusal::if_blocked(&action, report.findings.iter().filter(counts));
-        if is_dry_run {
-            break (plan.statements(session), report);
-        }
-        if !transaction::is_read_committed() {
-            Refusal::Isolation.raise();
-        }
 
-        let is_unchanged = || {
-            report.stale_plans.lock();
-            (Plan::read(session, key).0 == plan).then_some(())
+        let statements = || {
+            ddl::terminated(
+                [report.recompilations.clone(), plan.statements(session, &report.needed_sequences)]
+                    .concat(),
+            )
         };
-        if locker.hold(&plan.locks(), is_unchanged).is_some() {
-            // Rows may have come meanwhile.
-            refusal::if_blocked(&action, &obstacles::unfit_numbers(&plan.model));
-            if Extremes::are_indexed(&plan) {
-                report.extremes = Extremes::read(plan.key());
-                refusal::if_blocked(&action, &report.extremes.findings(session, &plan));
+        let outcome = if is_dry_run {
+            Some((statements(), Vec::new()))
+        } else {
+            if !transaction::is_read_committed() {
+                Refusal::Isolation.raise();
             }
-            break (plan.statements(session), report);
-        }
-    };
+            locks::require_room(plan.model.lock_count() + plan.keys.len());
+            locker.hold(&plan.locks(&report.needed_sequences), || {
+                if Plan::read(session, key).0 != plan {
+                    return None;
+                }
+                // Rows may have come meanwhile.
+                refusal::if_blocked(&action, &obstacles::unfit_numbers(&plan.model));
+                let extremes = Extremes::read(plan.key());
+                refusal::if_blocked(&action, &extremes.findings(session, &plan));
 
-    report.findings.iter().for_each(Finding::announce);
-    let statements = ddl::terminated([statements, report.stale_plans.statements()].concat());
-    if !is_dry_run {
-        session.run(&statements);
-        // Last, because no rollback undoes an advance.
-        report.extremes.highest.inspect(|highest| data::advance_past(session, *highest));
+                let (statements, notes) =
+                    (statements(), notes::last_values(&plan, &report.needed_sequences));
+                session.run(&statements);
+                // Last, because no rollback undoes an advance.
+                extremes.highest.inspect(|highest| data::advance_past(session, *highest));
+                Some((statements, notes))
+            })
+        };
+        if let Some((statements, notes)) = outcome {
+            report.findings.iter().chain(&notes).for_each(Finding::announce);
+            return statements;
+        }
     }
-    statements
 }
 
-/// `None` if the key is converted. It ends by rolling itself back, which undoes whatever an owner's
-/// code did and releases every lock that it took.
-fn examine(session: &Session, key: Column) -> Option<(Plan, Report)> {
-    subtransaction::undone(|| {
+fn examine(session: &Session, key: Column) -> (Plan, Report) {
+    locks::look(|| {
+        let changes = invalidation::count();
         let (plan, links) = Plan::read(session, key);
         if plan.model.holders.is_empty() {
             Refusal::NotATable(key.table).raise();
         }
-        let report = (!plan.is_done()).then(|| Report::of(session, &plan, &links))?;
-        Some((plan, report))
+        let report = Report::of(session, &plan, &links);
+        // An object that has gone meanwhile may have looked like an obstacle.
+        let is_current = invalidation::count() == changes || Plan::read(session, key).0 == plan;
+        is_current.then_some((plan, report))
     })
 }
 

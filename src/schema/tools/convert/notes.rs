@@ -1,11 +1,14 @@
 //! What the caller of a conversion should know.
 
+use std::collections::HashSet;
+
 use super::plan::Plan;
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::xact::lock::Mode;
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::links::distinct;
 use crate::schema::catalog::parts::describe_view;
+use crate::schema::catalog::sequences::Sequence;
 use crate::schema::finding::Finding;
 use crate::schema::finding::Severity::Note;
 
@@ -16,11 +19,11 @@ const SIZES: &str =
     "SELECT size, pg_size_pretty(size) FROM unnest($1) WITH ORDINALITY list (id, place),
     pg_total_relation_size(id) size ORDER BY place";
 
-pub fn all(plan: &Plan) -> Vec<Finding> {
+pub fn all(plan: &Plan, needed: &HashSet<Oid>) -> Vec<Finding> {
     let (model, key) = (&plan.model, plan.key());
     let (table, label) = (name(key.table), key.column().label());
 
-    let locked = plan.locks().into_iter().filter(|(_, mode)| *mode == Mode::AccessExclusive);
+    let locked = plan.locks(needed).into_iter().filter(|(_, mode)| *mode == Mode::AccessExclusive);
     let (locked, _) = listed(locked.map(|(relation, _)| relation), "rpf");
     let mut notes = vec![Note.of(
         &table,
@@ -53,11 +56,9 @@ pub fn all(plan: &Plan) -> Vec<Finding> {
         ));
     }
 
-    if key.identity == Some('a') {
-        let problem = format!(
-            "GENERATED ALWAYS protection of {label} ends: an INSERT may then give its own value"
-        );
-        notes.push(Note.of(&label, problem, "Revoke INSERT on the column to forbid that."));
+    for sequence in plan.sequences.iter().filter(|it| plan.is_dropped(it, needed)) {
+        let hint = "An application that calls nextval() or currval() on it then fails.";
+        notes.push(Note.that(&format!("sequence {}", name(sequence.id)), "is dropped", hint));
     }
     if !model.narrow.is_empty() {
         let problem = format!(
@@ -68,7 +69,7 @@ pub fn all(plan: &Plan) -> Vec<Finding> {
     let always = [
         (
             format!("a client's lastInsertId, currval() and lastval() go stale for {label}"),
-            "Use INSERT ... RETURNING, or snowflake_lastval().",
+            "Use INSERT ... RETURNING.",
         ),
         (
             format!(
@@ -85,6 +86,17 @@ pub fn all(plan: &Plan) -> Vec<Finding> {
     ];
     notes.extend(always.map(|(problem, hint)| Note.of(&label, problem, hint)));
     notes
+}
+
+/// What it takes to go back. Call it under the locks.
+pub fn last_values(plan: &Plan, needed: &HashSet<Oid>) -> Vec<Finding> {
+    let dropped = plan.sequences.iter().filter(|sequence| plan.is_dropped(sequence, needed));
+    let note = |sequence: &Sequence| {
+        let problem =
+            format!("the last value of {} was {}", name(sequence.id), sequence.last_value()?);
+        Some(Note.of("", problem, "To go back, create a sequence that starts after it."))
+    };
+    dropped.filter_map(note).collect()
 }
 
 /// Those relations that are of one of `kinds`, each with its size, and the sum of the sizes.

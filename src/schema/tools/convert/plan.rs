@@ -1,12 +1,15 @@
 //! What a conversion will do.
 
-use crate::pg::catalog::qualified_name as name;
+use std::collections::HashSet;
+
+use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::xact::lock::{Lock, Mode};
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::Model;
-use crate::schema::catalog::holders::{Holder, Sequence};
+use crate::schema::catalog::holders::Holder;
 use crate::schema::catalog::links::{Column, Links, closure, distinct};
 use crate::schema::catalog::parts::{PartKind, Parts};
+use crate::schema::catalog::sequences::{Sequence, User};
 use crate::schema::ddl;
 use crate::schema::exec::session::Session;
 
@@ -18,10 +21,11 @@ pub struct Plan {
     pub model: Model,
     /// Those of all holders' tables. The model lacks a wide one's, yet the report rests on them.
     parts: Parts,
-    /// The key's table, and all that inherit from it.
-    pub heirs: Vec<Oid>,
-    /// Those that the key owns or draws from.
+    /// The key, and its copies in all tables that inherit it.
+    pub keys: Vec<Column>,
+    /// Those that they own or draw from.
     pub sequences: Vec<Sequence>,
+    pub users: Vec<User>,
     /// The function that is to be the key's default. `None` if it has one of ours.
     pub generator: Option<&'static str>,
 }
@@ -39,8 +43,14 @@ impl Plan {
                 _ if spi::select::<bool>(IS_RAILS, &[]) == [true] => Some("snowflake_next_id()"),
                 _ => Some("snowflake_nextval()"),
             };
-            let heirs = closure([key.table], |table| links.children(table).to_vec());
-            (Self { model, parts, heirs, sequences: Sequence::read(&[key]), generator }, links)
+            let copy =
+                |table| Some(Column { table, number: catalog::column_number(table, &key.name())? });
+            let descendants = closure([key.table], |table| links.children(table).to_vec());
+            let keys: Vec<_> = descendants.into_iter().filter_map(copy).collect();
+            let mut sequences = Sequence::read(&keys);
+            sequences.sort_by_key(|sequence| (sequence.id.to_u32(), !sequence.is_owned));
+            sequences.dedup_by_key(|sequence| sequence.id);
+            (Self { model, parts, keys, users: User::of(&sequences), sequences, generator }, links)
         })
     }
 
@@ -49,41 +59,57 @@ impl Plan {
     }
 
     pub fn is_done(&self) -> bool {
-        self.model.narrow.is_empty()
-            && self.generator.is_none()
-            && self.widened_sequences().next().is_none()
+        self.model.narrow.is_empty() && self.generator.is_none()
     }
 
-    /// Frameworks set the sequence to the highest key when they load data.
-    fn widened_sequences(&self) -> impl Iterator<Item = &Sequence> {
-        self.sequences.iter().filter(|it| !it.is_identity && it.is_callers && it.max < i64::MAX)
+    /// An application's `nextval` or `currval` on the old sequence must fail, and not give another
+    /// row's key. `needed` are the sequences that something in the database would miss.
+    pub fn is_dropped(&self, sequence: &Sequence, needed: &HashSet<Oid>) -> bool {
+        self.generator.is_some()
+            && (sequence.is_identity || sequence.is_callers && !needed.contains(&sequence.id))
     }
 
-    pub fn locks(&self) -> Vec<Lock> {
-        let identities = self.sequences.iter().filter(|sequence| sequence.is_identity);
-        let sequences = identities.chain(self.widened_sequences()).map(|sequence| sequence.id);
+    /// One that stays is widened, since frameworks set it to the highest key when they load data.
+    fn change_of(&self, sequence: &Sequence, needed: &HashSet<Oid>) -> Option<String> {
+        let own = name(sequence.id);
+        if sequence.is_identity {
+            None
+        } else if self.is_dropped(sequence, needed) {
+            Some(format!("DROP SEQUENCE {own}"))
+        } else {
+            (sequence.is_callers && sequence.max < i64::MAX)
+                .then(|| format!("ALTER SEQUENCE {own} AS bigint MAXVALUE {}", i64::MAX))
+        }
+    }
+
+    pub fn locks(&self, needed: &HashSet<Oid>) -> Vec<Lock> {
+        let sequences = self
+            .sequences
+            .iter()
+            .filter(|it| it.is_identity || self.change_of(it, needed).is_some());
         let exclusive = |relation| (relation, Mode::AccessExclusive);
-        let heirs = self.heirs.iter().copied().map(exclusive);
-        heirs.chain(self.model.locks.iter().copied()).chain(sequences.map(exclusive)).collect()
+        let tables = self.keys.iter().map(|key| exclusive(key.table));
+        tables
+            .chain(self.model.locks.iter().copied())
+            .chain(sequences.map(|it| exclusive(it.id)))
+            .collect()
     }
 
-    pub fn statements(&self, session: &Session) -> Vec<String> {
-        let (model, key) = (&self.model, self.key());
+    pub fn statements(&self, session: &Session, needed: &HashSet<Oid>) -> Vec<String> {
         let alter =
-            format!("ALTER TABLE {} ALTER COLUMN {}", name(key.table), key.column().quoted());
-        let default = self
-            .generator
-            .map(|call| format!("{alter} SET DEFAULT {}.{call}", session.extension.schema));
-        let widen = |it: &Sequence| {
-            format!("ALTER SEQUENCE {} AS bigint MAXVALUE {}", name(it.id), i64::MAX)
+            |key: Column| format!("ALTER TABLE {} ALTER COLUMN {}", name(key.table), key.quoted());
+        let identities =
+            self.sequences.iter().filter(|it| it.is_identity && self.generator.is_some());
+        let default = |call| {
+            format!("{} SET DEFAULT {}.{call}", alter(self.keys[0]), session.extension.schema)
         };
         let steps = [
-            ddl::clear(model),
-            Vec::from_iter(key.identity.map(|_| format!("{alter} DROP IDENTITY"))),
-            ddl::retype(model),
-            Vec::from_iter(default),
-            self.widened_sequences().map(widen).collect(),
-            ddl::finish(model),
+            ddl::clear(&self.model),
+            identities.map(|it| format!("{} DROP IDENTITY", alter(it.column()))).collect(),
+            ddl::retype(&self.model),
+            Vec::from_iter(self.generator.map(default)),
+            self.sequences.iter().filter_map(|it| self.change_of(it, needed)).collect(),
+            ddl::finish(&self.model),
         ];
         steps.concat()
     }

@@ -4,18 +4,18 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::periods::Period;
-use super::table::{Table, linked, locks};
+use super::table::{Plan, Step, Table, linked, locks};
 use crate::id::layout::Layout;
 use crate::pg::Oid;
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::spi::{self, record};
-use crate::pg::sys::message::{Report, warning};
+use crate::pg::sys::message::warning;
 use crate::pg::sys::text::{self, quote};
 use crate::pg::sys::wait;
-use crate::pg::xact::lock::{Lock, Mode};
+use crate::pg::xact::lock::Mode;
 use crate::pg::xact::role;
 use crate::schema::catalog::links::Links;
-use crate::schema::catalog::relations::Details;
+use crate::schema::catalog::relations::{Details, storage_of};
 use crate::schema::ddl::indexes::call_rename;
 
 record! {
@@ -29,37 +29,67 @@ const REPLICA_IDENTITY: &str = "
     SELECT relreplident AS kind, indexrelid AS index
     FROM pg_class LEFT JOIN pg_index ON indrelid = oid AND indisreplident WHERE oid = $1";
 
-/// What a call would do.
-#[derive(Default)]
-pub struct Plan {
-    pub statements: Vec<String>,
-    pub warnings: Vec<Report>,
-    pub locks: Vec<Lock>,
-}
+/// A check on the default partition, for the time of one call.
+const NO_ROWS: &str = "snowflake_no_rows_of_new_partitions";
 
 /// CREATE TABLE ... PARTITION OF would lock the whole table. ATTACH PARTITION does not.
-pub fn plan(id: Oid, layout: &Layout, periods: &[Period]) -> Plan {
+///
+/// Unless it `looks` for them, it takes the default partition to hold no rows of the periods. If it
+/// does hold some, the statements fail with 23514.
+pub fn plan(id: Oid, layout: &Layout, periods: &[Period], looks: bool) -> Plan {
     let (table, mut plan) = (Table::owned(id), Plan::default());
     let gaps = gaps(&table, layout, periods);
-    let occupied = occupied(&table, &gaps);
-    let mut maker = Maker::new(&table);
+    let occupied = if looks { occupied(&table, &gaps) } else { HashSet::new() };
+    let (mut maker, mut spans) = (Maker::new(&table), Vec::<Range<i128>>::new());
     for (place, (suffix, ids)) in gaps.iter().enumerate() {
         wait::check_for_interrupts();
-        match table.default.filter(|_| occupied.contains(&place)) {
-            None => plan.statements.extend(maker.statements(suffix, ids)),
-            Some(default) => plan.warnings.push(
+        if let Some(default) = table.default.filter(|_| occupied.contains(&place)) {
+            plan.warnings.push(
                 warning(format!("the period {suffix} of {} is skipped: the default partition {} holds rows of it", table.name(), name(default)))
-                    .hint("Move those rows out, call this again, and put them back."),
-            ),
+                    .hint("Those rows can stay where they are. Later periods get their partitions all the same."),
+            );
+            continue;
+        }
+        plan.steps.extend(maker.steps(suffix, ids));
+        match spans.last_mut() {
+            Some(span) if span.end == ids.start => span.end = ids.end,
+            _ => spans.push(ids.clone()),
         }
     }
-    if !plan.statements.is_empty() {
-        let links = Links::read();
-        plan.locks.extend(locks(&links, table.default, Mode::AccessExclusive));
-        plan.locks.extend(locks(&links, linked(&links, id), Mode::ShareRowExclusive));
-        // Makes callers take turns, and blocks no insert.
-        plan.locks.push((id, Mode::ShareUpdateExclusive));
+    if plan.steps.is_empty() {
+        return plan;
     }
+
+    // Each ATTACH would scan the default partition. With this check, none does.
+    let count = gaps.len() - occupied.len();
+    if let Some(default) =
+        table.default.filter(|it| count > 1 && catalog::kind_of(*it) != Some('f'))
+    {
+        let key = table.key.quoted();
+        let outside = |span: &Range<i128>| {
+            format!(
+                "({key} OPERATOR(pg_catalog.<) {} OR {key} OPERATOR(pg_catalog.>=) {})",
+                span.start, span.end
+            )
+        };
+        let (alter, test) =
+            (format!("ALTER TABLE {}", name(default)), Vec::from_iter(spans.iter().map(outside)));
+        plan.steps.insert(
+            0,
+            Step::AsCaller(format!(
+                "{alter} ADD CONSTRAINT {NO_ROWS} CHECK ({})",
+                test.join(" AND ")
+            )),
+        );
+        plan.steps.push(Step::AsCaller(format!("{alter} DROP CONSTRAINT {NO_ROWS}")));
+    }
+    let links = Links::read();
+    plan.locks.extend(locks(&links, table.default, Mode::AccessExclusive));
+    plan.locks.extend(locks(&links, linked(&links, id), Mode::ShareRowExclusive));
+    // Makes callers take turns, and blocks no insert.
+    plan.locks.push((id, Mode::ShareUpdateExclusive));
+    // A new partition has a TOAST table with an index, and one index for each of its parent's.
+    plan.lock_count = plan.locks.len() + count * (3 + storage_of(&[id]).len());
     plan
 }
 
@@ -122,14 +152,16 @@ impl Maker {
         let options = newest
             .and_then(|it| it.relation.options.as_ref())
             .map(|options| format!(" WITH ({options})"));
+        let method = own.and_then(|it| it.relation.access_method.as_ref());
         let tablespace = own
             .and_then(|it| it.relation.tablespace.as_ref())
             .map(|space| format!(" TABLESPACE {space}"));
         Self {
             parent,
             definition: format!(
-                "(LIKE {} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION){}{}",
+                "(LIKE {} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION){}{}{}",
                 table.name(),
+                method.map(|method| format!(" USING {method}")).unwrap_or_default(),
                 options.unwrap_or_default(),
                 tablespace.unwrap_or_default(),
             ),
@@ -141,29 +173,33 @@ impl Maker {
         }
     }
 
-    fn statements(&mut self, suffix: &str, ids: &Range<i128>) -> Vec<String> {
+    fn steps(&mut self, suffix: &str, ids: &Range<i128>) -> Vec<Step> {
         let own_name = self.free_name(suffix);
         let partition = catalog::name_beside(self.parent, &own_name);
-        let mut statements = vec![format!("CREATE TABLE {partition} {}", self.definition)];
+        let mut statements =
+            vec![Step::AsCaller(format!("CREATE TABLE {partition} {}", self.definition))];
         statements.extend(
-            self.owner.as_ref().map(|owner| format!("ALTER TABLE {partition} OWNER TO {owner}")),
+            self.owner
+                .as_ref()
+                .map(|owner| Step::AsCaller(format!("ALTER TABLE {partition} OWNER TO {owner}"))),
         );
         let (parent, Range { start, end }) = (name(self.parent), ids);
-        statements.push(format!(
+        statements.push(Step::AsOwner(format!(
             "ALTER TABLE {parent} ATTACH PARTITION {partition} FOR VALUES FROM ({start}) TO ({end})"
-        ));
+        )));
 
         let identity = match self.identity {
             Some(ReplicaIdentity { kind: 'f', .. }) => "FULL".into(),
             Some(ReplicaIdentity { kind: 'n', .. }) => "NOTHING".into(),
             Some(ReplicaIdentity { kind: 'i', index: Some(index) }) => {
                 let index_name = self.free_name(&format!("{suffix}_identity"));
-                statements.push(call_rename(index, &partition, &index_name));
+                statements.push(Step::AsCaller(call_rename(index, &partition, &index_name)));
                 format!("USING INDEX {}", quote(&index_name))
             }
             _ => return statements,
         };
-        statements.push(format!("ALTER TABLE {partition} REPLICA IDENTITY {identity}"));
+        statements
+            .push(Step::AsCaller(format!("ALTER TABLE {partition} REPLICA IDENTITY {identity}")));
         statements
     }
 

@@ -5,21 +5,21 @@ mod periods;
 mod retire;
 mod table;
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
-use self::create::Plan;
 pub use self::retire::Fate;
-use self::table::Table;
+use self::table::{Plan, Step, Table};
 use crate::generator::binding::database_layout;
 use crate::id::Id;
 use crate::id::layout::Layout;
 use crate::pg::sys::datetime::{Instant, Interval};
-use crate::pg::xact::lock::Lock;
+use crate::pg::sys::error::Caught;
 use crate::pg::xact::{guc, role, subtransaction};
-use crate::pg::{Oid, catalog, spi};
+use crate::pg::{Oid, spi};
 use crate::schema::catalog::links::Links;
 use crate::schema::ddl;
-use crate::schema::exec::locks::Locker;
+use crate::schema::exec::locks::{self, Locker};
 use crate::schema::exec::owner;
 use crate::schema::exec::session::Session;
 use crate::schema::refusal::Refusal;
@@ -40,7 +40,10 @@ pub fn create(
     is_dry_run: bool,
 ) -> Vec<String> {
     let periods = periods::covering(every, since, until, zone);
-    carry_out(session, table, is_dry_run, || create::plan(table, &layout(), &periods))
+    // The default partition seldom holds rows of new periods, so it is searched only if it turns out to.
+    let looks = Cell::new(is_dry_run);
+    let plan = || create::plan(table, &layout(), &periods, looks.get());
+    carry_out(session, table, is_dry_run, plan, |error| error.is("23514") && !looks.replace(true))
 }
 
 pub fn retire(
@@ -53,9 +56,8 @@ pub fn retire(
     if !before.is_finite() {
         Refusal::InfiniteTime.raise();
     }
-    carry_out(session, table, is_dry_run, || {
-        retire::plan(session, table, &layout(), before.millis(), fate)
-    })
+    let plan = || retire::plan(session, table, &layout(), before.millis(), fate);
+    carry_out(session, table, is_dry_run, plan, |_| false)
 }
 
 pub fn rename_index(session: &Session, root: Oid, partition: Oid, name: &str) {
@@ -83,41 +85,48 @@ pub fn list(session: &Session) -> Vec<Listed> {
     })
 }
 
+/// `plans_again` tells the errors that a new plan avoids.
 fn carry_out(
     session: &Session,
     table: Oid,
     is_dry_run: bool,
     plan: impl Fn() -> Plan,
+    plans_again: impl Fn(&Caught) -> bool,
 ) -> Vec<String> {
     let plan = || spi::at_one_moment(&plan);
+    let needs = |plan: &Plan| {
+        locks::require_room(plan.lock_count);
+        plan.locks.clone()
+    };
+    let work = |plan: Plan| match subtransaction::run(|| run(session, table, &plan), |()| true) {
+        Ok(()) => Some(plan),
+        Err(error) if plans_again(&error) => None,
+        Err(error) => error.raise(),
+    };
     let plan = if is_dry_run {
-        subtransaction::undone(plan)
+        locks::look(|| Some(plan()))
     } else {
-        Locker::insistent().settle(plan, |plan| plan.locks.clone())
+        Locker::insistent().change(plan, needs, work)
     };
     plan.warnings.into_iter().for_each(|warning| warning.warn());
-    let statements = ddl::terminated(plan.statements);
-    if !is_dry_run {
-        run(session, table, &plan.locks, &statements);
-    }
-    statements
+    let texts = plan.steps.into_iter().map(|(Step::AsCaller(text) | Step::AsOwner(text))| text);
+    ddl::terminated(texts.collect())
 }
 
-/// ATTACH and DETACH evaluate the expressions of the locked tables. Where those call a user's code,
-/// they run as the table's owner. Elsewhere they do not, since it may lack a right that the caller has.
-fn run(session: &Session, table: Oid, locks: &[Lock], statements: &[String]) {
-    let locked: Vec<_> = locks.iter().map(|(relation, _)| *relation).collect();
+/// A step runs as the table's owner only if it may call a user's code, since the owner may lack a right
+/// that the caller has.
+fn run(session: &Session, table: Oid, plan: &Plan) {
+    let locked: Vec<_> = plan.locks.iter().map(|(relation, _)| *relation).collect();
     let owner =
         owner::of(table).filter(|owner| *owner != role::current() && owner::has_code(&locked));
-    let start = format!("ALTER TABLE {} ", catalog::qualified_name(table));
     // DETACH must not miss a referring row that a policy hides.
     guc::with(&[(c"row_security", "off")], || {
-        for statement in statements {
-            let role =
-                owner.filter(|_| statement.starts_with(&start)).unwrap_or_else(role::current);
-            role::without_forced_row_security(|| {
-                session.run_as(role, std::slice::from_ref(statement))
-            });
+        for step in &plan.steps {
+            let (role, text) = match step {
+                Step::AsOwner(text) => (owner.unwrap_or_else(role::current), text),
+                Step::AsCaller(text) => (role::current(), text),
+            };
+            role::without_forced_row_security(|| session.run_as(role, std::slice::from_ref(text)));
         }
     });
 }

@@ -82,21 +82,19 @@ pub fn covering(every: Interval, since: Instant, until: Instant, zone: &str) -> 
     periods
 }
 
-/// Each time, taken as UTC, that the end of a partition's name can stand for. A name that was taken
-/// has a number after its date.
-pub fn dates_in(name: &str) -> impl Iterator<Item = Instant> {
+/// The time, taken as UTC, that a partition's name ends in. A name that was taken has a number after its date.
+pub fn date_in(name: &str) -> Option<Instant> {
     let mut fields: Vec<_> =
         name.rsplit('_').take_while(|field| field.parse::<u16>().is_ok()).take(5).collect();
     fields.reverse();
-    let readings = (0..fields.len()).filter(|&year| fields[year].len() == 4).flat_map(|year| {
-        let ends = [fields.len(), fields.len() - 1].into_iter().filter(move |end| *end > year);
-        ends.map(|end| date(&fields[year..end])).collect::<Vec<_>>()
-    });
-    readings.flatten().collect::<Vec<_>>().into_iter()
+    let fields = &fields[fields.iter().rposition(|field| field.len() == 4)?..];
+    date(fields).or_else(|| date(&fields[..fields.len() - 1]))
 }
 
 fn date(fields: &[&str]) -> Option<Instant> {
-    (fields.len() <= 4 && fields[1..].iter().all(|field| field.len() == 2)).then_some(())?;
+    if !(1..=4).contains(&fields.len()) || fields[1..].iter().any(|field| field.len() != 2) {
+        return None;
+    }
     let field = |place: usize, default: i8| {
         fields.get(place).map_or(Some(default), |text| text.parse().ok())
     };

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::create::Plan;
 use super::periods;
-use super::table::{Table, linked, locks};
+use super::table::{Plan, Step, Table, linked, locks};
 use crate::id::Id;
 use crate::id::layout::{Layout, SERIAL_KEYS};
 use crate::id::time::UnixMillis;
@@ -14,11 +13,12 @@ use crate::pg::sys::message::warning;
 use crate::pg::sys::text::quote;
 use crate::pg::sys::{clock, wait};
 use crate::pg::xact::lock::Mode;
+use crate::schema::catalog::keys::Key;
 use crate::schema::catalog::links::{Column, Links};
 use crate::schema::catalog::partitions::Partition;
+use crate::schema::catalog::relations::storage_of;
 use crate::schema::exec::session::Session;
 use crate::schema::refusal::Refusal;
-use crate::schema::tools::survey::Generated;
 
 const DAY_MILLIS: i64 = 86_400_000;
 
@@ -30,12 +30,17 @@ pub enum Fate {
 
 /// The columns that have our default, and all that hold their values.
 pub fn id_columns(session: &Session, links: &Links) -> Vec<Column> {
-    let keys = Generated::read(session).into_iter().filter(Generated::is_ours);
-    links.holders(&keys.map(|key| key.column()).collect::<Vec<_>>())
+    let keys =
+        Key::all(&session.extension, links).into_iter().filter(|key| key.sequences.is_empty());
+    links.holders(&keys.map(|key| key.column).collect::<Vec<_>>())
 }
 
 pub fn plan(session: &Session, id: Oid, layout: &Layout, before: UnixMillis, fate: Fate) -> Plan {
     let (table, links, mut plan) = (Table::owned(id), Links::read(), Plan::default());
+    if let Some((partition, _)) = table.ranges.iter().find(|(it, ids)| is_misdated(layout, it, ids))
+    {
+        Refusal::Misdated(partition.id).raise();
+    }
     let is_telling = |(partition, ids): &_| {
         holds_the_present(layout, ids) || is_named_for(layout, partition, ids)
     };
@@ -52,6 +57,15 @@ pub fn plan(session: &Session, id: Oid, layout: &Layout, before: UnixMillis, fat
         if is_leaving(partition) {
             let hint = "Finish that with ALTER TABLE ... DETACH PARTITION ... FINALIZE.";
             plan.warnings.push(skipped("it is being detached, or a part of it is").hint(hint));
+        } else if ids.start == i128::MIN
+            && !table
+                .scan::<bool>(partition.id, |rows| format!("SELECT true FROM {rows} LIMIT 1"))
+                .is_empty()
+        {
+            let hint = "Remove it yourself when its rows may go.";
+            plan.warnings.push(
+                skipped("it has no lower bound, so nothing shows that its keys are IDs").hint(hint),
+            );
         } else if ids.start < SERIAL_KEYS.into()
             && !table.scan::<bool>(partition.id, query).is_empty()
         {
@@ -59,17 +73,33 @@ pub fn plan(session: &Session, id: Oid, layout: &Layout, before: UnixMillis, fat
             plan.warnings
                 .push(skipped("it holds old serial keys, which do not tell their age").hint(hint));
         } else {
-            plan.statements.extend(statements(&table, &links, partition, fate));
+            plan.steps.extend(steps(&table, &links, partition, fate));
             retired.push(partition.id);
         }
+    }
+    let due = |rows: &str| {
+        format!("SELECT true FROM {rows} WHERE key >= {SERIAL_KEYS} AND key < {limit} LIMIT 1")
+    };
+    if let Some(default) = table.default.filter(|it| !table.scan::<bool>(*it, due).is_empty()) {
+        plan.warnings.push(
+            warning(format!(
+                "the default partition {} holds rows that are due, and keeps them",
+                name(default)
+            ))
+            .hint("Delete those rows yourself when they, and the rows that refer to them, may go."),
+        );
     }
     if !retired.is_empty() {
         let retired = links.with_partitions(retired);
         let ends = retired.iter().chain([&id]).flat_map(|table| linked(&links, *table));
         let others = locks(&links, table.default.into_iter().chain(ends), Mode::AccessExclusive);
+        let storage = storage_of(&retired);
+        // Its types, constraints and defaults are locked as they go.
+        plan.lock_count = (retired.len() + storage.len()) * if fate == Fate::Drop { 3 } else { 1 };
         plan.locks = [id]
             .iter()
             .chain(&retired)
+            .chain(&storage)
             .map(|table| (*table, Mode::AccessExclusive))
             .chain(others)
             .collect();
@@ -83,7 +113,7 @@ fn is_leaving(partition: &Partition) -> bool {
         || partition.kind == 'p' && Partition::of(partition.id).iter().any(is_leaving)
 }
 
-fn statements(table: &Table, links: &Links, partition: &Partition, fate: Fate) -> Vec<String> {
+fn steps(table: &Table, links: &Links, partition: &Partition, fate: Fate) -> Vec<Step> {
     let (parent, own) = (table.key.table, name(partition.id));
     // Detaching checks that no row refers to it, and lets go of the foreign keys that do.
     let is_detached =
@@ -112,7 +142,7 @@ fn statements(table: &Table, links: &Links, partition: &Partition, fate: Fate) -
                 .collect()
         }
     };
-    detach.into_iter().chain(rest).collect()
+    detach.into_iter().map(Step::AsOwner).chain(rest.into_iter().map(Step::AsCaller)).collect()
 }
 
 fn time_of(layout: &Layout, bound: i128) -> Option<UnixMillis> {
@@ -127,6 +157,15 @@ fn holds_the_present(layout: &Layout, ids: &Range<i128>) -> bool {
         && span.is_some_and(|span| span < 3652 * DAY_MILLIS)
 }
 
+/// Whether its name has a date that is well after the time of its bounds. In this layout they would
+/// then read as older than they are.
+fn is_misdated(layout: &Layout, partition: &Partition, ids: &Range<i128>) -> bool {
+    let bound = if ids.start == i128::MIN { ids.end } else { ids.start };
+    let date = periods::date_in(&catalog::name_of(partition.id));
+    date.zip(time_of(layout, bound.max(0)))
+        .is_some_and(|(date, time)| date.millis().since(time) > DAY_MILLIS)
+}
+
 /// Whether it looks like the work of `snowflake_create_partitions`. Any small bound reads as the
 /// layout's epoch, so the bound must be the first ID of a later tick.
 fn is_named_for(layout: &Layout, partition: &Partition, ids: &Range<i128>) -> bool {
@@ -134,6 +173,6 @@ fn is_named_for(layout: &Layout, partition: &Partition, ids: &Range<i128>) -> bo
         .filter(|time| ids.start > 0 && ids.start == layout.min_id(*time).get().into());
     let name = catalog::name_of(partition.id);
     start.is_some_and(|start| {
-        periods::dates_in(&name).any(|date| (date.millis().0 - start.0).abs() <= DAY_MILLIS)
+        periods::date_in(&name).is_some_and(|date| (date.millis().0 - start.0).abs() <= DAY_MILLIS)
     })
 }

@@ -1,9 +1,10 @@
-//! A table that is partitioned by range on one `bigint` column.
+//! A table that is partitioned by range on one `bigint` column, and a plan to change its partitions.
 
 use std::ops::Range;
 
 use crate::pg::catalog::qualified_name as name;
 use crate::pg::nodes::tree::{Bound, Tree};
+use crate::pg::sys::message::Report;
 use crate::pg::xact::lock::{Lock, Mode};
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::links::{Column, Links};
@@ -18,6 +19,23 @@ const KEYS: &str = "
     SELECT attrelid, attnum FROM pg_partitioned_table
     JOIN pg_attribute ON (attrelid, attnum, atttypid) = (partrelid, partattrs[0], 'bigint'::regtype)
     WHERE partstrat = 'r' AND partnatts = 1 AND $1 IN (0, partrelid) ORDER BY partrelid";
+
+/// What a call would do.
+#[derive(Default)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    pub warnings: Vec<Report>,
+    pub locks: Vec<Lock>,
+    /// With the locks on what it creates and drops.
+    pub lock_count: usize,
+}
+
+/// A statement, and whom it runs as.
+pub enum Step {
+    AsCaller(String),
+    /// ATTACH and DETACH evaluate the expressions of the locked tables.
+    AsOwner(String),
+}
 
 pub struct Table {
     pub key: Column,

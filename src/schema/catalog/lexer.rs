@@ -40,9 +40,10 @@ impl Token {
 
 const PAIRS: [&str; 11] = ["::", ":=", "..", "<=", ">=", "<>", "!=", "=>", "||", ">>", "<<"];
 
-pub fn tokens(source: &str) -> Vec<Token> {
-    let (mut found, mut at) = (Vec::new(), 0);
-    while let Some(first) = source[at..].chars().next() {
+pub fn tokens(source: &str) -> impl Iterator<Item = Token> {
+    let mut at = 0;
+    let pieces = std::iter::from_fn(move || {
+        let first = source[at..].chars().next()?;
         wait::check_for_interrupts();
         let rest = &source[at..];
         let run = |goes_on: fn(char) -> bool| rest.find(|c| !goes_on(c)).unwrap_or(rest.len());
@@ -67,10 +68,10 @@ pub fn tokens(source: &str) -> Vec<Token> {
             let length = if PAIRS.iter().any(|pair| rest.starts_with(pair)) { 2 } else { 1 };
             (length, Some((Class::Symbol, rest[..length].into())))
         };
-        found.extend(token.map(|(class, text)| Token { class, text, span: at..at + length }));
         at += length;
-    }
-    found
+        Some(token.map(|(class, text)| Token { class, text, span: at - length..at }))
+    });
+    pieces.flatten()
 }
 
 /// The places of the tokens that stand outside all brackets, with the outermost brackets.
