@@ -107,33 +107,28 @@ CREATE FUNCTION snowflake_widen_abort_script(columns text[]) RETURNS SETOF text
 COMMENT ON FUNCTION snowflake_widen_abort_script(text[]) IS
     'the statements that remove what an unfinished online widening has added';
 
-CREATE FUNCTION snowflake_internal.widen_step(step text, columns text[], is_first boolean) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'snowflake_widen_step' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.widen_step(text, text[], boolean) IS
-    'does one transaction of a step, and tells whether the step needs another';
-
--- A SET clause would forbid the COMMIT, so the body has no name that a search_path could take over.
-CREATE PROCEDURE snowflake_internal.widen(step text, columns text[]) LANGUAGE plpgsql AS $$
-DECLARE
-    is_first boolean := true;
-    goes_on boolean;
-BEGIN
-    LOOP
-        COMMIT;
-        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        goes_on := snowflake_internal.widen_step(step, columns, is_first);
-        EXIT WHEN goes_on IS NOT TRUE;
-        is_first := false;
-    END LOOP;
-END
-$$;
+CREATE PROCEDURE snowflake_internal.widen(step text, columns text[])
+    AS 'MODULE_PATHNAME', 'snowflake_widen' LANGUAGE c;
 COMMENT ON PROCEDURE snowflake_internal.widen(text, text[]) IS
     'runs a step of an online widening';
 
-CREATE FUNCTION snowflake_internal.fill_shadows() RETURNS trigger
-    AS 'MODULE_PATHNAME', 'snowflake_fill_shadows' LANGUAGE c VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.fill_shadows() IS
-    'copies the columns that are being widened to the ones that will replace them';
+CREATE FUNCTION snowflake_internal.mirror() RETURNS trigger
+    AS 'MODULE_PATHNAME', 'snowflake_mirror' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.mirror() IS
+    'repeats a write in the hidden copy of a table that is being widened';
+
+REVOKE ALL ON FUNCTION snowflake_internal.mirror() FROM PUBLIC;
+
+CREATE FUNCTION snowflake_internal.widenings() RETURNS TABLE (tbl regclass, step text, done double precision)
+    AS 'MODULE_PATHNAME', 'snowflake_widenings' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.widenings() IS
+    'the rows of snowflake_widenings';
+
+CREATE VIEW snowflake_widenings AS SELECT * FROM snowflake_internal.widenings();
+COMMENT ON VIEW snowflake_widenings IS 'the tables that are being widened online, and how far each has come';
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.widenings() TO PUBLIC;
+GRANT SELECT ON snowflake_widenings TO PUBLIC;
 
 CREATE FUNCTION snowflake_internal.rewrite(columns text[], ddl text) RETURNS void
     AS 'MODULE_PATHNAME', 'snowflake_rewrite' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
@@ -144,6 +139,5 @@ COMMENT ON FUNCTION snowflake_internal.rewrite(text[], text) IS
 -- the caller's rights themselves.
 GRANT EXECUTE ON ROUTINE
     snowflake_internal.rename_partition_index(regclass, regclass, name),
-    snowflake_internal.widen_step(text, text[], boolean), snowflake_internal.widen(text, text[]),
-    snowflake_internal.fill_shadows(), snowflake_internal.rewrite(text[], text)
+    snowflake_internal.widen(text, text[]), snowflake_internal.rewrite(text[], text)
 TO PUBLIC;

@@ -33,35 +33,65 @@ GRANT SELECT ON snowflake_references TO PUBLIC;
 
 -- Widening keys
 
-DROP FUNCTION IF EXISTS snowflake_internal.lock_for_widening;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.widen_step(step text, columns text[], is_first boolean) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'snowflake_widen_step' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.widen_step(text, text[], boolean) IS
-    'does one transaction of a step, and tells whether the step needs another';
-
--- A SET clause would forbid the COMMIT, so the body has no name that a search_path could take over.
-CREATE OR REPLACE PROCEDURE snowflake_internal.widen(step text, columns text[]) LANGUAGE plpgsql AS $$
+-- An unfinished widening of 0.3.0 has a trigger, extra columns with their checks and indexes, and a mark
+-- in the comment of each object that it has left work on.
+DO $$
 DECLARE
-    is_first boolean := true;
-    goes_on boolean;
+    own record;
 BEGIN
+    FOR own IN
+        SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) AS statement
+        FROM pg_trigger WHERE tgfoid = to_regproc('snowflake_internal.fill_shadows')
+        UNION ALL
+        SELECT format('ALTER TABLE %s DROP COLUMN %I', attrelid::regclass, attname)
+        FROM pg_attribute WHERE attname ~ '^snowflake_widen_[0-9]+$' AND attinhcount = 0 AND (
+            attrelid IN (SELECT tgrelid FROM pg_trigger WHERE tgfoid = to_regproc('snowflake_internal.fill_shadows'))
+            OR attrelid IN (SELECT conrelid FROM pg_constraint WHERE conname ~ '^snowflake_widen_equal_[0-9]+$'))
     LOOP
-        COMMIT;
-        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        goes_on := snowflake_internal.widen_step(step, columns, is_first);
-        EXIT WHEN goes_on IS NOT TRUE;
-        is_first := false;
+        EXECUTE own.statement;
+    END LOOP;
+
+    FOR own IN
+        SELECT type, identity, substring(description FROM '^snowflake_widen_pending (.*)') AS comment,
+            (SELECT format('ALTER TABLE %s VALIDATE CONSTRAINT %I', (pg_identify_object('pg_class'::regclass, conrelid, 0)).identity, conname)
+             FROM pg_constraint k WHERE (k.tableoid, k.oid) = (classoid, objoid)) AS validation
+        FROM pg_description, pg_identify_object(classoid, objoid, objsubid)
+        WHERE description ~ '^snowflake_widen_pending( |$)'
+    LOOP
+        EXECUTE format('COMMENT ON %s %s IS %L', replace(own.type, 'table ', ''), own.identity, own.comment);
+        IF own.type <> 'table column' THEN
+            RAISE WARNING 'an unfinished widening has left work on % %', own.type, own.identity
+                USING HINT = format('Run %s.', coalesce(own.validation, 'REFRESH MATERIALIZED VIEW ' || own.identity));
+        END IF;
     END LOOP;
 END
 $$;
+
+DROP ROUTINE IF EXISTS snowflake_internal.lock_for_widening, snowflake_internal.widen,
+    snowflake_internal.widen_step, snowflake_internal.fill_shadows;
+
+CREATE PROCEDURE snowflake_internal.widen(step text, columns text[])
+    AS 'MODULE_PATHNAME', 'snowflake_widen' LANGUAGE c;
 COMMENT ON PROCEDURE snowflake_internal.widen(text, text[]) IS
     'runs a step of an online widening';
 
-CREATE OR REPLACE FUNCTION snowflake_internal.fill_shadows() RETURNS trigger
-    AS 'MODULE_PATHNAME', 'snowflake_fill_shadows' LANGUAGE c VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION snowflake_internal.fill_shadows() IS
-    'copies the columns that are being widened to the ones that will replace them';
+CREATE FUNCTION snowflake_internal.mirror() RETURNS trigger
+    AS 'MODULE_PATHNAME', 'snowflake_mirror' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.mirror() IS
+    'repeats a write in the hidden copy of a table that is being widened';
+
+REVOKE ALL ON FUNCTION snowflake_internal.mirror() FROM PUBLIC;
+
+CREATE FUNCTION snowflake_internal.widenings() RETURNS TABLE (tbl regclass, step text, done double precision)
+    AS 'MODULE_PATHNAME', 'snowflake_widenings' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION snowflake_internal.widenings() IS
+    'the rows of snowflake_widenings';
+
+CREATE VIEW snowflake_widenings AS SELECT * FROM snowflake_internal.widenings();
+COMMENT ON VIEW snowflake_widenings IS 'the tables that are being widened online, and how far each has come';
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.widenings() TO PUBLIC;
+GRANT SELECT ON snowflake_widenings TO PUBLIC;
 
 CREATE FUNCTION snowflake_internal.rewrite(columns text[], ddl text) RETURNS void
     AS 'MODULE_PATHNAME', 'snowflake_rewrite' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
@@ -71,6 +101,5 @@ COMMENT ON FUNCTION snowflake_internal.rewrite(text[], text) IS
 -- A grant on a public function must be enough, whatever the default privileges are. These check
 -- the caller's rights themselves.
 GRANT EXECUTE ON ROUTINE
-    snowflake_internal.widen_step(text, text[], boolean), snowflake_internal.widen(text, text[]),
-    snowflake_internal.fill_shadows(), snowflake_internal.rewrite(text[], text)
+    snowflake_internal.widen(text, text[]), snowflake_internal.rewrite(text[], text)
 TO PUBLIC;

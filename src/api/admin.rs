@@ -10,6 +10,7 @@ use crate::pg::fmgr::export;
 use crate::pg::fmgr::results::Row;
 use crate::pg::fmgr::site::Site;
 use crate::pg::sys::message::Report;
+use crate::schema::widen::progress;
 
 export!(snowflake_advance, snowflake_reset, snowflake_take_over, snowflake_status);
 
@@ -48,7 +49,7 @@ fn snowflake_status<'a>(site: Site<'a>) -> Result<Row<'a>> {
         site.column(status.lease_expires_at),
         text(status.coordinator_problem),
         site.column(status.clock_steps_ahead),
-        text(status.warning),
+        text(status.warning.into_iter().chain(progress::abandoned()).reduce(|a, b| a + " " + &b)),
     ];
     Ok(Row::new(site, columns).ok_or(Error::OldCatalog)?)
 }

@@ -7,16 +7,17 @@ use super::results::Stored;
 use crate::pg::Oid;
 use crate::pg::fmgr::arguments::{Bytes, Printed};
 use crate::pg::fmgr::export;
-use crate::pg::shadow::{NewRow, Trigger};
+use crate::pg::storage::mirror::{Fired, Trigger};
 use crate::pg::sys::datetime::{Instant, Interval};
 use crate::pg::sys::text::encode;
+use crate::pg::xact::procedure::Call;
 use crate::pg::xact::role;
 use crate::schema::exec::session::Session;
 use crate::schema::refusal::{Refusal, not_null};
 use crate::schema::tools::partitions::{self, Fate};
 use crate::schema::tools::{convert, survey};
 use crate::schema::widen::steps::{self, Step};
-use crate::schema::widen::{columns, offline, script};
+use crate::schema::widen::{columns, job::Job, offline, progress, script};
 
 export!(
     snowflake_convert,
@@ -25,9 +26,10 @@ export!(
     snowflake_references,
     snowflake_widen_script,
     snowflake_widen_abort_script,
-    snowflake_widen_step,
+    snowflake_widen,
+    snowflake_widenings,
     snowflake_rewrite,
-    snowflake_fill_shadows,
+    snowflake_mirror,
     snowflake_create_partitions,
     snowflake_drop_partitions,
     snowflake_detach_partitions,
@@ -156,21 +158,27 @@ fn snowflake_widen_abort_script(
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_widen_step(
-    step: Printed<String>,
-    names: Printed<Vec<Option<String>>>,
-    is_first: bool,
-) -> bool {
-    let step = Step::named(&whole(step))
+fn snowflake_widen(
+    step: Option<Printed<String>>,
+    names: Option<Printed<Vec<Option<String>>>>,
+    call: Call<'_>,
+) {
+    let step = Step::named(&whole(not_null(step)))
         .unwrap_or_else(|| Refusal::OutOfStep("There is no such step.").raise());
     crate::error::require_writable("a step of a widening").unwrap_or_else(|error| error.raise());
-    Session::with(|session| {
-        require_any(
-            session,
-            if [Step::Remove, Step::Complete].contains(&step) { &[WIDEN, ABORT] } else { &[WIDEN] },
-        );
-        steps::run(session, step, &columns::parse(session, &whole(names)), is_first)
-    })
+    let mut job = Job(call.begin(c"a step of a widening"));
+    let columns = job.transaction(|session| {
+        require_any(session, if step >= Step::Finish { &[WIDEN, ABORT] } else { &[WIDEN] });
+        columns::parse(session, &whole(not_null(names)))
+    });
+    steps::run(&mut job, step, &columns);
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_widenings()
+-> TableIterator<'static, (name!(tbl, Oid), name!(step, &'static str), name!(done, Option<f64>))> {
+    let rows = Session::with(|_| progress::all()).into_iter();
+    TableIterator::new(rows.map(|(table, step, done)| (table, step.name(), done)))
 }
 
 #[pg_extern(sql = false)]
@@ -186,10 +194,10 @@ fn snowflake_rewrite(names: Printed<Vec<Option<String>>>, ddl: Bytes<'_>) {
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_fill_shadows<'a>(trigger: Trigger<'a>) -> NewRow<'a> {
-    trigger.fill().unwrap_or_else(|| {
-        Refusal::OutOfStep("This trigger must fire before a row's INSERT or UPDATE.").raise()
-    })
+fn snowflake_mirror(trigger: Trigger<'_>) -> Fired {
+    trigger
+        .mirror()
+        .unwrap_or_else(|| Refusal::OutOfStep("Only a widening can make this trigger.").raise())
 }
 
 #[pg_extern(sql = false)]

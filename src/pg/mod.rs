@@ -1,6 +1,6 @@
 //! Safe wrappers of PostgreSQL and of the operating system. They hide what differs between
 //! PostgreSQL's versions. Each folder imports only those before it here: `sys`, `shmem`, `xact`,
-//! `catalog`, `nodes`, `spi`, `hooks` and `fmgr`.
+//! `catalog`, `nodes`, `spi`, `hooks`, `fmgr` and `storage`.
 //!
 //! An error of PostgreSQL unwinds the Rust stack before the transaction is aborted. It may have
 //! left another resource owner in charge, and a second error during the unwinding would abort the
@@ -12,9 +12,9 @@ pub mod catalog;
 pub mod fmgr;
 pub mod hooks;
 pub mod nodes;
-pub mod shadow;
 pub mod shmem;
 pub mod spi;
+pub mod storage;
 pub mod sys;
 pub mod xact;
 

@@ -29,8 +29,6 @@ pub enum Refusal<'a> {
     Blocked(&'a str, &'a [Finding]),
     /// Why a step of a widening script cannot run.
     OutOfStep(&'a str),
-    /// A table, and the user's objects that depend on its shadows.
-    ShadowInUse(Oid, &'a str),
     NotPartitioned(Oid),
     BoundsAreNoIds(Oid),
     /// A partition whose name has a later date than its bounds.
@@ -123,12 +121,6 @@ impl Refusal<'_> {
             Self::OutOfStep(reason) => report(NOT_READY, "this step of the widening cannot run")
                 .detail(reason)
                 .hint("Nothing is lost. Get a new script, and run that."),
-            Self::ShadowInUse(table, users) => report(
-                NOT_READY,
-                format!("a column that the widening has added to {} is in use", name(table)),
-            )
-            .detail(format!("It is used by {users}."))
-            .hint("Drop that, or make it anew without the column. SELECT * takes it in too."),
             Self::NotPartitioned(table) => report(
                 ERRCODE_WRONG_OBJECT_TYPE,
                 format!("{} is not partitioned by range on one bigint column", name(table)),

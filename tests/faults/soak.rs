@@ -270,9 +270,8 @@ impl Soak {
             let mut db = server.db();
             let errors = [&format!("SET statement_timeout = {}", rng.u8(1..60)), &statement]
                 .map(|sql| db.0.batch_execute(sql).err());
-            let is_expected = |error: &postgres::Error| {
-                ["57014", "55000", "42703", "23514"].contains(&sqlstate(error))
-            };
+            let is_expected =
+                |error: &postgres::Error| ["57014", "55000"].contains(&sqlstate(error));
             assert!(errors.iter().flatten().all(is_expected), "{errors:?}");
         }
         db.expect("SELECT count(DISTINCT id) FROM old; DROP TABLE old", "2000");

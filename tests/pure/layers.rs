@@ -7,7 +7,7 @@ use std::path::Path;
 /// In each folder, an entry may import only those after it.
 const LAYERS: [(&str, &str); 3] = [
     ("", "api schema planner generator bgworker settings error pg coordinator id"),
-    ("pg/", "fmgr hooks spi nodes catalog xact shmem sys"),
+    ("pg/", "storage fmgr hooks spi nodes catalog xact shmem sys"),
     ("schema/", "tools check ddl exec catalog"),
 ];
 

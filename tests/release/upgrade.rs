@@ -167,3 +167,34 @@ fn it_runs_beside_open_writers_and_leaves_the_mark_alone() {
         assert_rising(&[first, during, writer.get(insert), db.get(insert)]);
     });
 }
+
+#[test]
+fn it_removes_what_an_unfinished_widening_has_added_and_names_what_that_has_left() {
+    let (server, mut db) = with_catalog("0.3.0", Server::worker(1));
+    db.run(
+        r#"CREATE TABLE "T" (id int PRIMARY KEY, snowflake_widen_1 bigint, snowflake_widen_note text,
+             CONSTRAINT snowflake_widen_equal_1 CHECK (snowflake_widen_1 IS NOT DISTINCT FROM id));
+         CREATE UNIQUE INDEX snowflake_widen_16400_0a1b2c3d ON "T" (snowflake_widen_1);
+         CREATE TRIGGER "~snowflake_widen_copy" BEFORE INSERT OR UPDATE ON "T" FOR EACH ROW EXECUTE FUNCTION snowflake_internal.fill_shadows();
+         CREATE TABLE child (t bigint, snowflake_widen_2 text); CREATE MATERIALIZED VIEW m AS TABLE child WITH NO DATA;
+         ALTER TABLE child ADD CONSTRAINT "Up" FOREIGN KEY (t) REFERENCES "T" NOT VALID;
+         COMMENT ON CONSTRAINT "Up" ON child IS 'snowflake_widen_pending it''s mine';
+         COMMENT ON COLUMN child.t IS 'snowflake_widen_pending'; COMMENT ON MATERIALIZED VIEW m IS 'snowflake_widen_pending'"#,
+    );
+    let mut cures: Vec<_> = server
+        .notices(UPDATE)
+        .iter()
+        .filter_map(|said| Some(said.split_once("HINT: Run ")?.1.to_owned()))
+        .collect();
+    cures.sort();
+    assert_eq!(
+        cures,
+        [
+            r#"ALTER TABLE public.child VALIDATE CONSTRAINT "Up"."#,
+            "REFRESH MATERIALIZED VIEW public.m."
+        ]
+    );
+    db.expect(r#"INSERT INTO "T" VALUES (1, 'kept') RETURNING *"#, "1|kept");
+    db.expect("INSERT INTO child VALUES (1, 'kept') RETURNING *", "1|kept");
+    db.expect("SELECT description FROM pg_description WHERE description ~ 'pending|mine' AND objoid > 16384", "it's mine");
+}

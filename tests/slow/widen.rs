@@ -21,3 +21,13 @@ fn with_a_statement_left_out() {
 fn after_an_abort() {
     cuts::go_back(1);
 }
+
+#[test]
+fn after_a_promotion() {
+    cuts::promote(1);
+}
+
+#[test]
+fn with_much_random_ddl() {
+    crate::sql::widen::ddl::run(100..400);
+}

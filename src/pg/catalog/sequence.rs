@@ -13,8 +13,6 @@ guarded! {
     fn OidFunctionCall3Coll(function: Oid, collation: Oid, a: Datum, b: Datum, c: Datum) -> Datum;
 }
 
-pub const CAN_BE_UNLOGGED: bool = pg_sys::PG_VERSION_NUM >= 150_000;
-
 const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
 
 /// A sequence's `last_value` and `is_called`. It needs no privilege, and keeps no lock, as

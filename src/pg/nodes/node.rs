@@ -27,12 +27,15 @@ macro_rules! tagged {
 }
 
 tagged!(
+    AlterTableStmt: T_AlterTableStmt,
     BoolExpr: T_BoolExpr,
     Const: T_Const,
+    Constraint: T_Constraint,
     CreateTrigStmt: T_CreateTrigStmt,
     DiscardStmt: T_DiscardStmt,
     FromExpr: T_FromExpr,
     FuncExpr: T_FuncExpr,
+    IndexStmt: T_IndexStmt,
     JoinExpr: T_JoinExpr,
     OpExpr: T_OpExpr,
     PartitionBoundSpec: T_PartitionBoundSpec,
@@ -41,6 +44,7 @@ tagged!(
     RawStmt: T_RawStmt,
     RuleStmt: T_RuleStmt,
     TriggerData: T_TriggerData,
+    VacuumStmt: T_VacuumStmt,
     Var: T_Var,
 );
 

@@ -259,14 +259,6 @@ unsafe fn source(entry: &pg_sys::RangeTblEntry) -> Source {
             }
             _ => (SourceKind::Functions, trees(entry.tablefunc)),
         };
-        let has_column_aliases =
-            entry.alias.as_ref().is_some_and(|alias| !alias.colnames.is_null());
-        Source {
-            kind,
-            is_in_from: entry.inFromCl,
-            has_alias: !entry.alias.is_null(),
-            has_column_aliases,
-            trees,
-        }
+        Source { kind, is_in_from: entry.inFromCl, trees }
     }
 }

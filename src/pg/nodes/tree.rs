@@ -80,8 +80,6 @@ pub struct Source {
     pub kind: SourceKind,
     /// False for the target, and for a rule's OLD and NEW.
     pub is_in_from: bool,
-    pub has_alias: bool,
-    pub has_column_aliases: bool,
     pub trees: Vec<Tree>,
 }
 

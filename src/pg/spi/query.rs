@@ -15,7 +15,7 @@ use crate::pg::Override;
 use crate::pg::catalog::values::{Field, Reader, StoredTree};
 use crate::pg::sys::error::guarded;
 use crate::pg::sys::{text, wait};
-use crate::pg::xact::role;
+use crate::pg::xact::{role, snapshot};
 
 guarded! {
     fn SPI_execute(text: *const c_char, is_read_only: bool, limit: c_long) -> c_int;
@@ -65,15 +65,9 @@ pub fn at_one_moment<T>(work: impl FnOnce() -> T) -> T {
     if HAS_SNAPSHOT.get() {
         return work();
     }
-    // SAFETY: the flag lasts as long as the thread. After an error, the abort pops the snapshot.
-    unsafe {
-        let _flag = Override::new(HAS_SNAPSHOT.with(Cell::as_ptr), true);
-        pg_sys::PushCopiedSnapshot(pg_sys::GetLatestSnapshot());
-        pg_sys::UpdateActiveSnapshotCommandId();
-        let result = work();
-        pg_sys::PopActiveSnapshot();
-        result
-    }
+    // SAFETY: the flag lasts as long as the thread.
+    let _flag = unsafe { Override::new(HAS_SNAPSHOT.with(Cell::as_ptr), true) };
+    snapshot::with_latest(|_| work())
 }
 
 /// For a query of ours, whose plan is kept.

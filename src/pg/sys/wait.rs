@@ -74,3 +74,11 @@ pub fn stop_requested() -> bool {
             || (&raw const pg_sys::ProcDiePending).read_volatile() != 0
     }
 }
+
+/// How long VACUUM would pause for dirtying that many pages.
+pub fn vacuum_delay(pages: u32) -> Duration {
+    // SAFETY: settings' variables.
+    let (millis, each, limit) =
+        unsafe { (pg_sys::VacuumCostDelay, pg_sys::VacuumCostPageDirty, pg_sys::VacuumCostLimit) };
+    Duration::from_secs_f64(millis / 1000.0 * f64::from(pages) * f64::from(each) / f64::from(limit))
+}

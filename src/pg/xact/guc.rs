@@ -71,27 +71,38 @@ pub fn get(name: &CStr) -> String {
 
 /// Runs `work` under other values, as a function's SET clauses would.
 pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
-    let (context, source) = (pg_sys::GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
-    // SAFETY: it copies the strings. If `work` raises an error, the abort restores the settings.
+    // SAFETY: if `work` raises an error, the abort restores the settings.
     unsafe {
         let level = pg_sys::NewGUCNestLevel();
-        for (name, value) in settings {
-            let (value, action) = (text::encode(value), pg_sys::GucAction::GUC_ACTION_SAVE);
-            pg_sys::set_config_option(
-                name.as_ptr(),
-                value.as_ptr(),
-                context,
-                source,
-                action,
-                true,
-                0,
-                false,
-            );
-        }
+        settings
+            .iter()
+            .for_each(|(name, value)| set(name, value, pg_sys::GucAction::GUC_ACTION_SAVE));
         let result = work();
         pg_sys::AtEOXact_GUC(true, level);
         result
     }
+}
+
+/// As SET LOCAL.
+pub fn set_local(name: &CStr, value: &str) {
+    set(name, value, pg_sys::GucAction::GUC_ACTION_LOCAL);
+}
+
+fn set(name: &CStr, value: &str, action: pg_sys::GucAction::Type) {
+    let (context, source) = (pg_sys::GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
+    // SAFETY: it copies the strings.
+    unsafe {
+        pg_sys::set_config_option(
+            name.as_ptr(),
+            text::encode(value).as_ptr(),
+            context,
+            source,
+            action,
+            true,
+            0,
+            false,
+        )
+    };
 }
 
 /// Makes PostgreSQL complain of unknown names with this prefix.

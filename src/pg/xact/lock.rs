@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pgrx::pg_sys::{self, LOCKMODE, LOCKTAG, LockAcquireResult, LockTagType, Oid};
 
-use super::guc;
+use super::{guc, subtransaction};
 use crate::pg::sys::error::guarded;
 use crate::pg::sys::{memory, process};
 
@@ -38,6 +38,60 @@ pub fn relation(oid: Oid, mode: Mode) {
 pub fn relation_at_once(oid: Oid, mode: Mode) -> bool {
     // SAFETY: as above.
     unsafe { pg_sys::ConditionalLockRelationOid(oid, mode as _) }
+}
+
+/// Takes ROW EXCLUSIVE for a writer that has not asked for it, and so should not fail on it.
+pub(in crate::pg) fn relation_for_writer(oid: Oid) {
+    // DROP EXTENSION locks a copy before its table. If we wait again, the deadlock is that statement's.
+    let wait = || with_timeout(0, || relation(oid, Mode::RowExclusive));
+    if !relation_at_once(oid, Mode::RowExclusive) && subtransaction::run(wait, |()| true).is_err() {
+        wait();
+    }
+}
+
+/// Locks a number within a relation until the transaction ends, as the row at line 0, which cannot exist.
+pub(in crate::pg) fn page(relation: Oid, number: u32) {
+    // SAFETY: the tag is complete.
+    unsafe { LockAcquire(&page_tag(relation, number), pg_sys::ExclusiveLock as _, false, false) };
+}
+
+/// Waits for the holder of [`page`], whatever `lock_timeout` says.
+pub(in crate::pg) fn await_page(relation: Oid, number: u32) {
+    let (tag, mode) = (page_tag(relation, number), pg_sys::ShareLock as _);
+    // SAFETY: the tag is complete.
+    unsafe {
+        if LockAcquire(&tag, mode, false, true) == LockAcquireResult::LOCKACQUIRE_NOT_AVAIL {
+            with_timeout(0, || LockAcquire(&tag, mode, false, false));
+        }
+        pg_sys::LockRelease(&tag, mode, false);
+    }
+}
+
+fn page_tag(relation: Oid, number: u32) -> LOCKTAG {
+    LOCKTAG {
+        locktag_type: LockTagType::LOCKTAG_TUPLE as u8,
+        locktag_field3: number,
+        ..relation_tag(relation)
+    }
+}
+
+/// Runs `work` under a lock on a table that outlasts commits, unless another connection has it. It is
+/// in the way of nothing else, and `pg_locks` shows it as one on an object of `pg_class`.
+pub fn with_job<T>(table: Oid, work: impl FnOnce() -> T) -> Option<T> {
+    let fields = [process::database().to_u32(), pg_sys::RelationRelationId.to_u32()];
+    let tag =
+        LOCKTAG { locktag_field3: table.to_u32(), ..tag(LockTagType::LOCKTAG_OBJECT, fields, 0) };
+    let mode = pg_sys::ExclusiveLock as _;
+    // SAFETY: the tag is complete. After an error, the abort releases a session's locks too.
+    unsafe {
+        (LockAcquire(&tag, mode, true, true) != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(
+            || {
+                let result = work();
+                pg_sys::LockRelease(&tag, mode, true);
+                result
+            },
+        )
+    }
 }
 
 pub fn unlock_relation(oid: Oid, mode: Mode) {
@@ -95,14 +149,22 @@ fn relation_tag(relation: Oid) -> LOCKTAG {
 
 /// Whether this backend holds any lock on a relation. It reads no catalog.
 pub fn is_held_on(relation: Oid) -> bool {
-    let tag = relation_tag(relation);
+    (1..=Mode::AccessExclusive as i32).any(|mode| is_held(relation, mode))
+}
+
+/// Whether this transaction has run a statement that may write the relation.
+pub fn is_held_for_writing(relation: Oid) -> bool {
+    is_held(relation, Mode::RowExclusive as _)
+}
+
+fn is_held(relation: Oid, mode: LOCKMODE) -> bool {
     // SAFETY: a lookup in the backend's own table of locks.
-    (1..=Mode::AccessExclusive as i32).any(|mode| unsafe {
+    unsafe {
         #[cfg(any(feature = "pg17", feature = "pg18"))]
-        return pg_sys::LockHeldByMe(&tag, mode, false);
+        return pg_sys::LockHeldByMe(&relation_tag(relation), mode, false);
         #[cfg(not(any(feature = "pg17", feature = "pg18")))]
-        return pg_sys::LockHeldByMe(&tag, mode);
-    })
+        return pg_sys::LockHeldByMe(&relation_tag(relation), mode);
+    }
 }
 
 /// Whether another transaction holds the lock on that ID.

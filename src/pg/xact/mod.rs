@@ -2,6 +2,7 @@
 
 pub mod guc;
 pub mod lock;
+pub mod procedure;
 pub mod role;
 pub mod snapshot;
 pub mod subtransaction;

@@ -1,10 +1,10 @@
-//! The snapshot of the calling statement.
+//! The snapshot of the calling statement, and new ones.
 
 use std::ptr::NonNull;
 
 use pgrx::pg_sys;
 
-use super::transaction::next_xid;
+use super::transaction::{next_xid, with_epoch};
 
 /// Tells one statement from another, by its snapshot.
 pub type Statement = [usize; 4];
@@ -67,6 +67,20 @@ impl ActiveSnapshot {
     }
 }
 
-fn with_epoch(xid: pg_sys::TransactionId, next: u64) -> u64 {
-    next - u64::from((next as u32).wrapping_sub(xid.into_inner()))
+/// Runs `work` with a new snapshot as the active one. It sees all that is committed or ours.
+pub fn with_latest<T>(work: impl FnOnce(pg_sys::Snapshot) -> T) -> T {
+    // SAFETY: after an error, the abort pops the snapshot.
+    unsafe {
+        pg_sys::PushCopiedSnapshot(pg_sys::GetLatestSnapshot());
+        pg_sys::UpdateActiveSnapshotCommandId();
+        let result = work(pg_sys::GetActiveSnapshot());
+        pg_sys::PopActiveSnapshot();
+        result
+    }
+}
+
+/// Gives up the snapshot that catalog lookups have left, which would hold VACUUM back during a wait.
+pub fn let_go() {
+    // SAFETY: the next lookup takes another.
+    unsafe { pg_sys::InvalidateCatalogSnapshot() };
 }

@@ -52,3 +52,8 @@ pub fn is_running(xid: u64) -> bool {
     // SAFETY: callable in any process that is attached to shared memory.
     unsafe { pg_sys::TransactionIdIsInProgress((xid as u32).into()) }
 }
+
+/// For an ID that is not after `next`.
+pub(in crate::pg) fn with_epoch(xid: pg_sys::TransactionId, next: u64) -> u64 {
+    next - u64::from((next as u32).wrapping_sub(xid.into_inner()))
+}

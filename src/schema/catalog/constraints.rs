@@ -7,6 +7,7 @@ use crate::pg::spi::{self, record};
 record! {
     /// A check, foreign key or NOT NULL that a table has from its parent.
     pub struct Inherited {
+        id: Oid,
         table: Oid,
         kind: char,
         /// Quoted, as is the next.
@@ -39,7 +40,7 @@ const INHERITED: &str = "
         JOIN pg_constraint k ON (conrelid, contype) = (inhparent, kind)
             AND CASE kind WHEN 'f' THEN k.oid = parent WHEN 'n' THEN conkey[1] = attnum ELSE conname = name END
     )
-    SELECT DISTINCT ON (id) conrelid AS table, kind, quote_ident(conname) AS name, quote_ident(name) AS root_name,
+    SELECT DISTINCT ON (id) id, conrelid AS table, kind, quote_ident(conname) AS name, quote_ident(name) AS root_name,
         conislocal AS is_local, obj_description(id, 'pg_constraint') AS comment
     FROM lineage JOIN pg_constraint ON oid = id WHERE depth > 0 ORDER BY id, depth DESC";
 

@@ -44,6 +44,7 @@ const DEPENDENCIES: &str = "
     LEFT JOIN pg_rewrite r ON ('pg_rewrite'::regclass, r.oid) = (classid, objid)
     LEFT JOIN pg_trigger g ON ('pg_trigger'::regclass, g.oid) = (classid, objid)
     LEFT JOIN pg_policy p ON ('pg_policy'::regclass, p.oid) = (classid, objid)
+    WHERE NOT EXISTS (SELECT FROM pg_class hidden WHERE (hidden.tableoid, hidden.oid) = (classid, objid) AND hidden.relrewrite <> 0)
     ORDER BY 4, 5, 1, 2, 3";
 
 impl Dependency {

@@ -1,7 +1,5 @@
 //! Splits SQL or PL/pgSQL into tokens. It takes any text, and never fails.
 
-use std::ops::Range;
-
 use crate::pg::sys::wait;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,8 +17,6 @@ pub struct Token {
     pub class: Class,
     /// Without its quotes.
     pub text: String,
-    /// Where it stands in the source.
-    pub span: Range<usize>,
 }
 
 impl Token {
@@ -69,20 +65,9 @@ pub fn tokens(source: &str) -> impl Iterator<Item = Token> {
             (length, Some((Class::Symbol, rest[..length].into())))
         };
         at += length;
-        Some(token.map(|(class, text)| Token { class, text, span: at - length..at }))
+        Some(token.map(|(class, text)| Token { class, text }))
     });
     pieces.flatten()
-}
-
-/// The places of the tokens that stand outside all brackets, with the outermost brackets.
-pub fn outermost(tokens: &[Token]) -> impl Iterator<Item = usize> {
-    let mut depth = 0_isize;
-    (0..tokens.len()).filter(move |&place| {
-        let before = depth;
-        depth += isize::from(tokens[place].is_any(&["(", "["]));
-        depth -= isize::from(tokens[place].is_any(&[")", "]"]));
-        before.min(depth) <= 0
-    })
 }
 
 fn is_in_word(c: char) -> bool {

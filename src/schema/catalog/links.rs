@@ -32,6 +32,10 @@ impl Column {
         catalog::column_type(self.table, self.number).unwrap_or(Type::of(Oid::INVALID))
     }
 
+    pub fn is_small_integer(self) -> bool {
+        types::is_small_integer(self.sql_type().oid)
+    }
+
     /// Whether it holds whole numbers, and must become `bigint` to hold an ID.
     pub fn is_narrow(self) -> bool {
         let sql_type = self.sql_type();
@@ -130,11 +134,15 @@ impl Links {
         closure(keys.iter().copied(), |held| {
             let pairs = self.foreign_keys_of(held.table).flat_map(ForeignKey::pairs);
             let referring = pairs.filter(|(_, target)| *target == held).map(|(own, _)| own);
-            let kin = self.parents(held.table).iter().chain(self.children(held.table));
-            let copy = |&table| {
-                Some(Column { table, number: catalog::column_number(table, &held.name())? })
-            };
-            referring.chain(kin.filter_map(copy)).collect()
+            referring.chain(self.kin(held)).collect()
+        })
+    }
+
+    /// The same column of its table's parents and children.
+    pub fn kin(&self, column: Column) -> impl Iterator<Item = Column> {
+        let tables = self.parents(column.table).iter().chain(self.children(column.table));
+        tables.filter_map(move |&table| {
+            Some(Column { table, number: catalog::column_number(table, &column.name())? })
         })
     }
 }

@@ -134,9 +134,16 @@ impl Model {
             graph.dependencies.into_iter().filter(|it| is_unsupported(it, &parts)).collect();
 
         let copies = narrow.iter().filter(|holder| holder.is_inherited).map(Holder::column);
+        let mut inherited = Inherited::on(&Vec::from_iter(copies));
+        inherited.retain(|constraint| constraint.kind != 'f');
+        let copies = foreign_keys.iter().filter(|key| key.parent != Oid::INVALID);
+        let referring = distinct(copies.flat_map(ForeignKey::pairs).map(|(own, _)| own));
+        let remade: HashSet<_> = foreign_keys.iter().map(|key| key.id).collect();
+        inherited
+            .extend(Inherited::on(&referring).into_iter().filter(|it| remade.contains(&it.id)));
 
         let mut model = Self {
-            inherited: Inherited::on(&Vec::from_iter(copies)),
+            inherited,
             quiet_triggers: QuietTrigger::of(&Vec::from_iter(
                 foreign_keys.iter().map(|key| key.id),
             )),

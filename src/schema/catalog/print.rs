@@ -15,6 +15,11 @@ impl CallersPath {
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
         guc::with(&[(c"search_path", &self.0)], work)
     }
+
+    /// The same for another connection, whose temporary objects must come last.
+    pub fn for_others(&self) -> String {
+        format!("{}, pg_temp", if self.0.trim().is_empty() { "pg_catalog" } else { &self.0 })
+    }
 }
 
 fn print(query: &'static str, object: Oid) -> String {
@@ -40,10 +45,6 @@ pub fn index(index: Oid) -> String {
 
 pub fn constraint(constraint: Oid) -> String {
     print("SELECT pg_catalog.pg_get_constraintdef($1)", constraint)
-}
-
-pub fn statistics(statistics: Oid) -> String {
-    print("SELECT pg_catalog.pg_get_statisticsobjdef($1)", statistics)
 }
 
 /// A list of expressions gets commas.

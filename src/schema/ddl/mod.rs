@@ -52,6 +52,11 @@ pub fn retype(model: &Model) -> Vec<String> {
     changes.into_iter().map(statement).collect()
 }
 
+/// Restores what ALTER TABLE forgets of the objects that it makes anew.
+pub fn mend(model: &Model) -> Vec<String> {
+    [indexes::after_retyping(model), constraints::after_retyping(model)].concat()
+}
+
 /// All that follows [`retype`].
 pub fn finish(model: &Model) -> Vec<String> {
     // A partitioned table's ANALYZE covers its partitions.
@@ -62,14 +67,7 @@ pub fn finish(model: &Model) -> Vec<String> {
     analyses.sort();
     // Last, since a refresh must meet the policies again.
     let refreshes = populated(model).flat_map(views::refresh).collect();
-    [
-        indexes::after_retyping(model),
-        constraints::after_retyping(model),
-        remake(model),
-        analyses,
-        refreshes,
-    ]
-    .concat()
+    [mend(model), remake(model), analyses, refreshes].concat()
 }
 
 /// The materialized views that have rows.

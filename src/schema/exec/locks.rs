@@ -9,6 +9,7 @@
 //! began to wait after the attempt began, so an attempt that waits has let go before then.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -17,14 +18,14 @@ use crate::pg::sys::error::Caught;
 use crate::pg::sys::message::{Report, notice};
 use crate::pg::sys::wait::{self, Event};
 use crate::pg::xact::lock::{self, Lock, Mode};
-use crate::pg::xact::subtransaction;
+use crate::pg::xact::{snapshot, subtransaction};
 use crate::pg::{Oid, spi};
 use crate::schema::refusal::Refusal;
 
 /// For all of an attempt's locks together.
 const ATTEMPT: Duration = Duration::from_millis(100);
 /// After this long we name the blocker, and attempts may lengthen.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(30);
 /// We do not know whom the DDL was waiting for, so we cannot wait for their end.
 const PAUSE_AFTER_DDL: Duration = Duration::from_millis(500);
 const PAUSE: Event = Event(c"SnowflakeLockPause");
@@ -88,9 +89,14 @@ pub struct Locker {
     began: Instant,
     /// `lock_timeout` bounds all attempts and waits together.
     deadline: Option<Instant>,
-    /// How long an attempt waits for its first lock, and what that may grow to once our patience is used up.
+    /// Whether the caller commits after each attempt. Until then, a standby may keep its locks.
+    commits: bool,
+    /// How long an attempt waits for its first lock. It grows once our patience is used up.
     first_wait: Duration,
-    longest_wait: Duration,
+    /// The locks that attempts have missed, the last one last.
+    missed: Vec<Lock>,
+    /// What is due before the next attempt.
+    pause: Duration,
     races: Races,
     has_named_blocker: bool,
 }
@@ -98,16 +104,19 @@ pub struct Locker {
 impl Locker {
     /// Its attempts lengthen in the end, so that the call ends.
     pub fn insistent() -> Self {
-        Self { longest_wait: Duration::MAX, ..Self::yielding() }
+        Self { commits: false, ..Self::yielding() }
     }
 
+    /// For a caller that commits: it makes one attempt for each call, and none is ever long.
     pub fn yielding() -> Self {
         let began = Instant::now();
         Self {
             began,
             deadline: lock::timeout().map(|timeout| began + timeout),
+            commits: true,
             first_wait: attempt_length(),
-            longest_wait: attempt_length() * 2,
+            missed: Vec::new(),
+            pause: Duration::ZERO,
             races: Races::default(),
             has_named_blocker: false,
         }
@@ -121,19 +130,25 @@ impl Locker {
         work: impl Fn(P) -> Option<T>,
     ) -> T {
         loop {
-            let early = look(|| Some(plan()));
-            let locks = needs(&early);
-            if locks.is_empty() {
-                match work(early) {
-                    Some(result) => return result,
-                    None => continue,
-                }
-            }
-            let attempt = || work(Some(plan()).filter(|plan| covers(&locks, &needs(plan)))?);
-            if let Some(result) = self.hold(&locks, attempt) {
+            if let Some(result) = self.try_change(&plan, &needs, &work) {
                 return result;
             }
         }
+    }
+
+    /// One round of [`Self::change`].
+    pub fn try_change<P, T>(
+        &mut self,
+        plan: impl Fn() -> P,
+        needs: impl Fn(&P) -> Vec<Lock>,
+        work: impl Fn(P) -> Option<T>,
+    ) -> Option<T> {
+        let early = look(|| Some(plan()));
+        let locks = needs(&early);
+        if locks.is_empty() {
+            return work(early);
+        }
+        self.hold(&locks, || work(Some(plan()).filter(|plan| covers(&locks, &needs(plan)))?))
     }
 
     /// Takes the locks and calls `work`. They last to the end of the transaction if it has a result.
@@ -141,11 +156,20 @@ impl Locker {
     /// read its model again.
     pub fn hold<T>(&mut self, locks: &[Lock], mut work: impl FnMut() -> Option<T>) -> Option<T> {
         let mut locks = strongest(locks);
-        // A standby may keep an exclusive lock of an attempt that fails, until the transaction ends.
-        let mut awaited: Vec<_> =
-            locks.iter().copied().filter(|lock| lock.1 == Mode::AccessExclusive).collect();
         loop {
-            self.await_turn(&locks, &awaited);
+            locks.sort_by_key(|lock| Reverse(self.missed.iter().position(|it| it.0 == lock.0)));
+            // A standby may keep an exclusive lock of an attempt that fails, until the transaction ends.
+            let exclusive = locks.iter().copied().filter(|lock| lock.1 == Mode::AccessExclusive);
+            let awaited =
+                self.missed.last().map_or_else(|| exclusive.collect(), |missed| vec![*missed]);
+            let pause = std::mem::take(&mut self.pause);
+            self.pause(pause);
+            // This blocks no reader or writer, and makes autovacuum give way. We must not keep it, or a
+            // writer that runs ANALYZE would deadlock with our next request.
+            let vacuumed = locks.iter().filter(|lock| lock.1 >= Mode::ShareUpdateExclusive);
+            vacuumed.for_each(|lock| self.await_grant((lock.0, Mode::ShareUpdateExclusive)));
+            self.await_holders(&awaited);
+
             let (place, began) = (Cell::new(0), Instant::now());
             self.races.begin();
             let attempt = || {
@@ -167,33 +191,43 @@ impl Locker {
                 self.note_wait(locks.first().map(|lock| lock.0), || {
                     Some(waiting.detail(error.context?))
                 });
-                wait::nap(pause.max(PAUSE_AFTER_DDL), PAUSE);
+                self.pause = pause.max(PAUSE_AFTER_DDL);
                 return None;
             };
-            locks[..=place.get()].rotate_right(1);
-            awaited = vec![missed];
-            self.note_wait(Some(missed.0), || blocker(&awaited));
+            self.missed.retain(|lock| lock.0 != missed.0);
+            self.missed.push(missed);
+            self.note_wait(Some(missed.0), || blocker(&[missed]));
             if self.began.elapsed() > PATIENCE {
-                self.first_wait = self.first_wait.saturating_mul(2).min(self.longest_wait);
+                let longest = if self.commits { attempt_length() * 3 / 2 } else { Duration::MAX };
+                self.first_wait = self.first_wait.saturating_mul(2).min(longest);
             }
-            wait::nap(pause.min(ATTEMPT * 2), PAUSE);
+            self.pause = pause.min(ATTEMPT * 2);
+            if self.commits {
+                return None;
+            }
         }
     }
 
-    /// Waits for each vacuum that is in the way of `locks`, and for the present holders of `awaited`.
-    fn await_turn(&mut self, locks: &[Lock], awaited: &[Lock]) {
-        // This blocks no reader or writer, and makes autovacuum give way. We must not keep it, or a
-        // writer that runs ANALYZE would deadlock with our next request.
-        let mode = Mode::ShareUpdateExclusive;
-        for &(relation, _) in locks.iter().filter(|lock| lock.1 >= mode) {
-            if lock::relation_at_once(relation, mode) {
-                lock::unlock_relation(relation, mode);
-            } else {
-                self.wait_for(&[(relation, mode)], || lock::relation(relation, mode));
-            }
+    /// Waits until a lock that blocks no reader or writer can be had. It does not keep it.
+    pub fn await_grant(&mut self, (relation, mode): Lock) {
+        if lock::relation_at_once(relation, mode) {
+            lock::unlock_relation(relation, mode);
+        } else {
+            self.wait_for(&[(relation, mode)], || lock::relation(relation, mode));
         }
-        let holders: Vec<_> = awaited.iter().flat_map(|lock| lock::holders(*lock)).collect();
-        self.wait_for(awaited, || holders.iter().for_each(|holder| holder.await_end()));
+    }
+
+    /// Waits for the end of the transactions that are now in the way of some locks.
+    pub fn await_holders(&mut self, locks: &[Lock]) {
+        let holders: Vec<_> = locks.iter().flat_map(|lock| lock::holders(*lock)).collect();
+        self.wait_for(locks, || holders.iter().for_each(|holder| holder.await_end()));
+    }
+
+    pub fn pause(&self, time: Duration) {
+        if !time.is_zero() {
+            snapshot::let_go();
+            wait::nap(time, PAUSE);
+        }
     }
 
     /// Leaves in `place` the lock that it was taking when it failed, or the end of the list.
@@ -208,10 +242,7 @@ impl Locker {
                 let wait = if number == 0 { self.first_wait } else { later };
                 lock::with_timeout(self.bounded(wait), || lock::relation(relation, mode));
             }
-            if number == 0
-                && self.first_wait > attempt_length()
-                && self.longest_wait == Duration::MAX
-            {
+            if number == 0 && self.first_wait > attempt_length() && !self.commits {
                 end = Instant::now() + attempt_length();
             }
             // A timeout that fired just as the lock was granted belongs to this attempt.
@@ -226,6 +257,7 @@ impl Locker {
         loop {
             let slice = self.bounded(lock::deadlock_timeout() * 2 + ATTEMPT);
             let outcome = subtransaction::tried(|| {
+                snapshot::let_go();
                 lock::with_timeout(slice, &wait);
                 wait::check_for_interrupts();
             });
@@ -267,7 +299,8 @@ fn blocker(locks: &[Lock]) -> Option<Report> {
     let harmless = match locks.first()?.1 {
         Mode::AccessExclusive => "^SIRead",
         Mode::ShareRowExclusive => "^(SIRead|AccessShare|RowShare)",
-        _ => "^(SIRead|AccessShare|Row)",
+        Mode::ShareUpdateExclusive => "^(SIRead|AccessShare|Row)",
+        Mode::AccessShare | Mode::RowExclusive => "^(SIRead|AccessShare|Row|ShareUpdate)",
     };
     let relations: Vec<_> = locks.iter().map(|lock| lock.0).collect();
     let (relation, holder): (Oid, String) =
@@ -276,7 +309,7 @@ fn blocker(locks: &[Lock]) -> Option<Report> {
     Some(notice(format!("still waiting to lock {name}, which is held by {holder}")))
 }
 
-pub fn covers(held: &[Lock], needed: &[Lock]) -> bool {
+fn covers(held: &[Lock], needed: &[Lock]) -> bool {
     let held: HashMap<_, _> = strongest(held).into_iter().collect();
     needed.iter().all(|(relation, mode)| held.get(relation) >= Some(mode))
 }

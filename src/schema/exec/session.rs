@@ -42,9 +42,14 @@ impl Session {
 
     /// Runs statements as if the caller had sent them.
     pub fn run(&self, statements: &[String]) {
+        self.as_caller(|| statements.iter().for_each(|statement| spi::execute(statement)));
+    }
+
+    /// Runs `work` under the caller's settings.
+    pub fn as_caller<T>(&self, work: impl FnOnce() -> T) -> T {
         let callers = OURS.iter().zip(&self.settings);
         let callers: Vec<_> = callers.map(|((name, _), value)| (*name, value.as_str())).collect();
-        guc::with(&callers, || statements.iter().for_each(|statement| spi::execute(statement)));
+        guc::with(&callers, work)
     }
 
     /// For statements that evaluate a table's checks, which are its owner's code.

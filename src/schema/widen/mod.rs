@@ -1,17 +1,16 @@
 //! Widening keys to `bigint`, online or by a rewrite. See `docs/architecture.md`.
 
 pub mod columns;
-mod fill;
+mod family;
+mod finish;
+pub mod job;
+mod leaf;
+mod meaning;
 mod obstacles;
 pub mod offline;
-mod pending;
-mod positions;
+mod passes;
+pub mod progress;
 pub mod script;
-mod shadows;
-mod snapshots;
 pub mod steps;
 mod swap;
-mod table;
-mod twins;
-mod warnings;
 mod work;

@@ -1,8 +1,8 @@
 //! The script of `online => false`: one call, which shows the plain DDL that it runs.
 
 use super::columns;
-use super::table::Table;
-use super::work::{Work, common_obstacles};
+use super::finish::Left;
+use super::work::{ACTION, Work, common_obstacles};
 use crate::pg::spi;
 use crate::schema::catalog::Model;
 use crate::schema::catalog::links::Column;
@@ -16,8 +16,6 @@ use crate::schema::exec::session::Session;
 use crate::schema::finding::{Finding, OBSTACLE};
 use crate::schema::refusal::{self, Refusal};
 
-const ACTION: &str = "widen those columns";
-
 fn statements(work: &Work, model: &Model) -> Vec<String> {
     ddl::terminated(
         [ddl::clear(model), ddl::retype(model), work.sequence_statements(), ddl::finish(model)]
@@ -30,7 +28,8 @@ fn shown(statements: &[String]) -> String {
 }
 
 pub fn obstacles(work: &Work, model: &Model) -> Vec<Finding> {
-    let is_begun = !Table::unfinished(&work.tables).is_empty() || !work.pending().is_empty();
+    let left = Left::read(work);
+    let is_begun = !left.copied.is_empty() || !left.due.is_empty();
     let begun = is_begun.then(|| {
         OBSTACLE.that(
             "an online widening",

@@ -1,10 +1,16 @@
 //! `snowflake_widen_script` and `snowflake_widen_abort_script`.
 
+use std::collections::BTreeSet;
+
+use super::family::Family;
+use super::finish::Left;
+use super::leaf::Leaf;
 use super::steps::Step;
-use super::table::Table;
-use super::work::{Work, common_obstacles};
-use super::{columns, obstacles, offline, shadows, warnings};
+use super::work::{ACTION, Work, common_obstacles};
+use super::{columns, obstacles, offline};
+use crate::pg::catalog::qualified_name as name;
 use crate::pg::spi;
+use crate::pg::storage::twins;
 use crate::schema::catalog::Model;
 use crate::schema::catalog::links::Column;
 use crate::schema::catalog::sequences::Sequence;
@@ -22,7 +28,6 @@ use crate::schema::{ddl, refusal};
 
 /// A key that no `integer` holds.
 const BIG_KEY: i64 = 4_294_967_297;
-const ACTION: &str = "widen those columns";
 
 pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String> {
     let (statements, findings) = looking(|| {
@@ -36,17 +41,29 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
             return (Vec::from_iter(offline::script(keys, &work, &model)), findings);
         }
 
-        // A table that a rewrite has widened meanwhile needs only tidying.
-        let (open, widened): (Vec<_>, Vec<_>) =
-            work.by_table().into_iter().partition(|group| group.iter().any(|it| it.is_narrow()));
-        let tables: Vec<_> =
-            open.iter().map(|group| Table::read(session, &work.links, group)).collect();
-        refusal::if_blocked(ACTION, &finding::in_order(online_obstacles(&work, &model, &tables)));
-        findings.extend(warnings::all(&tables));
+        let (families, left) = (work.families(), Left::read(&work));
+        refusal::if_blocked(
+            ACTION,
+            &finding::in_order(online_obstacles(session, &work, &model, &families)),
+        );
+        findings.extend(ddl::populated(&model).map(|view| {
+            let hint = "The script refreshes it right after the swap.";
+            let view = format!("materialized view {}", name(view));
+            Severity::Breaks(Certainty::Shown).that(
+                &view,
+                "gives 55000 from a swap until its refresh",
+                hint,
+            )
+        }));
 
-        let tidying = widened.iter().map(|group| call(Step::Remove, group));
-        let steps = tidying.chain(tables.iter().flat_map(table_steps));
-        (steps.chain(last_steps(keys, &work, &tables)).collect(), findings)
+        let finish = call(Step::Finish, keys);
+        let has_sequences = !work.with_ready_sequences().sequence_statements().is_empty();
+        let is_behind = has_sequences || !left.due.is_empty() || !left.strays.is_empty();
+        let steps = families.iter().flat_map(|family| {
+            let own = steps(family).into_iter().map(|step| call(step, &family.roots));
+            own.chain([finish.clone()])
+        });
+        (is_behind.then(|| finish.clone()).into_iter().chain(steps).collect(), findings)
     });
     if !statements.is_empty() {
         finding::in_order(findings).iter().for_each(Finding::announce);
@@ -56,17 +73,14 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
 
 pub fn abort(keys: &[Column]) -> Vec<String> {
     ddl::terminated(looking(|| {
-        let work = Work::read(keys);
-        let unfinished = Table::unfinished(&work.tables);
-        refusal::if_blocked(
-            "abort that widening",
-            &check::blockers::obstacles::not_owned(unfinished.iter().copied()),
-        );
-        let groups =
-            work.by_table().into_iter().filter(|group| unfinished.contains(&group[0].table));
-        groups
-            .map(|group| call(Step::Remove, &group))
-            .chain((!work.pending().is_empty()).then(|| call(Step::Complete, keys)))
+        let left = Left::read(&Work::read(keys));
+        let not_owned = check::blockers::obstacles::not_owned(left.copied.iter().copied());
+        refusal::if_blocked("abort that widening", &not_owned);
+        let steps = [(Step::Remove, left.copied.is_empty()), (Step::Finish, left.due.is_empty())];
+        steps
+            .into_iter()
+            .filter(|(_, is_done)| !is_done)
+            .map(|(step, _)| call(step, keys))
             .collect()
     }))
 }
@@ -80,39 +94,35 @@ fn call(step: Step, columns: &[Column]) -> String {
     format!("CALL snowflake_internal.widen('{}', {})", step.name(), columns::argument(columns))
 }
 
-fn table_steps(table: &Table) -> Vec<String> {
-    let columns: Vec<_> = table.columns.iter().map(|widened| widened.column).collect();
-    let step = |step, is_needed: bool| Vec::from_iter(is_needed.then(|| call(step, &columns)));
-    let steps = [
-        shadows::drop_indexes(table),
-        step(Step::Prepare, !shadows::prepare(table).is_empty()),
-        step(Step::Fill, !table.is_filled()),
-        step(Step::Validate, !shadows::validate(table).is_empty()),
-        shadows::build_indexes(table),
-        step(Step::Swap, true),
-        step(Step::Refresh, true),
-    ];
-    steps.concat()
-}
-
-fn last_steps(keys: &[Column], work: &Work, tables: &[Table]) -> impl Iterator<Item = String> {
-    let has_foreign_keys = tables.iter().any(|table| !table.model.foreign_keys.is_empty());
-    let steps = [
-        (Step::Complete, has_foreign_keys || !work.pending().is_empty()),
-        (Step::Sequences, !work.sequence_statements().is_empty()),
-    ];
-    steps.into_iter().filter(|(_, is_needed)| *is_needed).map(|(step, _)| call(step, keys))
+/// Each skips the tables that do not need it.
+fn steps(family: &Family) -> BTreeSet<Step> {
+    let of_leaf = |wanted: &(_, _)| {
+        let index = (!twins::indexes_of(wanted.0).is_empty()).then_some(Step::Index);
+        let all = [Step::Prepare, Step::Fill, Step::Verify, Step::Freeze].into_iter().chain(index);
+        Leaf::widening(wanted).map_or_else(|| all.collect(), |leaf| leaf.steps())
+    };
+    family.leaves.iter().flat_map(of_leaf).chain([Step::Swap]).collect()
 }
 
 /// A definition must also parse in each state between two swaps.
-fn online_obstacles(work: &Work, model: &Model, tables: &[Table]) -> Vec<Finding> {
-    let (mut at_the_end, mut between) = (Trial::of(model), Trial::default());
-    tables.iter().for_each(|table| between.add(&table.model));
+fn online_obstacles(
+    session: &Session,
+    work: &Work,
+    model: &Model,
+    families: &[Family],
+) -> Vec<Finding> {
+    let (mut found, mut at_the_end, mut between) =
+        (common_obstacles(model), Trial::of(model), Trial::default());
+    for family in families {
+        let own = Model::read(&session.path, &work.links, &family.columns);
+        locks::require_room(2 * own.lock_count());
+        found.extend([common_obstacles(&own), obstacles::all(family, &own)].concat());
+        between.add(&own);
+    }
     let hint = "Drop it for the time of the widening, or pass online => false.";
     at_the_end
         .extend(between.findings.into_iter().map(|found| Finding { hint: hint.into(), ..found }));
-    let own = tables.iter().flat_map(|table| obstacles::all(table, &work.links)).collect();
-    [common_obstacles(model), finding::one_for_each_object(at_the_end), own].concat()
+    [found, finding::one_for_each_object(at_the_end)].concat()
 }
 
 /// What fails once keys outgrow `integer`. It would fail no sooner than the key itself does today,

@@ -1,19 +1,20 @@
 //! All that is left to do for some keys.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::pending;
-use super::table::Table;
+use super::family::Family;
 use crate::pg::Oid;
 use crate::pg::catalog::{qualified_name as name, types};
 use crate::pg::xact::lock::{Lock, Mode};
 use crate::schema::catalog::Model;
-use crate::schema::catalog::links::{Column, ForeignKey, Links, depths, distinct};
+use crate::schema::catalog::links::{Column, ForeignKey, Links, closure, depths, distinct};
 use crate::schema::catalog::sequences::Sequence;
 use crate::schema::check::blockers::{obstacles, rebuilds};
 use crate::schema::exec::session::Session;
 use crate::schema::finding::{Certainty, Finding, Severity};
+
+pub const ACTION: &str = "widen those columns";
 
 pub struct Work {
     pub links: Links,
@@ -30,7 +31,6 @@ impl Work {
         let holders = links.holders(keys);
         let mut sequences = Sequence::read(&holders);
         sequences.retain(|it| it.sql_type != types::BIGINT.oid || limits(it) != (it.min, it.max));
-        sequences.dedup_by_key(|sequence| sequence.id);
         Self {
             tables: distinct(holders.iter().map(|holder| holder.table)),
             links,
@@ -43,39 +43,48 @@ impl Work {
         Model::read(&session.path, &self.links, &self.holders)
     }
 
-    pub fn is_wide(&self) -> bool {
-        !self.holders.iter().any(|holder| holder.is_narrow())
+    /// Leaves out each sequence whose values some narrow column would have to hold.
+    pub fn with_ready_sequences(mut self) -> Self {
+        let is_early = |it: &&Sequence| {
+            self.links.holders(&[it.column()]).iter().any(|holder| holder.is_narrow())
+        };
+        let early: HashSet<_> = self.sequences.iter().filter(is_early).map(|it| it.id).collect();
+        self.sequences.retain(|sequence| !early.contains(&sequence.id));
+        self
     }
 
-    /// The holders of each table that has a narrow one, or something of ours. Referring tables come
-    /// first, so that they can hold any key by the time that the key's own table can.
-    pub fn by_table(&self) -> Vec<Vec<Column>> {
-        let unfinished: HashSet<_> = Table::unfinished(&self.tables).into_iter().collect();
+    /// Those with a narrow holder. Referring tables come first, so that they can hold any key by the
+    /// time that the key's own table can.
+    pub fn families(&self) -> Vec<Family> {
+        let mut narrow = HashMap::<_, Vec<_>>::new();
+        for holder in self.holders.iter().filter(|holder| holder.is_narrow()) {
+            narrow.entry(holder.table).or_default().push(*holder);
+        }
         let held: HashSet<_> = self.holders.iter().collect();
-        let pairs = self
-            .links
-            .foreign_keys
-            .iter()
-            .flat_map(ForeignKey::pairs)
-            .filter(|(_, target)| held.contains(target));
+        let pairs = self.links.foreign_keys.iter().flat_map(ForeignKey::pairs);
+        let pairs = pairs.filter(|(_, target)| held.contains(target));
         let edges: Vec<_> =
             pairs.map(|(own, target)| (target.table, own.table)).filter(|(a, b)| a != b).collect();
         let depths = depths(&self.tables, &edges);
 
-        let mut holders = self.holders.clone();
-        holders.sort_by_cached_key(|it| {
-            (Reverse(depths[&it.table].unwrap_or(usize::MAX)), name(it.table), it.number)
+        let mut tables = self.tables.clone();
+        tables.sort_by_cached_key(|table| {
+            (Reverse(depths[table].unwrap_or(usize::MAX)), name(*table))
         });
-        let groups = holders.chunk_by(|a, b| a.table == b.table);
-        let is_open = |group: &&[Column]| {
-            unfinished.contains(&group[0].table) || group.iter().any(|holder| holder.is_narrow())
+        let family = |first: Oid| {
+            let mut columns = Vec::new();
+            closure([first], |table| {
+                let own = narrow.remove(&table).unwrap_or_default();
+                columns.extend(&own);
+                own.into_iter()
+                    .flat_map(|column| self.links.kin(column))
+                    .map(|it| it.table)
+                    .collect()
+            });
+            columns.sort_by_cached_key(|column: &Column| (name(column.table), column.number));
+            (!columns.is_empty()).then(|| Family::of(&self.links, &columns))
         };
-        groups.filter(is_open).map(<[_]>::to_vec).collect()
-    }
-
-    pub fn pending(&self) -> Vec<pending::Job> {
-        let validations = pending::validations(&self.links, &self.tables);
-        pending::on_tables(&self.tables).into_iter().chain(validations).collect()
+        tables.into_iter().filter_map(family).collect()
     }
 
     pub fn sequence_statements(&self) -> Vec<String> {
@@ -83,7 +92,10 @@ impl Work {
             let (min, max) = limits(sequence);
             format!("ALTER SEQUENCE {} AS bigint MINVALUE {min} MAXVALUE {max}", name(sequence.id))
         };
-        self.sequences.iter().filter(|sequence| sequence.is_callers).map(statement).collect()
+        let mut statements: Vec<_> =
+            self.sequences.iter().filter(|it| it.is_callers).map(statement).collect();
+        statements.dedup();
+        statements
     }
 
     pub fn sequence_locks(&self) -> Vec<Lock> {

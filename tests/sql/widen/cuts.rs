@@ -2,10 +2,10 @@
 //!
 //! These try every few statements, and the slow tier tries each.
 
-use super::{Fixture, abort, offline, online, place, run_on};
+use super::{Fixture, OURS, abort, offline, online, place, run_on};
 use crate::support::{Server, in_parallel};
 
-const SOME: usize = 11;
+const SOME: usize = 15;
 
 /// Calls `cut` with the script and a place in it, on a new copy. A new script then completes the work.
 fn at_each(stride: usize, mut cut: impl FnMut(&mut Fixture, &[String], usize)) {
@@ -25,7 +25,7 @@ pub fn cancel(stride: usize) {
     at_each(stride, |fixture, script, place| {
         // An open writer stops the statement at its first wait, if it has one.
         let mut writer = fixture.admin();
-        writer.run(r#"BEGIN; LOCK customers, tenants, "O dd"."Or.ders", profiles, photos, versions IN ROW EXCLUSIVE MODE"#);
+        writer.run(r#"BEGIN; LOCK customers, tenants, "O dd"."Or.ders", profiles, photos, versions, visits, notes IN ROW EXCLUSIVE MODE"#);
         let errors =
             run_on(fixture.keeper().run("SET statement_timeout = '200ms'"), &script[place..=place]);
         assert!(errors.iter().all(|code| code == "57014"), "{errors:?}");
@@ -50,9 +50,22 @@ pub fn go_back(stride: usize) {
     at_each(stride, |fixture, _, _| {
         fixture.keeper().gexec(&abort());
         fixture.keeper().expect(&abort(), "");
-        assert_eq!(fixture.state().iter().find(|line| line.contains("snowflake_widen_")), None);
+        fixture.keeper().expect(OURS, "");
         fixture.keeper().run("TABLE very_best").gexec(&offline());
     });
+}
+
+pub fn promote(stride: usize) {
+    at_each(stride, |fixture, _, _| {
+        let standby = fixture.0.standby().started();
+        standby.db().run("SELECT pg_promote()");
+        fixture.0 = standby;
+    });
+}
+
+#[test]
+fn after_a_promotion() {
+    promote(SOME + 14);
 }
 
 #[test]
@@ -62,7 +75,7 @@ fn after_a_cancel() {
 
 #[test]
 fn after_a_crash() {
-    crash(SOME + 4);
+    crash(SOME + 3);
 }
 
 #[test]
@@ -80,9 +93,7 @@ fn an_abort_before_the_first_swap_leaves_all_as_it_was() {
     let fixture = Fixture::new();
     let mut db = fixture.fresh();
     let (before, mut script) = (fixture.state(), db.lines(&online()));
-    script.retain(|line| {
-        ["'prepare'", "'fill'", "'validate'", "CREATE"].iter().any(|step| line.contains(step))
-    });
+    script.retain(|line| !line.contains("'swap'"));
     assert!(run_on(&mut db, &script).is_empty());
     db.refuses(&offline(), "0A000");
     db.gexec(&abort());
@@ -103,61 +114,42 @@ fn what_is_changed_midway_is_carried_over() {
     let fixture = Fixture::new();
     for (change, is_refused) in [
         ("CREATE INDEX added ON customers (name, referrer)", true),
-        ("ALTER TABLE customers ADD CHECK (id < 2000000000)", true),
+        ("ALTER TABLE customers ADD CHECK (id < 2000000000)", false),
         (
             "ALTER TABLE customers DROP CONSTRAINT not_self; ALTER TABLE customers ALTER tenant DROP NOT NULL",
-            true,
-        ),
-        ("ALTER INDEX \"the key\" SET (fillfactor = 60)", true),
-        (
-            "ALTER TABLE customers RENAME referrer TO sponsor; ALTER TABLE customers ALTER sponsor SET DEFAULT 1",
             false,
+        ),
+        ("ALTER INDEX \"the key\" SET (fillfactor = 60)", false),
+        (
+            "ALTER TABLE customers RENAME later TO sponsor; ALTER TABLE customers ALTER referrer SET DEFAULT 1",
+            true,
         ),
         (
             "CREATE VIEW added AS SELECT id FROM customers; COMMENT ON COLUMN customers.tenant IS 'new'",
             false,
         ),
-        ("CREATE TABLE added (c int REFERENCES customers)", true),
+        ("CREATE TABLE added (c int REFERENCES customers)", false),
+        ("ALTER TABLE customers SET (toast.autovacuum_enabled = off)", false),
+        ("REINDEX INDEX \"the key\"", true),
     ] {
         let (expected, mut db) = (fixture.expected(change), fixture.fresh());
         let script = db.lines(&online());
         let (before, after) = script.split_at(place(&script, "swap", "customers"));
         assert!(run_on(&mut db, before).is_empty());
         let errors = run_on(db.run(change), after);
-        assert!(!is_refused || errors[0] == "55000", "{change}: {errors:?}");
+        assert_eq!(errors.first().map(String::as_str), is_refused.then_some("55000"), "{change}");
         db.gexec(&online());
         fixture.assert_state(&expected, change);
     }
 }
 
 #[test]
-fn a_row_that_the_fill_has_missed_is_found_and_filled() {
+fn in_a_restored_dump() {
     let fixture = Fixture::new();
     let (expected, mut db) = (fixture.expected(""), fixture.fresh());
     let script = db.lines(&online());
-    let fill = place(&script, "fill", "customers");
-    run_on(&mut db, &script[..fill]);
-    assert_eq!(run_on(&mut db, &script[fill + 1..])[0], "23514");
-    // Whoever drops the proof cannot have a shadow taken for true.
-    db.run("ALTER TABLE customers DROP CONSTRAINT snowflake_widen_equal_1").gexec(&online());
-    fixture.assert_state(&expected, "filled again");
-}
-
-#[test]
-fn on_a_promoted_standby_and_in_a_restored_dump() {
-    let fixture = Fixture::new();
-    let (expected, mut db) = (fixture.expected(""), fixture.fresh());
-    let (script, standby) = (db.lines(&online()), fixture.0.standby().started());
     assert!(run_on(&mut db, &script[..place(&script, "swap", "customers")]).is_empty());
-    let written = db.text("SELECT pg_current_wal_lsn()");
-    standby.db().wait_for(&format!("SELECT pg_last_wal_replay_lsn() >= '{written}'"));
-    standby.db().run("SELECT pg_promote()");
-    let standby = Fixture(standby);
-    standby.keeper().gexec(&online());
-    standby.assert_state(&expected, "promoted");
-
-    // The columns have other numbers there, and the objects other OIDs.
-    let restored = Fixture(crate::support::Server::worker(2).started());
+    let restored = Fixture(Server::worker(2).with("wal_level", "logical").started());
     restored.0.db().run("CREATE ROLE keeper LOGIN; CREATE ROLE clerk");
     fixture.0.copy_database("postgres", "work", &restored.0, "work");
     restored.keeper().gexec(&online());
@@ -166,7 +158,7 @@ fn on_a_promoted_standby_and_in_a_restored_dump() {
 
 #[test]
 fn after_a_conversion_midway_a_new_script_only_tidies_up() {
-    let server = crate::support::Server::worker(1).ready();
+    let server = Server::worker(1).ready();
     let mut db = server.db();
     let script = "SELECT snowflake_widen_script('{t.id}')";
     let steps = db
@@ -175,6 +167,7 @@ fn after_a_conversion_midway_a_new_script_only_tidies_up() {
     assert!(run_on(&mut db, &steps[..place(&steps, "swap", "t.id")]).is_empty());
     db.run("SELECT snowflake_convert('t'); INSERT INTO t DEFAULT VALUES");
     assert_eq!(db.gexec(script).len(), 1);
+    db.expect(OURS, "");
     db.expect("SELECT count(*), min(t::text) FROM t", "2|(1)");
 }
 

@@ -1,16 +1,32 @@
 //! `snowflake_widen_script` and `snowflake_widen_abort_script`.
 
 pub mod cuts;
-mod load;
+pub mod ddl;
+mod ledger;
 mod obstacles;
+mod operator;
+mod replication;
 mod result;
 mod rights;
+mod snapshots;
 
 use crate::support::process::output;
 use crate::support::{Db, Server};
 
 const KEYS: &str =
     r#"ARRAY['customers.id', 'Tenants.ID', '"O dd"."Or.ders"."I""d"', 'public.versions.item_id']"#;
+
+/// All that a widening adds.
+const OURS: &str = "
+    SELECT relname FROM pg_class WHERE relrewrite <> 0 OR relname ~ '^snowflake_(copy|notes|ctid|twin)_'
+    UNION ALL SELECT tgname FROM pg_trigger WHERE tgname ~ '^snowflake_' ORDER BY 1";
+
+const AMCHECK: &str = "
+    SELECT bt_index_parent_check(c.oid, true) FROM pg_class c JOIN pg_am a ON a.oid = relam
+    WHERE c.oid > 16384 AND amname = 'btree' AND relkind = 'i' AND relname !~ '^snowflake_';
+    DO $$ BEGIN ASSERT NOT EXISTS (SELECT FROM (SELECT oid FROM pg_class WHERE oid > 16384 AND relkind = 'r' OFFSET 0) c, verify_heapam(oid, check_toast => true)); END $$";
+
+const SCRIPT: &str = "SELECT snowflake_widen_script('{t.id}')";
 
 fn online() -> String {
     format!("SELECT snowflake_widen_script({KEYS})")
@@ -59,23 +75,12 @@ impl Fixture {
         self.state()
     }
 
-    /// The schema but for the order of columns, and then all rows and sequences.
+    /// The schema, and then all rows and sequences.
     fn state(&self) -> Vec<String> {
         let dump = output(self.0.client("pg_dump").args(["--schema-only", "work"]));
         let dump: Vec<_> = dump.lines().filter(|line| !line.starts_with(['\\', '-'])).collect();
-        let in_any_order = |statement: &str| {
-            let lists_columns = ["CREATE TABLE", "CREATE STATISTICS"]
-                .iter()
-                .any(|start| statement.trim().starts_with(start));
-            let mut words: Vec<_> = statement.split(['\n', ',']).map(str::trim).collect();
-            if statement.contains("CREATE STATISTICS") {
-                words = statement.split([' ', ',']).map(str::trim).collect();
-            }
-            words.sort_by_key(|word| lists_columns.then_some(*word));
-            words.join(" ").trim().to_owned()
-        };
-        let mut state: Vec<_> = dump.join("\n").split(";\n").map(in_any_order).collect();
-        state.sort();
+        let mut state: Vec<_> =
+            dump.join("\n").split(";\n").map(|it| it.trim().to_owned()).collect();
 
         let mut db = self.admin();
         let relations = "SELECT oid::regclass FROM pg_class WHERE oid > 16384 AND relkind IN ('r', 'm') AND relispopulated ORDER BY relname";
@@ -83,12 +88,10 @@ impl Fixture {
             state.push(db.text(&format!("SELECT $${table}$$, count(*), md5(string_agg(to_jsonb(t)::text, '' ORDER BY to_jsonb(t))) FROM {table} t")));
         }
         state.extend(db.lines("SELECT sequencename, last_value FROM pg_sequences WHERE schemaname <> 'snowflake_internal' ORDER BY 1"));
-        db.run("SELECT bt_index_parent_check(c.oid, true) FROM pg_class c JOIN pg_am a ON a.oid = relam WHERE c.oid > 16384 AND amname = 'btree'");
+        db.run(AMCHECK);
         // A dump leaves these out.
-        state.extend(db.lines(
-            "SELECT indexrelid::regclass::text FROM pg_index WHERE NOT indisvalid
-             UNION ALL SELECT attname FROM pg_attribute WHERE attname ~ '^snowflake_widen_'",
-        ));
+        state.extend(db.lines("SELECT indexrelid::regclass FROM pg_index WHERE NOT indisvalid"));
+        state.extend(db.lines(OURS));
         state
     }
 
@@ -100,7 +103,8 @@ impl Fixture {
         };
         assert!(
             state == expected,
-            "{case}: missing {:#?}, extra {:#?}",
+            "{case}: first at {:?}, missing {:#?}, extra {:#?}",
+            state.iter().zip(expected).find(|(a, b)| a != b),
             lacking(expected, &state),
             lacking(&state, expected)
         );
@@ -119,4 +123,12 @@ fn place(script: &[String], step: &str, table: &str) -> usize {
         .iter()
         .position(|line| line.contains(&format!("'{step}'")) && line.contains(table))
         .unwrap()
+}
+
+/// Runs the script for `t.id` up to a step, and returns the rest.
+fn run_until(db: &mut Db, step: &str) -> Vec<String> {
+    let mut script = db.lines(SCRIPT);
+    let rest = script.split_off(place(&script, step, ".t.id"));
+    script.iter().for_each(|statement| _ = db.run(statement));
+    rest
 }

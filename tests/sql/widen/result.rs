@@ -1,14 +1,11 @@
 //! The online script ends where a rewrite does.
 
-use super::{Fixture, abort, offline, online, place, run_on};
+use super::{Fixture, SCRIPT, abort, offline, online, place, run_on};
 use crate::support::process::output;
 use crate::support::{Server, assert_contains, manual};
 
-const FILES: &str =
-    "SELECT relname, relfilenode FROM pg_class WHERE oid > 16384 AND relkind = 'r' ORDER BY 1";
-
 #[test]
-fn the_schema_and_the_rows_equal_those_of_a_rewrite_and_no_table_is_rewritten() {
+fn the_schema_and_the_rows_equal_those_of_a_rewrite() {
     let fixture = Fixture::new();
     let expected = fixture.expected("");
     assert!(
@@ -17,7 +14,7 @@ fn the_schema_and_the_rows_equal_those_of_a_rewrite_and_no_table_is_rewritten() 
             .any(|line| line.starts_with("CREATE SEQUENCE") && line.contains("AS integer"))
     );
     for (role, isolation) in [("keeper", "read committed"), ("postgres", "serializable")] {
-        let files = fixture.fresh().lines(FILES);
+        fixture.fresh();
         // Each statement gets a new connection, with another search path.
         for statement in fixture.keeper().lines(&online()) {
             let settings = format!(
@@ -27,7 +24,6 @@ fn the_schema_and_the_rows_equal_those_of_a_rewrite_and_no_table_is_rewritten() 
         }
         fixture.assert_state(&expected, role);
         let mut db = fixture.keeper();
-        assert_eq!(db.lines(FILES), files);
         [online(), offline(), abort()].iter().for_each(|script| db.expect(script, ""));
         db.run("SELECT setval('customers_id_seq', 3000000000), setval('tenants_id_seq', 3000000000)").expect(
             r#"WITH t AS (INSERT INTO tenants DEFAULT VALUES RETURNING id),
@@ -50,7 +46,7 @@ fn what_only_newer_servers_have_is_carried_over_too() {
               CREATE TABLE b2 (id int GENERATED ALWAYS AS IDENTITY REFERENCES customers); ALTER SEQUENCE b2_id_seq SET UNLOGGED"),
         (18, "ALTER TABLE photos ADD CONSTRAINT named NOT NULL profile NOT VALID, ADD CHECK (profile < 0) NOT ENFORCED;
               COMMENT ON CONSTRAINT named ON photos IS 'one day'; ALTER TABLE versions ADD FOREIGN KEY (item_id) REFERENCES customers NOT ENFORCED;
-              CREATE TABLE parted (c bigint REFERENCES customers) PARTITION BY LIST (c); CREATE TABLE part PARTITION OF parted DEFAULT"),
+              ALTER TABLE customers ADD shout text GENERATED ALWAYS AS (upper(name)) VIRTUAL"),
     ];
     let space = fixture.0.path("space");
     std::fs::create_dir(&space).unwrap();
@@ -102,59 +98,70 @@ fn a_users_triggers_do_not_fire_for_the_fill_and_lose_no_value() {
 }
 
 #[test]
-fn the_fill_waits_for_no_row_and_comes_back_for_it() {
+fn until_the_swap_nobody_sees_a_change() {
     let fixture = Fixture::new();
-    let (mut db, mut writer) = (fixture.fresh(), fixture.keeper());
-    let script = db.lines(&online());
-    let fill = place(&script, "fill", "customers");
-    assert!(run_on(&mut db, &script[..fill]).is_empty());
-    writer.run("BEGIN; SELECT FROM customers WHERE id = 7 FOR UPDATE");
-    let pid = db.pid();
-    std::thread::scope(|scope| {
-        scope.spawn(|| assert!(run_on(&mut db, &script[fill..]).is_empty()));
-        fixture.admin().await_event(pid, "SnowflakeFillPause");
-        fixture.admin().wait_for(
-            "SELECT array_agg(id) = '{7}' FROM customers WHERE snowflake_widen_1 IS NULL",
-        );
-        writer.run("SELECT FROM customers FOR UPDATE; COMMIT");
-    });
+    let mut db = fixture.fresh();
+    let seen = "SELECT count(*) FROM pg_publication_tables UNION ALL SELECT count(*) FROM pg_stat_user_tables
+                UNION ALL SELECT count(*) FROM information_schema.triggers UNION ALL SELECT count(*) FROM information_schema.columns";
+    let (mut before, counts, mut script) = (fixture.state(), db.text(seen), db.lines(&online()));
+    script.retain(|line| !line.contains("'swap'"));
+    assert!(run_on(&mut db, &script).is_empty());
+    db.expect(seen, &counts);
+    fixture
+        .admin()
+        .run("GRANT SELECT ON ALL TABLES IN SCHEMA information_schema TO clerk; ANALYZE");
+    before.extend(db.lines(super::OURS));
+    // The copies change the order in which a dump has the tables.
+    let mut during = fixture.state();
+    [&mut before, &mut during].into_iter().for_each(|state| state.sort());
+    assert_eq!(before, during);
+
+    let mut clerk = fixture.0.connect("clerk", "work");
+    clerk.expect("SELECT count(*) FROM pg_stats WHERE tablename ~ '^snowflake_'", "0");
+    let copy = db.text("SELECT 'information_schema.snowflake_copy_' || 'customers'::regclass::oid");
+    clerk.error(&format!("TABLE {copy}"), "55000");
 }
 
 #[test]
-fn the_swap_waits_for_a_snapshot_that_is_older_than_the_fill_and_for_no_other() {
-    let server = Server::worker(1).ready();
-    let (mut db, mut older, mut newer) = (server.db(), server.db(), server.db());
-    // The build of a twin index would wait too.
-    db.run("CREATE TABLE t (id int NOT NULL); INSERT INTO t VALUES (7)");
-    older.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
-    let script = db.lines("SELECT snowflake_widen_script('{t.id}')");
-    let swap = place(&script, "swap", "t.id");
-    assert!(run_on(&mut db, &script[..swap]).is_empty());
-    newer.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
-    db.run("SET lock_timeout = '100ms'").refuses(&script[swap], "55P03");
-    let pid = db.run("RESET lock_timeout").pid();
-    std::thread::scope(|scope| {
-        scope.spawn(|| assert!(run_on(&mut db, &script[swap..]).is_empty()));
-        server.db().await_event(pid, "SnowflakeLockPause");
-        older.expect("SELECT id, pg_typeof(id) FROM t; COMMIT", "7|integer");
-    });
-    newer.expect("SELECT id, pg_typeof(id) FROM t", "7|bigint");
-}
-
-#[test]
-fn a_users_names_that_begin_like_ours_are_the_users() {
+fn the_table_keeps_its_identity_and_a_history_trigger_its_columns() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
     db.run(
-        "CREATE TABLE snowflake_widen_1 (id int CHECK (id > 0), snowflake_widen_note text UNIQUE, n int CHECK (n > 0));
-         CREATE TABLE snowflake_widen_test (id int PRIMARY KEY); CREATE VIEW v AS TABLE snowflake_widen_test",
+        "CREATE TABLE t (id serial PRIMARY KEY, amount int); CREATE TABLE history (id bigint, amount int);
+         CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'INSERT INTO history SELECT ($1).*' USING NEW; RETURN NEW; END $$;
+         CREATE TRIGGER keep AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION keep()",
     );
-    let objects = "SELECT conname FROM pg_constraint WHERE conname ~ '^snowflake' ORDER BY 1";
-    let (before, keys) = (db.text(objects), "'{snowflake_widen_1.id, snowflake_widen_test.id}'");
-    db.expect(&format!("SELECT snowflake_widen_abort_script({keys})"), "");
-    db.gexec(&format!("SELECT snowflake_widen_script({keys})"));
-    db.expect(objects, &before);
-    db.expect("SELECT pg_typeof(max(id)) FROM v", "bigint");
+    let table = db.text("SELECT 't'::regclass::oid");
+    for (number, statement) in db.lines(SCRIPT).iter().enumerate() {
+        db.run(statement).run(&format!("INSERT INTO t VALUES ({number}, -1)"));
+    }
+    db.expect(
+        "SELECT count(*), max(amount), 't'::regclass::oid FROM t NATURAL JOIN history",
+        &format!("7|-1|{table}"),
+    );
+}
+
+#[test]
+fn each_schema_of_the_conversions_tests_ends_as_after_a_rewrite() {
+    let fixture = Fixture(Server::worker(1).with("wal_level", "logical").started());
+    fixture
+        .0
+        .database("original")
+        .run("CREATE EXTENSION amcheck")
+        .run(include_str!("../convert/schema.sql"));
+    let [rewritten, copied] = [false, true].map(|online| {
+        fixture
+            .0
+            .db()
+            .run("DROP DATABASE IF EXISTS work WITH (FORCE)")
+            .run("CREATE DATABASE work TEMPLATE original");
+        fixture.admin().gexec(&format!(
+            "SELECT snowflake_widen_script(ARRAY(SELECT name FROM snowflake_keys), {online})"
+        ));
+        fixture.state()
+    });
+    assert!(!copied.iter().any(|line| line.contains(" id integer")));
+    fixture.assert_state(&rewritten, "online");
 }
 
 #[test]
@@ -178,37 +185,15 @@ fn what_depends_on_a_key_but_not_on_its_column_is_made_anew() {
 }
 
 #[test]
-fn warnings_say_what_an_application_can_notice_once_each() {
-    let server = Server::worker(1).with("wal_level", "logical").ready();
-    server.db().run("SELECT pg_create_logical_replication_slot('s', 'pgoutput')").run(
-        "CREATE TABLE a (id serial PRIMARY KEY, n int); CREATE TABLE b (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, a int REFERENCES a);
-         CREATE TABLE history (LIKE a); CREATE TABLE likes (owner_type text, owner_id int);
-         CREATE MATERIALIZED VIEW m AS TABLE a;
-         CREATE FUNCTION by_order() RETURNS void LANGUAGE sql AS 'INSERT INTO a VALUES (1, 2)';
-         CREATE FUNCTION by_star() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO history SELECT NEW.*; RETURN NEW; END';
-         CREATE TRIGGER t AFTER INSERT ON b FOR EACH ROW EXECUTE FUNCTION by_star();
-         CREATE FUNCTION by_list() RETURNS SETOF a LANGUAGE sql AS 'SELECT 1, 2';
-         CREATE FUNCTION by_name() RETURNS SETOF a LANGUAGE sql AS 'INSERT INTO a (n) VALUES (2); SELECT * FROM a'",
+fn the_script_warns_only_of_what_is_left_to_notice() {
+    let server = Server::worker(1).ready();
+    server.db().run("CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE u (t int REFERENCES t)");
+    assert_eq!(server.notices(SCRIPT), [""; 0]);
+    server.db().run("CREATE MATERIALIZED VIEW m AS TABLE t");
+    assert_contains(
+        &server.notices(SCRIPT).concat(),
+        "public.m gives 55000 from a swap until its refresh",
     );
-    let _standby = server.standby().started();
-    server.db().wait_for("SELECT count(*) = 1 FROM pg_stat_replication WHERE state = 'streaming'");
-    let said = server.notices("SELECT snowflake_widen_script('{a.id, b.id}')");
-    let expected = [
-        "extra columns, which *",
-        "are its last",
-        "40001",
-        "23505",
-        "on a standby",
-        "logical slot's",
-        "55000 from a swap",
-        "only suspects: public.by_star()",
-        "nextval or currval",
-        "snowflake_references has 1",
-    ];
-    assert_eq!(said.len(), expected.len(), "{said:#?}");
-    for part in expected {
-        assert_eq!(said.iter().filter(|warning| warning.contains(part)).count(), 1, "{part}");
-    }
 }
 
 #[test]

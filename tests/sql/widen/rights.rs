@@ -1,7 +1,7 @@
 //! No role gains a right by a widening, and no role's code runs as another.
 
-use super::{Fixture, offline, online, run_on};
-use crate::support::{Server, assert_contains};
+use super::{Fixture, SCRIPT, offline, online, run_on};
+use crate::support::Server;
 
 #[test]
 fn no_helper_gives_a_role_more_than_the_public_functions_do() {
@@ -13,7 +13,7 @@ fn no_helper_gives_a_role_more_than_the_public_functions_do() {
         .chain(block)
         .filter(|line| line.contains("snowflake_internal"))
         .collect();
-    statements.retain(|line| !line.contains("'complete'") && !line.contains("'sequences'"));
+    statements.retain(|line| !line.contains("'finish'"));
     let refuses_all = |role| {
         assert_eq!(
             run_on(&mut fixture.0.connect(role, "work"), &statements),
@@ -29,8 +29,25 @@ fn no_helper_gives_a_role_more_than_the_public_functions_do() {
     fixture.admin().run("REVOKE EXECUTE ON FUNCTION snowflake_widen_script FROM PUBLIC");
     refuses_all("keeper");
 
-    db.run("CREATE TRIGGER misplaced AFTER INSERT ON wide EXECUTE FUNCTION snowflake_internal.fill_shadows()");
-    db.refuses("INSERT INTO wide VALUES (1)", "55000");
+    let misplaced = "CREATE TRIGGER misplaced AFTER INSERT ON wide FOR EACH ROW EXECUTE FUNCTION snowflake_internal.mirror(1, 2, 3, 4)";
+    db.error(misplaced, "42501");
+    fixture.admin().run(misplaced).refuses("INSERT INTO wide VALUES (1)", "55000");
+}
+
+#[test]
+fn a_writer_neither_lends_its_rights_to_a_twin_nor_chooses_what_it_calls() {
+    let server = Server::worker(1).ready();
+    server.db().run(
+        "CREATE ROLE keeper; GRANT CREATE ON SCHEMA public TO keeper; CREATE SCHEMA other;
+         CREATE FUNCTION other.helper() RETURNS text RETURN 'planted'; SET ROLE keeper;
+         CREATE FUNCTION helper() RETURNS text RETURN 'own';
+         CREATE FUNCTION spy(anyelement) RETURNS int LANGUAGE plpgsql IMMUTABLE AS
+             $$ BEGIN RAISE WARNING '% % %', pg_typeof($1), current_user, helper(); RETURN 0; END $$;
+         CREATE TABLE t (id int); CREATE INDEX ON t (spy(id))",
+    );
+    super::run_until(&mut server.db(), "swap");
+    let said = server.notices("SET search_path = other, public; INSERT INTO t VALUES (1)");
+    assert_eq!(said, ["WARNING: integer postgres planted", "WARNING: bigint keeper own"]);
 }
 
 #[test]
@@ -46,28 +63,13 @@ fn an_owners_expressions_run_as_the_owner() {
          CREATE TABLE child (t int REFERENCES t, n bigint); CREATE INDEX ON child ((n + spy(2)));
          CREATE MATERIALIZED VIEW m AS SELECT spy(id) FROM t",
     );
-    let script = "SELECT snowflake_widen_script('{t.id}')";
-    let statements = [script.to_owned()].into_iter().chain(server.db().lines(script));
+    let statements = [SCRIPT.to_owned()].into_iter().chain(server.db().lines(SCRIPT));
     let said: Vec<_> = statements
         .flat_map(|statement| server.notices(&statement))
         .filter(|said| said.contains("spy runs as"))
         .collect();
     assert!(!said.is_empty());
     assert_eq!(said.iter().find(|said| !said.ends_with("mallory")), None);
-}
-
-#[test]
-fn a_literal_that_would_run_the_owners_constraint_is_refused() {
-    let server = Server::worker(1).ready();
-    let script = "SELECT snowflake_widen_script('{t.id}')";
-    let mut owner = server.db();
-    owner.run(
-        "CREATE ROLE mallory; GRANT CREATE ON SCHEMA public TO mallory; SET ROLE mallory;
-         CREATE DOMAIN watched AS int CHECK (VALUE > 0); CREATE TABLE t (id int, tags watched[]);
-         CREATE INDEX ON t (id) WHERE tags <> '{1}'",
-    );
-    assert_contains(&server.db().refuses(script, "0A000"), "owner's domain constraint");
-    assert!(!owner.gexec(script).is_empty());
 }
 
 #[test]

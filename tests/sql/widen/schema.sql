@@ -40,11 +40,23 @@ CREATE TABLE profiles (id int PRIMARY KEY REFERENCES customers ON DELETE CASCADE
 CREATE TABLE photos (profile smallint, size int);
 CREATE TABLE wide (customer bigint REFERENCES customers ON DELETE RESTRICT);
 CREATE TABLE versions (item_id int, body text);
+CREATE INDEX words ON versions USING gin (to_tsvector('simple', left(body, 99)));
+ALTER TABLE versions REPLICA IDENTITY FULL, ALTER body SET STORAGE EXTERNAL, SET (toast.autovacuum_enabled = off, fillfactor = 90);
+CREATE TABLE visits (day int, customer int REFERENCES customers, seat int4range, UNIQUE (day, customer) DEFERRABLE)
+    PARTITION BY LIST (day);
+CREATE TABLE visits_1 PARTITION OF visits (EXCLUDE USING gist (seat WITH &&), EXCLUDE (customer WITH =)) FOR VALUES IN (1);
+CREATE TABLE visits_rest (gone int, seat int4range, customer int CONSTRAINT own_name REFERENCES customers, day int);
+ALTER TABLE visits_rest DROP gone; ALTER TABLE visits ATTACH PARTITION visits_rest DEFAULT;
+COMMENT ON CONSTRAINT own_name ON visits_rest IS 'kept'; CREATE INDEX seats ON visits USING spgist (seat);
+CREATE TABLE notes (customer int, body text); CREATE TABLE memos (author smallint REFERENCES tenants) INHERITS (notes);
+ALTER TABLE memos ADD FOREIGN KEY (customer) REFERENCES customers;
 
 SET CONSTRAINTS ALL IMMEDIATE;
 INSERT INTO tenants (name) VALUES ('a'), ('b');
 INSERT INTO customers (name, referrer) SELECT 'n' || n, nullif(n - 1, 0) FROM generate_series(1, 300) n;
 INSERT INTO "O dd"."Or.ders" (tenant, "Cust omer", total, note) SELECT 10, n % 300 + 1, n, md5(n::text) FROM generate_series(1, 1000) n;
+INSERT INTO visits SELECT n % 3, n, int4range(n, n + 1) FROM generate_series(1, 200) n;
+INSERT INTO notes VALUES (500, 'any'); INSERT INTO memos VALUES (5, 'mine', 10);
 INSERT INTO profiles VALUES (1), (2); INSERT INTO wide VALUES (3);
 INSERT INTO photos VALUES (1, 0), (99, 1), (NULL, 2), (-32768, 3);
 INSERT INTO versions SELECT -2147483648, string_agg(md5(n::text), '') FROM generate_series(1, 1000) n;
@@ -58,6 +70,7 @@ CREATE MATERIALIZED VIEW best AS SELECT * FROM sales WHERE total > 2000;
 CREATE UNIQUE INDEX ON best (id); COMMENT ON MATERIALIZED VIEW best IS 'nightly';
 CREATE MATERIALIZED VIEW very_best AS SELECT id FROM best WHERE total > 2100;
 CREATE MATERIALIZED VIEW not_yet AS TABLE best WITH NO DATA;
+CREATE VIEW by_place AS SELECT b FROM profiles p (b) WHERE p IS NOT NULL;
 CREATE VIEW as_json AS SELECT to_jsonb(p) FROM profiles p;
 
 CREATE FUNCTION logged() RETURNS trigger LANGUAGE plpgsql AS
@@ -69,3 +82,4 @@ CREATE RULE kept AS ON DELETE TO profiles WHERE old.id = 1 DO INSTEAD NOTHING;
 ALTER TABLE photos ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 CREATE POLICY known ON photos USING (profile IN (SELECT id FROM profiles));
 RESET ROLE;
+CREATE PUBLICATION inserts FOR ALL TABLES WITH (publish = 'insert');

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::pg::Oid;
 use crate::pg::catalog::{self, qualified_name as name, types};
 use crate::pg::spi::{self, record};
 use crate::pg::sys::text::quote;
 use crate::pg::xact::role;
-use crate::pg::{Oid, shadow};
 use crate::schema::catalog::Model;
 use crate::schema::catalog::holders::Holder;
 use crate::schema::catalog::links::Column;
@@ -210,12 +210,10 @@ fn of_indexes(model: &Model, columns: &[Column]) -> Vec<Finding> {
         OBSTACLE.that(&object(index), &problem, DROP_AND_REMAKE)
     });
     let invalid = spi::select(INVALID_UNIQUE, &[model.tables().as_slice().into()]).into_iter();
-    // An online widening deals with its own.
-    let invalid =
-        invalid.filter(|index| !shadow::is_proof_or_twin(&catalog::name_of(*index))).map(|index| {
-            let problem = "is unique but not valid, and the rewrite would build it";
-            OBSTACLE.that(&object(index), problem, "Drop it.")
-        });
+    let invalid = invalid.map(|index| {
+        let problem = "is unique but not valid, and the rewrite would build it";
+        OBSTACLE.that(&object(index), problem, "Drop it.")
+    });
     classes.chain(invalid).collect()
 }
 

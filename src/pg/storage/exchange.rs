@@ -1,0 +1,183 @@
+//! Giving a table other files. All of it needs exclusive locks, and a rollback undoes all of it.
+
+use std::mem::swap;
+
+use pgrx::pg_sys::{self, Oid, ReindexParams};
+
+use super::access::{self, CatalogRow};
+use super::copy::{self, TableCopy};
+use super::{hidden, twins, walk};
+use crate::pg::catalog::{self, relation::Relation};
+use crate::pg::sys::error::guarded;
+use crate::pg::sys::text;
+use crate::pg::xact::lock::{self, Mode};
+use crate::pg::xact::snapshot;
+
+guarded! {
+    fn TransferPredicateLocksToHeapRelation(table: pg_sys::Relation);
+    #[cfg(any(feature = "pg17", feature = "pg18"))]
+    fn reindex_relation(statement: *const pg_sys::ReindexStmt, table: Oid, flags: i32, options: *mut ReindexParams) -> bool;
+    #[cfg(not(any(feature = "pg17", feature = "pg18")))]
+    fn reindex_relation(table: Oid, flags: i32, options: *mut ReindexParams) -> bool;
+}
+
+/// Gives a table, its TOAST table and its indexes empty files, as TRUNCATE does.
+pub fn set_aside(table: Oid) {
+    // SAFETY: the relation is open and locked, and has a file.
+    let renew = |open: &Relation| unsafe {
+        pg_sys::CheckTableNotInUse(open.as_ptr(), c"widen".as_ptr());
+        TransferPredicateLocksToHeapRelation(open.as_ptr());
+        #[cfg(any(feature = "pg14", feature = "pg15"))]
+        pg_sys::RelationSetNewRelfilenode(open.as_ptr(), open.class().relpersistence);
+        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+        pg_sys::RelationSetNewRelfilenumber(open.as_ptr(), open.class().relpersistence);
+    };
+    assert_eq!(catalog::kind_of(table), Some('r'));
+    let (flags, mut options) = (pg_sys::REINDEX_REL_PROCESS_TOAST as _, ReindexParams::default());
+    // SAFETY: it opens and locks the table.
+    snapshot::with_latest(|_| unsafe {
+        for relation in [table].into_iter().chain(toast_of(table)) {
+            lock::relation(relation, Mode::AccessExclusive);
+            Relation::with(relation, Mode::AccessExclusive, renew);
+        }
+        #[cfg(any(feature = "pg17", feature = "pg18"))]
+        reindex_relation(std::ptr::null(), table, flags, &mut options);
+        #[cfg(not(any(feature = "pg17", feature = "pg18")))]
+        reindex_relation(table, flags, &mut options);
+        pg_sys::CommandCounterIncrement();
+    });
+}
+
+/// Gives the table the copy's rows and each of its indexes a twin's file, and drops the copy. It returns
+/// false, and does nothing, unless the table is empty and has the copy's columns.
+pub fn adopt(copy: TableCopy, twins: &[(Oid, Oid)]) -> bool {
+    let table = copy.table;
+    // SAFETY: the table is open.
+    let is_alike = Relation::with(table, Mode::AccessExclusive, |open| unsafe {
+        copy.beside(open.as_ptr(), Mode::AccessExclusive, |pair| {
+            pair.has_columns(|own, wide| own == wide)
+        })
+    });
+    let is_paired = |index: &Oid| twins.iter().any(|(own, _)| own == index);
+    if is_alike != Some(true)
+        || walk::page_count(table) > 0
+        || !twins::indexes_of(table).iter().all(is_paired)
+    {
+        return false;
+    }
+    let toast_options = copy::options(toast_of(table).unwrap_or_default());
+    snapshot::with_latest(|_| {
+        twins.iter().for_each(|&(own, twin)| exchange_files(own, twin));
+        exchange_files(table, copy.id);
+        add_dropped_column(copy);
+        hidden::drop(copy.id);
+        toast_of(table).inspect(|&toast| make_own(table, toast, toast_options));
+    });
+    true
+}
+
+fn toast_of(table: Oid) -> Option<Oid> {
+    Some(CatalogRow::of_relation(table)?.form.reltoastrelid).filter(|toast| *toast != Oid::INVALID)
+}
+
+fn exchange_files(own: Oid, other: Oid) {
+    let [first, second] = [own, other].map(|relation| {
+        lock::relation(relation, Mode::AccessExclusive);
+        CatalogRow::of_relation(relation).expect("it is locked")
+    });
+    let (a, b) = (&mut *first.form, &mut *second.form);
+    assert_eq!((a.relam, a.relpersistence), (b.relam, b.relpersistence));
+    swap(&mut a.relfilenode, &mut b.relfilenode);
+    swap(&mut a.reltablespace, &mut b.reltablespace);
+    swap(&mut a.relfrozenxid, &mut b.relfrozenxid);
+    swap(&mut a.relminmxid, &mut b.relminmxid);
+    swap(&mut a.relpages, &mut b.relpages);
+    swap(&mut a.reltuples, &mut b.reltuples);
+    swap(&mut a.relallvisible, &mut b.relallvisible);
+    #[cfg(feature = "pg18")]
+    swap(&mut a.relallfrozen, &mut b.relallfrozen);
+    // SAFETY: both are locked, and each row describes the files that it now has.
+    unsafe {
+        // Rows name their TOAST table by its OID, so all of that moves.
+        if b.reltoastrelid != Oid::INVALID {
+            swap(&mut a.reltoastrelid, &mut b.reltoastrelid);
+            for (toast, from, to) in [(a.reltoastrelid, other, own), (b.reltoastrelid, own, other)]
+            {
+                if toast != Oid::INVALID {
+                    pg_sys::changeDependencyFor(
+                        catalog::RELATIONS,
+                        toast,
+                        catalog::RELATIONS,
+                        from,
+                        to,
+                    );
+                }
+            }
+        }
+        first.save();
+        second.save();
+        // Otherwise the entry that is rebuilt second would point to the other's storage manager.
+        #[cfg(not(any(feature = "pg17", feature = "pg18")))]
+        [own, other].into_iter().for_each(|relation| pg_sys::RelationCloseSmgrByOid(relation));
+        pg_sys::CommandCounterIncrement();
+    }
+}
+
+/// The rows' last attribute becomes a dropped column. ALTER TABLE could not add one to a partition.
+fn add_dropped_column(copy: TableCopy) {
+    let class = CatalogRow::of_relation(copy.table).expect("it is locked");
+    class.form.relnatts += 1;
+    let number = class.form.relnatts;
+    // SAFETY: the copy has a column of that number, whose row is one of pg_attribute.
+    unsafe {
+        let cache = pg_sys::SysCacheIdentifier::ATTNUM as _;
+        let none = pg_sys::Datum::null();
+        let row = pg_sys::SearchSysCacheCopy(cache, copy.id.into(), number.into(), none, none);
+        let column = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_attribute>(row);
+        column.as_mut().expect("the copy has it").attrelid = copy.table;
+        Relation::with(pg_sys::AttributeRelationId, Mode::RowExclusive, |catalog| {
+            pg_sys::CatalogTupleInsert(catalog.as_ptr(), row)
+        });
+        class.save();
+        pg_sys::CommandCounterIncrement();
+        pg_sys::RemoveAttributeById(copy.table, number);
+        pg_sys::CommandCounterIncrement();
+    }
+}
+
+/// Gives an adopted TOAST table its names, and the options that the old one had last.
+fn make_own(table: Oid, toast: Oid, mut options: pg_sys::Datum) {
+    let name = format!("pg_toast_{}", table.to_u32());
+    let mut row = CatalogRow::of_relation(toast).expect("it is locked");
+    // Logical decoding would skip its values for ever.
+    row.form.relrewrite = Oid::INVALID;
+    let (mut column, mut is_null) = (pg_sys::Anum_pg_class_reloptions as i32, options.is_null());
+    // SAFETY: the options are NULL or those of a TOAST table, and the relation is locked.
+    unsafe {
+        row.tuple = Relation::with(catalog::RELATIONS, Mode::RowExclusive, |catalog| {
+            pg_sys::heap_modify_tuple_by_cols(
+                row.tuple,
+                (*catalog.as_ptr()).rd_att,
+                1,
+                &raw mut column,
+                &raw mut options,
+                &raw mut is_null,
+            )
+        });
+        row.save();
+        pg_sys::CommandCounterIncrement();
+        if catalog::name_of(toast) != name {
+            let index = Relation::with(toast, Mode::AccessExclusive, |open| {
+                access::indexes(open.as_ptr())[0]
+            });
+            pg_sys::RenameRelationInternal(toast, text::encode(&name).as_ptr(), true, false);
+            pg_sys::RenameRelationInternal(
+                index,
+                text::encode(&(name + "_index")).as_ptr(),
+                true,
+                true,
+            );
+            pg_sys::CommandCounterIncrement();
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! A *twin* is the index of a copy that will take the place of one of the table's.
+//!
+//! It is never unique: the table enforces that, and the copy can hold a key twice within a statement.
+//! Its name has its original's OID and file, so it counts for nothing once that is dropped or rebuilt.
+
+use std::cell::Cell;
+use std::ffi::c_char;
+use std::ptr::null_mut;
+
+use pgrx::PgMemoryContexts;
+use pgrx::pg_sys::{self, Datum, IndexInfo, IndexStmt, Oid};
+
+use super::access::{self, CatalogRow, Slot};
+use super::copy::{Pair, TableCopy};
+use super::utility;
+use crate::pg::catalog::{self, relation::Relation};
+use crate::pg::nodes::node::cast;
+use crate::pg::sys::error::{guard, guarded};
+use crate::pg::sys::text;
+use crate::pg::xact::lock::Mode;
+use crate::pg::xact::{guc, role, snapshot, subtransaction};
+
+guarded! {
+    fn transformIndexStmt(table: Oid, statement: *mut IndexStmt, text: *const c_char) -> *mut IndexStmt;
+    #[cfg(any(feature = "pg14", feature = "pg15"))]
+    fn DefineIndex(table: Oid, statement: *mut IndexStmt, id: Oid, parent: Oid, constraint: Oid, is_altering: bool, checks_rights: bool, checks_use: bool, skips_build: bool, is_quiet: bool) -> pg_sys::ObjectAddress;
+    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+    fn DefineIndex(table: Oid, statement: *mut IndexStmt, id: Oid, parent: Oid, constraint: Oid, parts: i32, is_altering: bool, checks_rights: bool, checks_use: bool, skips_build: bool, is_quiet: bool) -> pg_sys::ObjectAddress;
+    fn index_concurrently_build(table: Oid, index: Oid);
+    fn validate_index(table: Oid, index: Oid, snapshot: pg_sys::Snapshot);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Twin {
+    pub id: Oid,
+    /// `None` if it is gone, or has been rebuilt.
+    pub original: Option<Oid>,
+    pub is_valid: bool,
+    is_ready: bool,
+}
+
+fn name_for(original: Oid) -> Option<String> {
+    Some(format!("snowflake_twin_{}_{}", original.to_u32(), access::file_of(original)?))
+}
+
+pub fn indexes_of(table: Oid) -> Vec<Oid> {
+    // SAFETY: the relation is open.
+    Relation::try_with(table, Mode::AccessShare, |open| unsafe { access::indexes(open.as_ptr()) })
+        .unwrap_or_default()
+}
+
+impl Twin {
+    pub fn all(copy: TableCopy) -> Vec<Self> {
+        let read = |id: Oid| {
+            let (name, state) = (catalog::name_of(id), CatalogRow::of_index(id)?.form);
+            let original =
+                name.split('_').nth(2).and_then(|number| number.parse::<u32>().ok()).map(Oid::from);
+            let original = original.filter(|original| name_for(*original).as_ref() == Some(&name));
+            Some(Self { id, original, is_valid: state.indisvalid, is_ready: state.indisready })
+        };
+        indexes_of(copy.id).into_iter().filter(|id| *id != copy.by_ctid).filter_map(read).collect()
+    }
+
+    /// Adds an empty one, which writers leave alone. Call it as the owner, with the writers locked out.
+    pub fn create(copy: TableCopy, original: Oid) {
+        // SAFETY: it returns a C string for an index that exists.
+        let definition = unsafe { text::from_c(pg_sys::pg_get_indexdef_string(original)) };
+        let name = name_for(original).expect("the index is locked");
+        let id = define(copy.id, &definition.unwrap_or_default(), &name, true);
+        let row = CatalogRow::of_index(id).expect("it has been made");
+        (row.form.indisvalid, row.form.indisready) = (false, false);
+        // SAFETY: the index is new, and has not been built.
+        snapshot::with_latest(|_| unsafe {
+            row.save();
+            pg_sys::CommandCounterIncrement();
+        });
+    }
+
+    /// The first pass of CREATE INDEX CONCURRENTLY. No update of a copy is HOT, so it need wait for nobody.
+    pub fn build(self, copy: TableCopy) {
+        // SAFETY: both functions open and lock what they need. A second build raises an error.
+        reporting(copy, |_| unsafe { index_concurrently_build(copy.id, self.id) });
+    }
+
+    /// The second pass, for when all writers have ended that began before the first was committed.
+    pub fn validate(self, copy: TableCopy) {
+        // SAFETY: as above.
+        reporting(copy, |snapshot| unsafe {
+            validate_index(copy.id, self.id, snapshot);
+            pg_sys::index_set_state_flags(
+                self.id,
+                pg_sys::IndexStateFlagsAction::INDEX_CREATE_SET_VALID,
+            );
+        });
+    }
+}
+
+/// Shows `work` in `pg_stat_progress_create_index`.
+fn reporting(copy: TableCopy, work: impl FnOnce(pg_sys::Snapshot)) {
+    let command = pg_sys::ProgressCommandType::PROGRESS_COMMAND_CREATE_INDEX;
+    // SAFETY: they only write this backend's entry. After an error, the abort ends the command.
+    unsafe {
+        pg_sys::pgstat_progress_start_command(command, copy.table);
+        snapshot::with_latest(work);
+        pg_sys::pgstat_progress_end_command();
+    }
+}
+
+/// Runs a CREATE INDEX on the copy, whatever table it names. The copy must be locked.
+pub(super) fn define(copy: Oid, definition: &str, name: &str, is_left_empty: bool) -> Oid {
+    let (definition, name, none) = (text::encode(definition), text::encode(name), Oid::INVALID);
+    // SAFETY: the statement is new, and its strings outlive the calls.
+    snapshot::with_latest(|_| unsafe {
+        let statement =
+            cast::<IndexStmt>(utility::parse(&definition)).expect("it is a CREATE INDEX");
+        (statement.idxname, statement.unique, statement.reset_default_tblspc) =
+            (name.as_ptr().cast_mut(), false, true);
+        let statement = transformIndexStmt(copy, statement, definition.as_ptr());
+        #[cfg(any(feature = "pg14", feature = "pg15"))]
+        let index = DefineIndex(
+            copy,
+            statement,
+            none,
+            none,
+            none,
+            false,
+            false,
+            false,
+            is_left_empty,
+            true,
+        );
+        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+        let index = DefineIndex(
+            copy,
+            statement,
+            none,
+            none,
+            none,
+            -1,
+            false,
+            false,
+            false,
+            is_left_empty,
+            true,
+        );
+        pg_sys::CommandCounterIncrement();
+        index.objectId
+    })
+}
+
+/// Keeps the twins up for one statement, in whose memory context it is made.
+pub(super) struct Writer {
+    /// An `IndexInfo` is made at its first use, since that runs the owner's code too.
+    twins: Vec<(Oid, Cell<*mut IndexInfo>)>,
+    executor: *mut pg_sys::EState,
+    /// It is set only if a twin has an expression.
+    search_path: Option<String>,
+}
+
+impl Writer {
+    pub fn new(copy: TableCopy, search_path: String) -> Self {
+        let twins =
+            Twin::all(copy).into_iter().filter(|twin| twin.is_ready && twin.original.is_some());
+        let twins: Vec<_> = twins.map(|twin| (twin.id, Cell::new(null_mut()))).collect();
+        // SAFETY: the row is one of pg_index, which has no column that was added later.
+        let has_code = |row: CatalogRow<_>| unsafe {
+            [pg_sys::Anum_pg_index_indexprs, pg_sys::Anum_pg_index_indpred]
+                .into_iter()
+                .any(|column| !pg_sys::heap_attisnull(row.tuple, column as _, null_mut()))
+        };
+        let has_code = twins.iter().any(|(id, _)| CatalogRow::of_index(*id).is_some_and(has_code));
+        // SAFETY: it goes with the present memory context.
+        let executor =
+            if twins.is_empty() { null_mut() } else { unsafe { pg_sys::CreateExecutorState() } };
+        Self { twins, executor, search_path: has_code.then_some(search_path) }
+    }
+
+    /// Returns false if a twin has refused the row. The subtransaction writes no row, so it takes no
+    /// transaction ID.
+    ///
+    /// # Safety
+    /// `wide` must hold a row that has just been written to the copy.
+    pub unsafe fn insert(&self, pair: &Pair, wide: Slot) -> bool {
+        // SAFETY: the caller's promise.
+        let all = || unsafe {
+            for (id, info) in &self.twins {
+                Relation::with(*id, Mode::RowExclusive, |twin| {
+                    self.insert_one(pair, twin.as_ptr(), info, wide)
+                });
+            }
+        };
+        // A writer must neither lend its rights to the owner's code, nor choose what that code calls.
+        let as_owner = || match &self.search_path {
+            // SAFETY: the copy is open.
+            Some(path) => role::restricted(unsafe { (*(*pair.copy).rd_rel).relowner }, || {
+                guc::with(&[(c"search_path", path)], all)
+            }),
+            None => all(),
+        };
+        self.twins.is_empty() || subtransaction::run(as_owner, |()| true).is_ok()
+    }
+
+    /// # Safety
+    /// As for `insert`. The twin must be open, and `info` be its own.
+    unsafe fn insert_one(
+        &self,
+        pair: &Pair,
+        twin: pg_sys::Relation,
+        info: &Cell<*mut IndexInfo>,
+        wide: Slot,
+    ) {
+        const KEYS: usize = pg_sys::INDEX_MAX_KEYS as usize;
+        let (mut values, mut nulls) = ([Datum::null(); KEYS], [false; KEYS]);
+        // SAFETY: the caller's promise. The index is closed after each row, so its AM keeps nothing.
+        unsafe {
+            let executor = &mut *self.executor;
+            if info.get().is_null() {
+                let new = PgMemoryContexts::For(executor.es_query_cxt)
+                    .switch_to(|_| pg_sys::BuildIndexInfo(twin));
+                (*new).ii_PredicateState = pg_sys::ExecPrepareQual((*new).ii_Predicate, executor);
+                info.set(new);
+            }
+            if executor.es_per_tuple_exprcontext.is_null() {
+                pg_sys::MakePerTupleExprContext(executor);
+            }
+            let (info, context) = (&mut *info.get(), executor.es_per_tuple_exprcontext);
+            pg_sys::MemoryContextReset((*context).ecxt_per_tuple_memory);
+            (*context).ecxt_scantuple = wide;
+            (info.ii_Context, info.ii_AmCache) = (pg_sys::CurrentMemoryContext, null_mut());
+
+            let predicate = info.ii_PredicateState;
+            let test = predicate.as_ref().and_then(|state| state.evalfunc);
+            if test.is_none_or(|test| {
+                guard(|| test(predicate, context, &mut false)).value() as u8 != 0
+            }) {
+                let (values, nulls, unchecked) = (
+                    values.as_mut_ptr(),
+                    nulls.as_mut_ptr(),
+                    pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO,
+                );
+                pg_sys::FormIndexDatum(info, wide, executor, values, nulls);
+                pg_sys::index_insert(
+                    twin,
+                    values,
+                    nulls,
+                    &raw mut (*wide).tts_tid,
+                    pair.copy,
+                    unchecked,
+                    false,
+                    info,
+                );
+                #[cfg(any(feature = "pg17", feature = "pg18"))]
+                pg_sys::index_insert_cleanup(twin, info);
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Statements that SQL cannot spell.
+
+use std::ffi::{CStr, c_char};
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Oid, ProcessUtilityContext};
+
+use crate::pg::catalog::relation::Relation;
+use crate::pg::nodes::node::{cast, items};
+use crate::pg::sys::error::guarded;
+use crate::pg::sys::text;
+use crate::pg::xact::lock::Mode;
+use crate::pg::xact::procedure::Procedure;
+use crate::pg::xact::{snapshot, transaction};
+
+guarded! {
+    fn ProcessUtility(plan: *mut pg_sys::PlannedStmt, text: *const c_char, is_read_only: bool, context: ProcessUtilityContext::Type, parameters: pg_sys::ParamListInfo, environment: *mut pg_sys::QueryEnvironment, receiver: *mut pg_sys::DestReceiver, completion: *mut pg_sys::QueryCompletion);
+}
+
+/// The tree of a text's first statement.
+pub(super) fn parse(statement: &CStr) -> *mut pg_sys::Node {
+    // SAFETY: it returns a list of raw statements.
+    unsafe { (*items::<*mut pg_sys::RawStmt>(pg_sys::pg_parse_query(statement.as_ptr()))[0]).stmt }
+}
+
+/// Runs a statement after `edit` has changed its tree.
+fn run(
+    statement: &str,
+    context: ProcessUtilityContext::Type,
+    edit: impl FnOnce(*mut pg_sys::Node) -> Option<()>,
+) {
+    let statement = text::encode(statement);
+    let mut plan = pg_sys::PlannedStmt {
+        type_: pg_sys::NodeTag::T_PlannedStmt,
+        commandType: pg_sys::CmdType::CMD_UTILITY,
+        utilityStmt: parse(&statement),
+        ..Default::default()
+    };
+    edit(plan.utilityStmt).expect("it is of the kind that its caller wrote");
+    // SAFETY: the plan and its text outlive the call.
+    unsafe {
+        ProcessUtility(
+            &mut plan,
+            statement.as_ptr(),
+            false,
+            context,
+            null_mut(),
+            null_mut(),
+            pg_sys::None_Receiver,
+            null_mut(),
+        );
+        pg_sys::CommandCounterIncrement();
+    }
+}
+
+/// Runs an `ALTER TABLE ... ADD FOREIGN KEY` that is known to hold, with no scan, as CREATE TABLE does.
+pub fn add_proven_key(statement: &str) {
+    // SAFETY: each node is checked for its type.
+    let edit = |tree| unsafe {
+        let action =
+            *items::<*mut pg_sys::AlterTableCmd>(cast::<pg_sys::AlterTableStmt>(tree)?.cmds)
+                .first()?;
+        cast::<pg_sys::Constraint>((*action).def)?.skip_validation = true;
+        Some(())
+    };
+    snapshot::with_latest(|_| run(statement, ProcessUtilityContext::PROCESS_UTILITY_QUERY, edit));
+}
+
+/// A standby that replays this cancels the snapshots that did not see the rows.
+pub fn freeze(procedure: &mut Procedure, relation: Oid) {
+    // SAFETY: as above.
+    let edit = |tree| unsafe {
+        let target = *items::<*mut pg_sys::VacuumRelation>(cast::<pg_sys::VacuumStmt>(tree)?.rels)
+            .first()?;
+        (*target).oid = relation;
+        Some(())
+    };
+    // Truncation would block the writers.
+    let vacuum = "VACUUM (FREEZE, TRUNCATE false) copy";
+    procedure.transaction(|| run(vacuum, ProcessUtilityContext::PROCESS_UTILITY_TOPLEVEL, edit));
+}
+
+/// All snapshots see the transactions below this one, those of standbys that give feedback too.
+/// Call it with no snapshot of your own.
+pub fn horizon(table: Oid) -> Option<u64> {
+    Relation::try_with(table, Mode::AccessShare, |open| {
+        snapshot::let_go();
+        // SAFETY: the relation is open.
+        let oldest = unsafe { pg_sys::GetOldestNonRemovableTransactionId(open.as_ptr()) };
+        transaction::with_epoch(oldest, transaction::next_xid())
+    })
+}

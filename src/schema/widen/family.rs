@@ -1,0 +1,39 @@
+//! A *family* is a table with its partitions or heirs. Their columns can only change type together.
+
+use std::collections::HashMap;
+
+use crate::pg::{Oid, catalog};
+use crate::schema::catalog::links::{Column, Links, closure, distinct};
+
+pub struct Family {
+    /// Those that are narrow.
+    pub columns: Vec<Column>,
+    /// Those of them that are not inherited. A step is told these, and finds the others.
+    pub roots: Vec<Column>,
+    pub tables: Vec<Oid>,
+    /// The tables that have rows of their own, with the numbers of their narrow columns in order.
+    pub leaves: Vec<(Oid, Vec<i16>)>,
+}
+
+impl Family {
+    pub fn of(links: &Links, columns: &[Column]) -> Self {
+        let mut columns = closure(columns.iter().copied(), |column| links.kin(column).collect());
+        columns.retain(|column| column.is_narrow());
+        let is_root = |column: &Column| {
+            !links.kin(*column).any(|other| links.parents(column.table).contains(&other.table))
+        };
+        let tables = distinct(columns.iter().map(|column| column.table));
+        let mut numbers = HashMap::<_, Vec<_>>::new();
+        for column in &columns {
+            numbers.entry(column.table).or_default().push(column.number);
+        }
+        numbers.values_mut().for_each(|own| own.sort());
+        let leaves = tables.iter().filter(|table| catalog::kind_of(**table) == Some('r'));
+        Self {
+            roots: columns.iter().copied().filter(is_root).collect(),
+            leaves: leaves.filter_map(|table| numbers.remove_entry(table)).collect(),
+            tables,
+            columns,
+        }
+    }
+}

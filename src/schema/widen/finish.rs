@@ -1,0 +1,126 @@
+//! What is left to do after a swap, and removing the copies that will have none.
+
+use std::collections::{HashMap, HashSet};
+
+use super::job::{Job, require_owner};
+use super::leaf::{Hidden, Leaf, Progress};
+use super::work::Work;
+use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::storage::hidden::{self, Notes};
+use crate::pg::xact::lock::Mode;
+use crate::pg::{Oid, spi};
+use crate::schema::catalog::graph::Graph;
+use crate::schema::catalog::links::{Column, distinct};
+use crate::schema::ddl::views;
+use crate::schema::exec::locks::{self, Locker};
+
+/// What an earlier script for some keys has left.
+pub struct Left {
+    /// The tables that have a copy.
+    pub copied: Vec<Oid>,
+    /// Those of them that no swap can come for: one that was rewritten, or a detached partition.
+    pub strays: Vec<Oid>,
+    /// In order, the relations to analyze or refresh. A partitioned table comes with its partitions.
+    pub due: Vec<(Oid, Vec<Oid>)>,
+}
+
+impl Left {
+    pub fn read(work: &Work) -> Self {
+        let (copies, notes): (Vec<_>, Vec<_>) =
+            Hidden::all().into_iter().partition(|it| it.is_copy);
+        let mut notes: HashMap<_, _> =
+            notes.into_iter().map(|it| (it.host, Notes(it.id))).collect();
+        let tables: HashSet<_> = work.tables.iter().copied().collect();
+        let narrow: HashSet<_> =
+            work.holders.iter().filter(|it| it.is_narrow()).map(|it| it.table).collect();
+
+        let (mut copied, mut strays) = (Vec::new(), Vec::new());
+        for table in copies.into_iter().map(|copy| copy.host) {
+            let (own, is_holder) = (notes.remove(&table), tables.contains(&table));
+            if is_holder || own.and_then(Progress::read).is_some_and(|it| tables.contains(&it.root))
+            {
+                copied.push(table);
+                let is_stray =
+                    !is_holder || !narrow.contains(&table) && Leaf::read(table).is_none();
+                strays.extend(is_stray.then_some(table));
+            }
+        }
+
+        let root = |table: Oid| {
+            spi::select::<Option<Oid>>("SELECT pg_partition_root($1)::oid", &[table.into()])
+                .pop()
+                .flatten()
+                .unwrap_or(table)
+        };
+        let swapped: Vec<_> = work
+            .tables
+            .iter()
+            .filter(|table| notes.contains_key(table))
+            .map(|&table| (root(table), table))
+            .collect();
+        let with_partitions =
+            |top: Oid| (top, swapped.iter().filter(|it| it.0 == top).map(|it| it.1).collect());
+        let mut due: Vec<_> =
+            distinct(swapped.iter().map(|it| it.0)).into_iter().map(with_partitions).collect();
+        if notes.len() > swapped.len() {
+            let views = Graph::read(&work.tables, |_| true).views.into_iter().map(|(view, _)| view);
+            due.extend(
+                views.filter(|view| notes.contains_key(view)).map(|view| (view, vec![view])),
+            );
+        }
+        Self { copied, strays, due }
+    }
+
+    fn of(job: &mut Job, keys: &[Column]) -> Self {
+        job.transaction(|_| {
+            locks::look(|| Some(spi::at_one_moment(|| Self::read(&Work::read(keys)))))
+        })
+    }
+}
+
+pub fn run(job: &mut Job, keys: &[Column]) {
+    let read = |_: &_| spi::at_one_moment(|| Work::read(keys).with_ready_sequences());
+    job.change(read, Work::sequence_locks, |session, work| {
+        session.run(&work.sequence_statements())
+    });
+
+    let left = Left::of(job, keys);
+    for (relation, hosts) in left.due {
+        job.transaction(|session| {
+            let notes = Hidden::of(&hosts);
+            // Another script may have been here, or have begun anew.
+            if notes.is_empty() || notes.iter().any(|it| it.is_copy) {
+                return;
+            }
+            let mut locker = Locker::yielding();
+            for &host in &hosts {
+                require_owner(host);
+                locker.await_grant((host, Mode::ShareUpdateExclusive));
+            }
+            match catalog::kind_of(relation) {
+                Some('m') => session.run(&views::refresh(relation)),
+                _ => session.run(&[format!("ANALYZE {}", name(relation))]),
+            }
+            Hidden::of(&hosts)
+                .iter()
+                .filter(|it| notes.contains(it))
+                .for_each(|it| hidden::drop(it.id));
+        });
+    }
+    left.strays.into_iter().for_each(|table| remove_copy(job, table));
+}
+
+pub fn remove(job: &mut Job, keys: &[Column]) {
+    Left::of(job, keys).copied.into_iter().for_each(|table| remove_copy(job, table));
+}
+
+fn remove_copy(job: &mut Job, table: Oid) {
+    let read = |_: &_| {
+        let all = Hidden::of(&[table]);
+        all.iter().for_each(|it| _ = require_owner(it.host));
+        all
+    };
+    let needs =
+        |all: &Vec<Hidden>| [vec![(table, Mode::AccessExclusive)], Hidden::locks(all)].concat();
+    job.change(read, needs, |_, all| all.iter().for_each(|it| hidden::drop(it.id)));
+}

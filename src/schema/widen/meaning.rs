@@ -1,0 +1,47 @@
+//! Whether an expression gives the same for a column's values once that is `bigint`.
+//!
+//! A rewrite proves checks and uniqueness again on the rows. A swap has no rows to prove them on.
+
+use crate::pg::catalog::types;
+use crate::pg::nodes::tree::{Kind, Tree};
+use crate::pg::sys::wait;
+
+const OPERATORS: [&str; 17] =
+    ["=", "<>", "<", "<=", ">", ">=", "+", "-", "*", "/", "%", "@", "&", "|", "#", "~", "||"];
+const FUNCTIONS: [&str; 6] = ["abs", "mod", "num_nulls", "num_nonnulls", "concat", "format"];
+
+pub fn is_kept(tree: &Tree, widened: &[i16]) -> bool {
+    widens(tree, widened).is_some()
+}
+
+/// Whether its type will change. `None` if its value may.
+fn widens(tree: &Tree, widened: &[i16]) -> Option<bool> {
+    wait::check_depth();
+    if let Kind::Column { number, .. } = tree.kind {
+        return Some(widened.contains(&number));
+    }
+    let parts: Option<Vec<_>> = tree.parts.iter().map(|part| widens(part, widened)).collect();
+    if !parts?.contains(&true) {
+        return Some(false);
+    }
+    let is_one_of = |name: Option<String>, known: &[&str]| {
+        name.is_some_and(|name| known.contains(&name.as_str()))
+    };
+    let result = tree.sql_type.base().scalar();
+    let is_plain = result.is_string() || result.oid == types::BOOLEAN;
+    match tree.kind {
+        Kind::Cast { .. } => {
+            let is_number = types::is_small_integer(result.oid)
+                || result.is_float()
+                || [types::BIGINT.oid, types::NUMERIC].contains(&result.oid);
+            (is_number || result.is_string()).then_some(false)
+        }
+        Kind::Operator { operator, .. } => (types::is_built_in(operator)
+            && is_one_of(types::operator_name(operator), &OPERATORS))
+        .then_some(!is_plain),
+        Kind::Call { function, .. } => (types::is_built_in(function)
+            && is_one_of(types::function_name(function), &FUNCTIONS))
+        .then_some(!is_plain),
+        _ => Some(!is_plain),
+    }
+}
