@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use crate::calls::private_kilobytes;
 use crate::support::process::output;
+use crate::support::server::from_environment;
 use crate::support::{Server, pause};
 use crate::table::{Table, target};
 use crate::{seconds, start};
@@ -62,7 +63,7 @@ pub fn run() {
 /// What a write costs while its table has a copy with all its twins.
 fn writes() {
     const ROWS: usize = 100_000;
-    let server = start(Server::worker(1));
+    let server = distributions_server();
     let statements = [
         format!("INSERT INTO t SELECT generate_series(1, {ROWS})"),
         "UPDATE t SET total = 1".into(),
@@ -83,6 +84,12 @@ fn writes() {
     });
 }
 
+/// It has pg_repack.
+fn distributions_server() -> Server {
+    let server = Server::from_programs(from_environment("SNOWFLAKE_OLDER_BINDIR"));
+    start(server.with("snowflake_id.worker_id", "1"))
+}
+
 const WAL: &str = "pg_current_wal_lsn() - '0/0'";
 
 fn megabytes(server: &Server, bytes: &str) -> f64 {
@@ -90,7 +97,7 @@ fn megabytes(server: &Server, bytes: &str) -> f64 {
 }
 
 fn measure(way: Way, rows: usize) -> [f64; 6] {
-    let server = start(Server::worker(1));
+    let server = distributions_server();
     server.db().script(&format!(
         "CREATE EXTENSION pg_repack;
          CREATE TABLE parent (id serial, total int); CREATE TABLE child (id bigserial, parent int NOT NULL, total int);

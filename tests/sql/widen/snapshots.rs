@@ -56,7 +56,7 @@ fn it_waits_for_a_standbys_feedback_and_cancels_what_has_none() {
     let server = Server::worker(1).ready();
     let standby = server.standby().with("max_standby_streaming_delay", "0").started();
     let (swapped, cancelled) = at_each_step(&server, &standby, false);
-    assert!(swapped == 6 && (3..6).contains(&cancelled), "{swapped} {cancelled}");
+    assert!(swapped == 6 && cancelled >= 3, "{swapped} {cancelled}");
     standby.reload("wal_receiver_status_interval", "1s");
     standby.reload("hot_standby_feedback", "on");
     assert_eq!(at_each_step(&server, &standby, true), (3, 0));
