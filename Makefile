@@ -24,7 +24,8 @@ SCRIPT := $(OUT)/snowflake_id--$(VERSION).sql
 CONTROL := $(OUT)/snowflake_id.control
 LIB_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
 EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
-PLAIN_SCRIPT = $(EXTENSION_DIR)/snowflake_id--$(VERSION)-plain.sql
+# The one file both installs and updates.
+PLAIN_SCRIPTS := snowflake_id--$(VERSION)-plain.sql snowflake_id--0.3.0-plain--$(VERSION)-plain.sql
 
 # The test program has no pgrx in it, so one build serves every version of PostgreSQL.
 CLIENT := --locked --no-default-features --features coordinator
@@ -86,12 +87,12 @@ install-plain:
 	@if [ -e '$(LIB_DIR)/snowflake_id.so' ]; then \
 		echo "This server has the snowflake_id library, whose files it would replace." >&2; exit 1; fi
 	install -d '$(EXTENSION_DIR)'
-	install -m 644 sql/plain/snowflake_id.sql '$(PLAIN_SCRIPT)'
+	for script in $(PLAIN_SCRIPTS); do install -m 644 sql/plain/snowflake_id.sql '$(EXTENSION_DIR)'/$$script; done
 	sed 's/@CARGO_VERSION@/$(VERSION)/' sql/plain/snowflake_id.control | \
 		install -m 644 /dev/stdin '$(EXTENSION_DIR)/snowflake_id.control'
 
 uninstall-plain:
-	rm -f '$(PLAIN_SCRIPT)'
+	rm -f '$(EXTENSION_DIR)'/snowflake_id--*-plain.sql
 	[ -e '$(LIB_DIR)/snowflake_id.so' ] || rm -f '$(EXTENSION_DIR)/snowflake_id.control'
 
 package: all

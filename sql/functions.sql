@@ -9,7 +9,7 @@ BEGIN
     END IF;
 EXCEPTION WHEN dependent_objects_still_exist THEN
     RAISE duplicate_schema USING MESSAGE = 'schema "snowflake_internal" already exists, and is not empty',
-        HINT = 'The extension needs that name. Rename the schema, or drop it.';
+        HINT = 'If it holds the plain edition, move by a dump and a restore, as the manual says. Otherwise rename it.';
 END $$;
 
 CREATE SCHEMA snowflake_internal;

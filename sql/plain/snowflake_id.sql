@@ -6,90 +6,106 @@
 DO $snowflake_id$
 DECLARE
     callers_path constant text := pg_catalog.current_setting('search_path');
+    callers_timeout constant text := pg_catalog.current_setting('lock_timeout');
     home name := pg_catalog.current_schema();
     is_first_run boolean;
-    is_extension boolean;
+    old_home name;
     item record;
 BEGIN
     PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 
-    IF EXISTS (SELECT FROM pg_proc WHERE proname = 'snowflake_nextval' AND probin IS NOT NULL) THEN
+    -- A later version can copy our sequences to a subscriber, for one.
+    IF current_setting('server_version_num')::integer >= 190000 THEN
+        RAISE feature_not_supported USING MESSAGE = 'this file is for PostgreSQL 14 to 18', HINT = 'Get a newer snowflake_id.';
+    ELSIF EXISTS (SELECT FROM pg_proc WHERE proname = 'snowflake_nextval' AND probin IS NOT NULL) THEN
         RAISE duplicate_object USING MESSAGE = 'this database has the snowflake_id library',
             HINT = 'It needs no plain edition. To move to that, dump and restore the database.';
-    END IF;
+    ELSIF EXISTS (SELECT FROM pg_extension WHERE (extname, extversion) = ('snowflake_id', '0.3.0-plain')) THEN
+        RAISE duplicate_object USING MESSAGE = 'this database has the extension', HINT = 'Run ALTER EXTENSION snowflake_id UPDATE.';
     -- Whoever owns the schema could replace anything in it.
-    IF (SELECT pg_get_userbyid(nspowner) <> current_user FROM pg_namespace WHERE nspname = 'snowflake_internal') THEN
+    ELSIF (SELECT pg_get_userbyid(nspowner) <> current_user FROM pg_namespace WHERE nspname = 'snowflake_internal') THEN
         RAISE insufficient_privilege USING MESSAGE = 'schema "snowflake_internal" belongs to another role',
             HINT = 'Run this as that role, or drop the schema.';
     END IF;
 
     -- Inside CREATE EXTENSION, the extension is there and has no member yet.
-    is_extension := EXISTS (
+    is_first_run := to_regclass('snowflake_internal.shifted_at') IS NULL OR EXISTS (
         SELECT FROM pg_extension e WHERE extname = 'snowflake_id'
             AND NOT EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid, deptype) = (e.tableoid, e.oid, 'e')));
-    is_first_run := is_extension OR to_regclass('snowflake_internal.own_mark') IS NULL;
-    IF NOT is_first_run THEN
-        SELECT nspname INTO home FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace
-        WHERE proname = 'snowflake_configure' AND pg_get_userbyid(proowner) = current_user;
-    END IF;
+    -- There is none if their schema has been dropped, as migration tools do.
+    SELECT nspname INTO old_home FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace
+    WHERE NOT is_first_run AND proname = 'snowflake_configure' AND pg_get_userbyid(proowner) = current_user;
+    home := coalesce(old_home, home);
+    -- Rails's schema.rb creates the schema beforehand.
+    BEGIN
+        IF is_first_run AND to_regnamespace('snowflake_internal') IS NOT NULL THEN
+            DROP SCHEMA snowflake_internal RESTRICT;
+        END IF;
+    EXCEPTION WHEN dependent_objects_still_exist THEN
+        RAISE duplicate_schema USING MESSAGE = 'schema "snowflake_internal" already exists, and is not empty',
+            HINT = 'If it holds the bare form, keep that, or move by a dump and a restore. Otherwise rename it.';
+    END;
     IF home IS NULL THEN
-        RAISE invalid_schema_name USING MESSAGE = 'there is no schema to put the functions in',
-            HINT = 'Put one first in search_path.';
+        RAISE invalid_schema_name USING MESSAGE = 'there is no schema to put the functions in', HINT = 'Put one first in search_path.';
     END IF;
     -- A function that is replaced keeps its owner, and may be the user's own generator.
-    FOR item IN
-        SELECT oid::regprocedure AS function FROM pg_proc
-        WHERE is_first_run AND pronamespace = to_regnamespace(quote_ident(home)) AND proname ~ ('^snowflake_('
+    FOR item IN SELECT oid::regprocedure AS function FROM pg_proc
+        WHERE old_home IS NULL AND pronamespace = to_regnamespace(quote_ident(home)) AND proname ~ ('^snowflake_('
             || 'nextval|next_id|batch|lastval|advance|settled_id|configure|parse|timestamp|worker_id|min_id|max_id|make|encode|decode)$')
     LOOP
         RAISE duplicate_function USING MESSAGE = format('function %s already exists', item.function),
             HINT = 'Rename it, or put another schema first in search_path.';
     END LOOP;
 
-
     -- State
 
     IF is_first_run THEN
-        -- Rails's schema.rb creates the schema beforehand.
-        BEGIN
-            IF to_regnamespace('snowflake_internal') IS NOT NULL THEN
-                DROP SCHEMA snowflake_internal RESTRICT;
-            END IF;
-        EXCEPTION WHEN dependent_objects_still_exist THEN
-            RAISE duplicate_schema USING MESSAGE = 'schema "snowflake_internal" already exists, and is not empty',
-                HINT = 'snowflake_id needs that name. Rename the schema, or drop it.';
-        END;
         CREATE SCHEMA snowflake_internal;
-
-        -- All state is in sequences, which ignore snapshots and rollbacks, and are written to the WAL.
-        FOR item IN SELECT * FROM (VALUES
-            ('high_water', 'a time above every ID made in this database, and the fingerprint of their layout'),
-            ('own_mark', 'the time of the last mark that this edition wrote'),
-            ('last_id', 'the last ID'), ('last_xid', 'the greatest transaction ID that has drawn an ID'),
-            ('new_id', 'an earlier value of last_id'), ('new_xid', 'last_xid at that time'),
-            ('old_id', 'an earlier value of new_id'), ('old_xid', 'new_xid at that time'),
-            ('shifted_at', 'when those were last copied')
-        ) sequences (name, comment) LOOP
-            EXECUTE format('CREATE SEQUENCE snowflake_internal.%I AS bigint MINVALUE 0 START 0', item.name);
-            EXECUTE format('COMMENT ON SEQUENCE snowflake_internal.%I IS %L', item.name, item.comment);
-        END LOOP;
-        IF is_extension THEN
-            PERFORM pg_extension_config_dump('snowflake_internal.high_water', '');
-        END IF;
-
         -- It is only ever locked. pg_dump or ANALYZE would lock a table too.
         CREATE VIEW snowflake_internal.mutex AS SELECT;
-
         -- Only its row type is used: migration tools take an extension's composite type for the user's.
         -- A field of an ID is id / place % size. Times are Unix milliseconds. The last three columns are
         -- set only in the database's own layout: the upper bits of its mark, and the worker's bits of an ID.
-        CREATE VIEW snowflake_internal.layout AS
-            SELECT n AS epoch, n AS unit, n AS top_id, n AS time_place,
+        CREATE VIEW snowflake_internal.layout AS SELECT n AS epoch, n AS unit, n AS top_id, n AS time_place,
                 n AS datacenter_place, n AS datacenter_size, n AS machine_place, n AS machine_size,
                 n AS sequence_place, n AS sequence_size, n AS fingerprint, n AS worker_mask, n AS worker_bits
             FROM (SELECT NULL::bigint) nothing (n);
     END IF;
 
+    -- All state is in sequences, which ignore snapshots and rollbacks, and are written to the WAL.
+    FOR item IN SELECT * FROM (VALUES
+        ('high_water', 'a time above every ID made in this database, and the fingerprint of their layout', '0'),
+        ('base', 'the first slot of the open tick', '0'), ('counter', 'the last slot that was tried', '0'),
+        ('pulse', 'every draw locks and writes it', '-9223372036854775808 CYCLE'),
+        ('last_xid', 'no transaction above this one has drawn an ID', '0'),
+        ('new_id', 'the last ID of an earlier tick', '0'), ('new_xid', 'the last transaction ID at its end', '0'),
+        ('old_id', 'an earlier value of new_id', '0'), ('old_xid', 'new_xid at that time', '0'),
+        ('shifted_at', 'when those were last copied', '0')
+    ) sequences (name, comment, lowest) WHERE to_regclass('snowflake_internal.' || name) IS NULL LOOP
+        EXECUTE format('CREATE SEQUENCE snowflake_internal.%I START 0 MINVALUE %s', item.name, item.lowest);
+        EXECUTE format('COMMENT ON SEQUENCE snowflake_internal.%I IS %L', item.name, item.comment);
+    END LOOP;
+    IF is_first_run AND EXISTS (SELECT FROM pg_extension WHERE extname = 'snowflake_id') THEN
+        PERFORM pg_extension_config_dump('snowflake_internal.high_water', '');
+    END IF;
+
+    -- The helpers do nothing without their owner's rights, but for next_id, batch and settled_id.
+    CREATE OR REPLACE FUNCTION snowflake_internal.set_rights() RETURNS void
+    LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+    DECLARE statement text;
+    BEGIN
+        FOR statement IN SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', object, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
+            FROM (SELECT oid::regclass::text, relacl, relowner FROM pg_class WHERE relnamespace = to_regnamespace('snowflake_internal')
+                UNION ALL SELECT 'SCHEMA ' || nspname, nspacl, nspowner FROM pg_namespace WHERE nspname = 'snowflake_internal'
+            ) objects (object, acl, owner), aclexplode(acl) WHERE grantee <> owner
+        LOOP
+            EXECUTE statement;
+        END LOOP;
+        -- pg_dump needs the first two.
+        GRANT USAGE ON SCHEMA snowflake_internal TO PUBLIC;
+        GRANT SELECT ON ALL SEQUENCES IN SCHEMA snowflake_internal TO PUBLIC;
+        GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA snowflake_internal TO PUBLIC;
+    END $$;
 
     -- Layouts
 
@@ -120,10 +136,7 @@ BEGIN
     LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     DECLARE
         words text COLLATE "C";
-        parts text[];
-        fields text[];
-        day date;
-        field record;
+        parts text[]; fields text[]; day date; field record;
         place numeric := 1;
         l snowflake_internal.layout := ROW(0, 0, 0, 0, 1, 1, 1, 1, 1, 1, NULL, NULL, NULL);
     BEGIN
@@ -173,28 +186,54 @@ BEGIN
         RETURN l;
     END $$;
 
-    -- Stores the settings as the body of a function. That costs no query, needs no snapshot, and is in
-    -- a dump only where the functions are.
+    -- A restore or a TEMPLATE copy changes one of these OIDs. A rename, a failover and pg_upgrade do not.
+    CREATE OR REPLACE FUNCTION snowflake_internal.here() RETURNS text LANGUAGE sql STABLE
+    RETURN (SELECT oid || ' ' || to_regclass('snowflake_internal.origin')::oid FROM pg_database WHERE datname = current_database());
+
+    -- Stores the settings, and where they were made, as the bodies of functions. That costs no query, needs
+    -- no snapshot, and is in a dump only where the functions are. A null layout keeps the stored one.
     CREATE OR REPLACE FUNCTION snowflake_internal.store_settings(worker integer, layout text) RETURNS void
-    LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
     DECLARE
         l snowflake_internal.layout := snowflake_internal.parse_layout(layout);
         letter text;
         crc bigint := 4294967295;
     BEGIN
+        IF layout IS NULL THEN
+            l := snowflake_internal.settings();
+        END IF;
         -- PostgreSQL has CRC-32 only from version 18 on.
-        FOREACH letter IN ARRAY string_to_array(snowflake_internal.canonical(layout), NULL) LOOP
+        FOREACH letter IN ARRAY string_to_array(coalesce(snowflake_internal.canonical(layout), ''), NULL) LOOP
             crc := crc # ascii(letter);
             FOR bit IN 1..8 LOOP
                 crc := (crc >> 1) # ((crc & 1) * 3988292384);
             END LOOP;
         END LOOP;
-        l.fingerprint := ((crc # 4294967295) % 524287 + 1) << 44;
+        l.fingerprint := coalesce(l.fingerprint, ((crc # 4294967295) % 524287 + 1) << 44);
         l.worker_mask := snowflake_internal.bits_of(l.datacenter_size * l.machine_size - 1, l);
         l.worker_bits := snowflake_internal.bits_of(worker, l);
         PERFORM snowflake_internal.check_mark(l, last_value) FROM snowflake_internal.high_water;
         EXECUTE format('CREATE OR REPLACE FUNCTION snowflake_internal.settings() RETURNS snowflake_internal.layout
             LANGUAGE sql STABLE STRICT PARALLEL SAFE RETURN %L::snowflake_internal.layout', l);
+        -- A new view has an OID that no restore of this database would give it.
+        IF NOT EXISTS (SELECT FROM pg_depend WHERE (objid, deptype) = (to_regclass('snowflake_internal.origin'), 'e')) THEN
+            DROP VIEW IF EXISTS snowflake_internal.origin;
+            CREATE VIEW snowflake_internal.origin AS SELECT;
+            EXECUTE format('ALTER VIEW snowflake_internal.origin OWNER TO %s', snowflake_internal.require_owner());
+        END IF;
+        EXECUTE format('CREATE OR REPLACE FUNCTION snowflake_internal.configured_in() RETURNS text
+            LANGUAGE sql STABLE RETURN %L', snowflake_internal.here());
+    END $$;
+
+    -- Default privileges can open an admin function to any role in a restore, so no grant counts.
+    CREATE OR REPLACE FUNCTION snowflake_internal.require_owner() RETURNS regrole LANGUAGE plpgsql STABLE AS $$
+    DECLARE owner constant regrole := nspowner FROM pg_namespace WHERE nspname = 'snowflake_internal';
+    BEGIN
+        IF NOT pg_has_role(owner, 'USAGE') THEN
+            RAISE insufficient_privilege USING MESSAGE = format('only %s may call this function', owner),
+                HINT = 'To delegate it, that role can wrap it in a SECURITY DEFINER function.';
+        END IF;
+        RETURN owner;
     END $$;
 
     -- It runs for each row, so it names its operators in place of a costly SET clause.
@@ -234,13 +273,6 @@ BEGIN
         RETURN l;
     END $$;
 
-    -- Nothing reads these settings later, since any role can SET them.
-    IF is_first_run THEN
-        PERFORM snowflake_internal.store_settings(
-            nullif(btrim(current_setting('snowflake_id.worker_id', true)), '')::integer,
-            coalesce(nullif(btrim(current_setting('snowflake_id.layout', true)), ''), 'twitter'));
-    END IF;
-
 
     -- IDs and their parts. A STRICT function is inlined only if all in it is strict, hence no CASE.
 
@@ -279,22 +311,12 @@ BEGIN
     RETURN numeric_smaller((l).top_id, numeric_larger(0,
         snowflake_internal.tick_at(at, l) * (l).time_place + is_top::integer * ((l).time_place - 1)));
 
-    -- A position is tick * sequence_size + sequence number. For one worker, positions sort like IDs.
-    CREATE OR REPLACE FUNCTION snowflake_internal.position_of(id bigint, l snowflake_internal.layout) RETURNS bigint
-    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-    RETURN id / (l).time_place * (l).sequence_size + id / (l).sequence_place % (l).sequence_size;
-
-    CREATE OR REPLACE FUNCTION snowflake_internal.id_at(pos bigint, worker_bits bigint, l snowflake_internal.layout)
-    RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-    RETURN pos / (l).sequence_size * (l).time_place + pos % (l).sequence_size * (l).sequence_place + worker_bits;
-
     CREATE OR REPLACE FUNCTION snowflake_internal.make(at timestamptz, worker integer, number integer, l snowflake_internal.layout)
     RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-    RETURN snowflake_internal.id_at(
-        snowflake_internal.in_range(numeric_smaller(1e18, numeric_larger(-1, snowflake_internal.tick_at(at, l)))::bigint,
-            (l).top_id / (l).time_place, 'time''s tick within the layout''s years') * (l).sequence_size
-            + snowflake_internal.in_range(number, (l).sequence_size - 1, 'sequence number'),
-        snowflake_internal.bits_of(worker, l), l);
+    RETURN snowflake_internal.in_range(numeric_smaller(1e18, numeric_larger(-1, snowflake_internal.tick_at(at, l)))::bigint,
+            (l).top_id / (l).time_place, 'time''s tick within the layout''s years') * (l).time_place
+        + snowflake_internal.in_range(number, (l).sequence_size - 1, 'sequence number') * (l).sequence_place
+        + snowflake_internal.bits_of(worker, l);
 
     -- These change nothing, but are stable. Without them a function that uses the database's layout
     -- would look immutable once it is inlined, and could get into an index that the library refuses.
@@ -302,7 +324,6 @@ BEGIN
     LANGUAGE sql STABLE STRICT PARALLEL SAFE RETURN id + (now() < '-infinity')::integer;
     CREATE OR REPLACE FUNCTION snowflake_internal.as_stable(at timestamptz) RETURNS timestamptz
     LANGUAGE sql STABLE STRICT PARALLEL SAFE RETURN at + interval '0';
-
 
     -- Text
 
@@ -361,278 +382,265 @@ BEGIN
             HINT = 'Pass what snowflake_encode() returned, with the same format.';
     END $$;
 
+    -- Making IDs. A slot is an ID with its sequence field moved to the lowest bits, so that nextval can count
+    -- it up. A draw takes no lock: it reads the open tick, takes the next slot, and keeps that if it is inside.
+    -- Otherwise it opens a tick. A tick is published only when the counter is inside it, so the slots that are
+    -- kept rise, whoever pauses or is cancelled. SQL bodies are bound now, so no caller's path reaches them.
 
-    -- Making IDs. These helpers run under the search path and with the rights of the definers below.
+    PERFORM set_config('search_path', 'pg_catalog, snowflake_internal, pg_temp', true);
+    IF is_first_run THEN
+        PERFORM store_settings(nullif(btrim(current_setting('snowflake_id.worker_id', true)), '')::integer,
+            coalesce(nullif(btrim(current_setting('snowflake_id.layout', true)), ''), 'twitter'));
+    ELSIF to_regproc('configured_in') IS NULL THEN
+        PERFORM store_settings(worker_of(worker_bits, l), NULL) FROM settings() l;
+    END IF;
 
     CREATE OR REPLACE FUNCTION snowflake_internal.get(sequence regclass) RETURNS bigint
     LANGUAGE sql VOLATILE RETURN coalesce(pg_sequence_last_value(sequence), 0);
+    CREATE OR REPLACE FUNCTION snowflake_internal.millis() RETURNS bigint
+    LANGUAGE sql VOLATILE RETURN floor(date_part('epoch', clock_timestamp()) * 1000 + 0.0005);
 
     -- The first tick that does not begin before a time.
     CREATE OR REPLACE FUNCTION snowflake_internal.tick_from(millis bigint, l snowflake_internal.layout) RETURNS bigint
     LANGUAGE sql IMMUTABLE RETURN (greatest(millis - (l).epoch, 0) + (l).unit - 1) / (l).unit;
 
-    CREATE OR REPLACE FUNCTION snowflake_internal.now() RETURNS bigint
-    LANGUAGE sql VOLATILE RETURN floor(date_part('epoch', clock_timestamp()) * 1000 + 0.0005);
+    CREATE OR REPLACE FUNCTION snowflake_internal.id_in(slot bigint, l snowflake_internal.layout) RETURNS bigint
+    LANGUAGE sql IMMUTABLE RETURN CASE (l).sequence_place WHEN 1 THEN slot ELSE (slot & -((l).sequence_size * (l).sequence_place))
+        + slot % (l).sequence_size * (l).sequence_place + slot / (l).sequence_size % (l).sequence_place END;
 
-    -- A crash or a restore can leave a transaction ID that this cluster has not reached.
-    CREATE OR REPLACE FUNCTION snowflake_internal.is_future(xid bigint) RETURNS boolean
-    LANGUAGE plpgsql VOLATILE AS $$
-    BEGIN
-        PERFORM pg_xact_status(xid::text::xid8);
-        RETURN false;
-    EXCEPTION WHEN invalid_parameter_value THEN
-        RETURN true;
-    END $$;
+    CREATE OR REPLACE FUNCTION snowflake_internal.worker_slot(l snowflake_internal.layout) RETURNS bigint LANGUAGE sql IMMUTABLE
+    RETURN coalesce(((l).worker_bits & -(l).sequence_place) + (l).worker_bits % (l).sequence_place * (l).sequence_size, 0);
 
-    CREATE OR REPLACE FUNCTION snowflake_internal.refuse_read_only() RETURNS void
-    LANGUAGE plpgsql VOLATILE AS $$
+    -- Like checked(), it runs once for a plan. A tick's opening would be too late, since a copy inherits an open tick.
+    CREATE OR REPLACE FUNCTION snowflake_internal.own(l snowflake_internal.layout, place text) RETURNS snowflake_internal.layout
+    LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, snowflake_internal, pg_temp AS $$
     BEGIN
-        RAISE read_only_sql_transaction USING MESSAGE = 'cannot make IDs in a read-only transaction',
-            HINT = 'Call it in a read-write transaction on the primary.';
-    END $$;
-
-    -- A pair (xid, ID) says that every ID up to that one was drawn by a transaction up to that xid. So
-    -- a writer stores a pair's xid before its ID, and a reader takes the ID first. "Last" is always true
-    -- to the present. "New" and "old" are earlier copies, for readers beside writers that never pause.
-    -- "New" becomes "old" only once readers can use it, or they would have no pair at all.
-    CREATE OR REPLACE FUNCTION snowflake_internal.shift_pairs(now bigint) RETURNS void
-    LANGUAGE plpgsql VOLATILE AS $$
-    BEGIN
-        IF snowflake_internal.get('snowflake_internal.new_xid') < pg_snapshot_xmin(pg_current_snapshot())::text::bigint THEN
-            PERFORM setval('snowflake_internal.old_xid', snowflake_internal.get('snowflake_internal.new_xid'));
-            PERFORM setval('snowflake_internal.old_id', snowflake_internal.get('snowflake_internal.new_id'));
-            PERFORM setval('snowflake_internal.new_xid', snowflake_internal.get('snowflake_internal.last_xid'));
-            PERFORM setval('snowflake_internal.new_id', snowflake_internal.get('snowflake_internal.last_id'));
-            PERFORM setval('snowflake_internal.shifted_at', now);
-        END IF;
-    END $$;
-
-    -- Ends a draw whose last position may not be under a mark of ours, and returns its last ID.
-    CREATE OR REPLACE FUNCTION snowflake_internal.pass_mark(pos bigint, count integer, l snowflake_internal.layout)
-    RETURNS bigint LANGUAGE plpgsql VOLATILE AS $$
-    DECLARE
-        mark constant bigint := snowflake_internal.check_mark(l, last_value) FROM snowflake_internal.high_water;
-        -- IDs stay under the mark, so a mark that stops here keeps them within the layout's years.
-        end_time constant bigint := least(l.epoch + (l.top_id / l.time_place + 1) * l.unit, 17592186044415);
-        last_time bigint;
-        id bigint;
-    BEGIN
-        -- A mark that we did not write may have IDs just under it.
-        IF mark > snowflake_internal.get('snowflake_internal.own_mark') THEN
-            pos := greatest(pos, snowflake_internal.tick_from(mark, l) * l.sequence_size + count - 1);
-        END IF;
-        last_time := l.epoch + pos / l.sequence_size * l.unit;
-        IF greatest(snowflake_internal.now(), mark) < l.epoch OR last_time >= end_time THEN
-            RAISE sequence_generator_limit_exceeded USING MESSAGE = 'the next ID is outside the layout''s years',
-                HINT = 'Check the clock, and the layout''s epoch.';
-        END IF;
-        -- The ID, and only then the mark: a foreign mark may count as ours once we are above it.
-        -- own_mark goes first, so that no reader takes our mark for a foreign one.
-        id := setval('snowflake_internal.last_id', snowflake_internal.id_at(pos, l.worker_bits, l));
-        IF last_time >= mark THEN
-            PERFORM setval('snowflake_internal.high_water',
-                l.fingerprint | setval('snowflake_internal.own_mark', least(last_time + 1000, end_time)), false);
-        END IF;
-        RETURN id;
-    END $$;
-
-    -- Takes "count" consecutive positions, and returns the ID of the last.
-    --
-    -- Every draw writes the last ID with setval, so its commit flushes that to the WAL. nextval would
-    -- log only now and then, and could repeat committed IDs after a crash.
-    --
-    -- PL/pgSQL prepares each expression anew in every transaction, when it first runs. So the rare cases
-    -- are apart, and all that can come before the lock does.
-    CREATE OR REPLACE FUNCTION snowflake_internal.draw(count integer) RETURNS bigint
-    LANGUAGE plpgsql VOLATILE AS $$
-    DECLARE
-        l constant snowflake_internal.layout := snowflake_internal.settings();
-        now constant bigint := snowflake_internal.now();
-        tick constant bigint := (now - l.epoch) / l.unit;
-        -- A tick's sequence starts at a random place, so that id % n is even.
-        pos bigint := tick * l.sequence_size + (hashint8(tick) & ((l.sequence_size - 1) / 4));
-        -- The mark is written as not yet called, which hides it from pg_sequence_last_value.
-        mark constant bigint := last_value - l.fingerprint FROM snowflake_internal.high_water;
-        own_xid bigint;
-        last_xid bigint;
-        id bigint;
-    BEGIN
-        own_xid := pg_current_xact_id()::text;
-        IF l.worker_bits IS NULL THEN
+        IF l.worker_bits IS NULL OR place IS DISTINCT FROM here()
+            AND btrim(current_setting('snowflake_id.worker_id', true)) IS DISTINCT FROM worker_of(l.worker_bits, l)::text THEN
             RAISE object_not_in_prerequisite_state USING MESSAGE = 'this database has no worker ID',
+                DETAIL = 'A restored dump or a TEMPLATE copy does not keep that of its source.',
                 HINT = 'Call snowflake_configure() with a number that no other server or database uses.';
         END IF;
+        RETURN checked(l);
+    END $$;
+
+    -- The last transaction ID up to "most" that has been assigned, or the one before "xid" if that has not.
+    CREATE OR REPLACE FUNCTION snowflake_internal.last_assigned(xid bigint, most bigint) RETURNS bigint
+    LANGUAGE plpgsql VOLATILE SET exit_on_error = off AS $$
+    BEGIN
+        WHILE xid <= most AND coalesce(txid_status(xid), '') IS NOT NULL LOOP
+            xid := xid + 1;
+        END LOOP;
+        RETURN xid - 1;
+    EXCEPTION WHEN invalid_parameter_value THEN
+        RETURN xid - 1;
+    END $$;
+
+    -- A pair (xid, ID) says that every ID up to that one was drawn by a transaction up to that xid. So a
+    -- writer stores a pair's xid before its ID, and a reader takes the ID first. The pairs are for readers
+    -- beside writers that never pause. "New" becomes "old" only once readers can use it, or they would
+    -- have no pair at all. This runs while no tick is open.
+    CREATE OR REPLACE FUNCTION snowflake_internal.shift(id bigint, last_xid bigint) RETURNS void LANGUAGE plpgsql VOLATILE AS $$
+    DECLARE
+        snapshot constant txid_snapshot := txid_current_snapshot();
+        xid bigint := last_assigned(greatest(txid_snapshot_xmax(snapshot), last_xid - 256), last_xid);
+    BEGIN
+        -- A restore into a younger cluster leaves transaction IDs that it has not reached.
+        IF xid < last_xid - 256 THEN
+            xid := last_assigned(txid_current(), last_xid);
+            PERFORM setval('old_xid', xid), setval('new_xid', xid), setval('last_xid', xid);
+        ELSIF get('new_xid') < txid_snapshot_xmin(snapshot) THEN
+            PERFORM setval('old_xid', get('new_xid')), setval('old_id', get('new_id')), setval('new_xid', xid), setval('new_id', id);
+        END IF;
+    END $$;
+
+    -- Replaces the tick that the caller has seen, and returns the new one's first slot; or null, if another
+    -- does so. "is_whole" takes all its slots. Nobody queues for the lock, since many clients would form a convoy.
+    CREATE OR REPLACE FUNCTION snowflake_internal.open_tick(seen bigint, is_whole boolean, lowest bigint) RETURNS bigint
+    LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, snowflake_internal, pg_temp SET exit_on_error = off AS $$
+    DECLARE
+        l constant snowflake_internal.layout := settings();
+        now constant bigint := millis();
+        mark bigint; tick bigint; slot bigint;
+    BEGIN
         -- The block always ends by an exception, which frees the lock at once. The mode conflicts with
         -- itself, but with no lock that another role can come by.
-        LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE;
-
-        -- 1. The pairs, before the ID that they must cover.
-        last_xid := snowflake_internal.get('snowflake_internal.last_xid');
-        IF own_xid > last_xid THEN
-            IF abs(now - snowflake_internal.get('snowflake_internal.shifted_at')) >= 100 THEN
-                PERFORM snowflake_internal.shift_pairs(now);
+        LOCK mutex IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
+        IF get('base') = seen THEN
+            SELECT check_mark(l, last_value) INTO mark FROM high_water;
+            -- A tick lasts 10 ms for each ID of the one before, and 50 at most. So only a busy database dates IDs ahead.
+            tick := least(seen / l.time_place + 10 * least(get('counter') - seen, 10) / l.unit, (now + 50 - l.epoch) / l.unit);
+            tick := greatest(tick, (now - l.epoch) / l.unit, seen / l.time_place + 1, tick_from(mark, l), lowest);
+            IF greatest(now, mark) < l.epoch OR tick > l.top_id / l.time_place OR l.epoch + (tick + 1) * l.unit >= 17592186044416 THEN
+                RAISE sequence_generator_limit_exceeded USING MESSAGE = 'the next ID is outside the layout''s years',
+                    HINT = 'Check the clock, and the layout''s epoch.';
             END IF;
-            last_xid := setval('snowflake_internal.last_xid', own_xid);
-        ELSIF own_xid < last_xid AND last_xid >= pg_snapshot_xmax(pg_current_snapshot())::text::bigint
-            AND snowflake_internal.is_future(last_xid)
-        THEN
-            PERFORM setval('snowflake_internal.old_xid', own_xid);
-            PERFORM setval('snowflake_internal.new_xid', own_xid);
-            PERFORM setval('snowflake_internal.last_xid', own_xid);
-        END IF;
-
-        -- 2. The position. Another worker's ID ends its tick.
-        id := snowflake_internal.get('snowflake_internal.last_id');
-        IF id & l.worker_mask <> l.worker_bits THEN
-            id := id | (l.time_place - 1);
-        END IF;
-        pos := greatest(pos, snowflake_internal.position_of(id, l)) + count;
-
-        -- 3. The ID. Whoever has changed the mark under the lock since we read it has changed own_mark too.
-        IF mark = snowflake_internal.get('snowflake_internal.own_mark') AND l.epoch + pos / l.sequence_size * l.unit < mark THEN
-            id := setval('snowflake_internal.last_id', snowflake_internal.id_at(pos, l.worker_bits, l));
-        ELSE
-            id := snowflake_internal.pass_mark(pos, count, l);
+            -- A tick starts at a random place, so that id % n is even. It is another place in each clone.
+            slot := tick * l.time_place + worker_slot(l)
+                + (hashtext(concat(tick, extract(epoch FROM pg_postmaster_start_time()), current_database())) & ((l.sequence_size - 1) / 4));
+            PERFORM setval('counter', slot | CASE WHEN is_whole THEN l.sequence_size - 1 ELSE 0 END);
+            IF abs(now - get('shifted_at')) >= 100 THEN
+                PERFORM shift(seen | (l.time_place - 1), get('last_xid')), setval('shifted_at', now);
+            END IF;
+            PERFORM setval('last_xid', greatest(get('last_xid'), txid_current() + 256)),
+                setval('high_water', l.fingerprint | (l.epoch + (tick + 1) * l.unit), false), setval('base', slot);
         END IF;
         RAISE SQLSTATE 'SF000';
     EXCEPTION
-        WHEN SQLSTATE 'SF000' THEN RETURN id;
-        WHEN read_only_sql_transaction THEN PERFORM snowflake_internal.refuse_read_only();
+        WHEN SQLSTATE 'SF000' THEN RETURN slot;
+        WHEN lock_not_available THEN PERFORM pg_sleep(0.001); RETURN NULL;
     END $$;
 
-    CREATE OR REPLACE FUNCTION snowflake_internal.require_closed(admin_function name) RETURNS void
-    LANGUAGE plpgsql STABLE AS $$
+    -- What lastval() gives the caller, or 0 where that is an error.
+    CREATE OR REPLACE FUNCTION snowflake_internal.callers_lastval() RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT SET exit_on_error = off AS $$
     BEGIN
-        IF EXISTS (
-            SELECT FROM pg_proc WHERE proname = admin_function AND pg_get_userbyid(proowner) = current_user
-                AND has_function_privilege('public', oid, 'EXECUTE'))
-        THEN
-            RAISE insufficient_privilege USING MESSAGE = format('%s is open to every role', admin_function),
-                DETAIL = 'A restore without privileges leaves it so.', HINT = 'Run snowflake_id.sql again.';
-        END IF;
+        RETURN pg_catalog.lastval();
+    EXCEPTION WHEN object_not_in_prerequisite_state OR insufficient_privilege THEN
+        RETURN 0;
     END $$;
 
+    -- Before a slot is taken, the transaction has an ID that last_xid covers, and the lock on pulse. Writing
+    -- pulse then makes "kept" the lastval() again, and has the commit flush the WAL: the counter logs only
+    -- now and then, and would repeat committed IDs after a crash.
+    CREATE OR REPLACE FUNCTION snowflake_internal.try_slot(kept bigint, own snowflake_internal.layout) RETURNS bigint LANGUAGE sql VOLATILE
+    RETURN CASE WHEN txid_current() + 0 * get('pulse') <= pg_sequence_last_value('last_xid')
+        THEN nextval('counter') + 0 * nextval('pulse') + 0 * setval('pulse', kept) END;
+
+    CREATE OR REPLACE FUNCTION snowflake_internal.is_good(slot bigint, base bigint, l snowflake_internal.layout) RETURNS boolean LANGUAGE sql VOLATILE
+    RETURN slot # base < (l).sequence_size AND base & ((l).time_place - (l).sequence_size) = worker_slot(l)
+        AND base / (l).time_place * (l).unit + ((l).epoch + (l).unit) > millis();
+
+    -- It has no SET clause, hence no operator and no unqualified name.
+    CREATE OR REPLACE FUNCTION snowflake_internal.next_id(kept bigint) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER AS $$
+    DECLARE base bigint; slot bigint;
+    BEGIN
+        LOOP
+            base := pg_catalog.pg_sequence_last_value('snowflake_internal.base');
+            slot := snowflake_internal.try_slot(kept, snowflake_internal.own(snowflake_internal.settings(), snowflake_internal.configured_in()));
+            EXIT WHEN snowflake_internal.is_good(slot, base, snowflake_internal.settings());
+            slot := snowflake_internal.open_tick(coalesce(base, 0), false, 0);
+            EXIT WHEN slot IS NOT NULL;
+        END LOOP;
+        RETURN snowflake_internal.id_in(slot, snowflake_internal.settings());
+    END $$;
+
+    -- It takes one whole tick after another, so a batch that is cancelled has wasted one at most.
+    CREATE OR REPLACE FUNCTION snowflake_internal.batch(count integer, kept bigint) RETURNS SETOF bigint
+    LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, snowflake_internal, pg_temp AS $$
+    DECLARE
+        l constant snowflake_internal.layout := own(settings(), configured_in());
+        rest bigint := in_range(count, least((60000 + l.unit - 1) / l.unit * l.sequence_size, 2147483647), 'count');
+        slot bigint := get('pulse');
+    BEGIN
+        WHILE rest >= l.sequence_size LOOP
+            slot := open_tick(get('base'), true, 0);
+            RETURN QUERY SELECT id_in(n, settings()) FROM (SELECT generate_series(slot, slot | (l.sequence_size - 1))) slots (n);
+            rest := rest - coalesce(l.sequence_size - slot % l.sequence_size, 0);
+        END LOOP;
+        RETURN QUERY SELECT next_id(kept) FROM generate_series(1, rest);
+    END $$;
+
+    -- A plan can be older than its snapshot, and so lack a partition. As if immutable, this tells which
+    -- ones the plan has: those whose transactions have sent their invalidations, which the last call reads.
+    CREATE OR REPLACE FUNCTION snowflake_internal.partitions(is_for_plan boolean) RETURNS numeric LANGUAGE sql IMMUTABLE STRICT
+    RETURN (SELECT coalesce(sum(hashint8extended(inhrelid::bigint, inhparent::bigint)), 0) + 0 * pg_relation_size('pulse')
+        FROM pg_inherits WHERE NOT is_for_plan OR xmin NOT IN (
+            SELECT transactionid FROM pg_locks WHERE locktype = 'transactionid' AND pid IS DISTINCT FROM pg_backend_pid()));
+    CREATE OR REPLACE FUNCTION snowflake_internal.plan_again() RETURNS void LANGUAGE sql VOLATILE AS 'DISCARD PLANS';
+
+    -- It reads in the opposite order to a tick's opening, and each ID before its xid.
+    CREATE OR REPLACE FUNCTION snowflake_internal.settled_id(planned numeric) RETURNS bigint
+    LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, snowflake_internal, pg_temp AS $$
+    DECLARE
+        snapshot constant txid_snapshot := txid_current_snapshot();
+        question constant text := snapshot || '/' || planned;
+        oldest constant bigint := txid_snapshot_xmin(snapshot);
+        next constant bigint := txid_snapshot_xmax(snapshot);
+        l snowflake_internal.layout;
+        mark bigint; base bigint; id bigint; xid bigint;
+    BEGIN
+        -- PostgreSQL calls a stable function again for each row or partition, and all must get one answer.
+        IF split_part(current_setting('snowflake_plain.answer', true), ' ', 1) = question THEN
+            RETURN split_part(current_setting('snowflake_plain.answer'), ' ', 2);
+        ELSIF pg_is_in_recovery() THEN
+            RAISE object_not_in_prerequisite_state USING MESSAGE = 'no ID is settled on a standby', HINT = 'Read the feed on the primary.';
+        END IF;
+        l := settings();
+        SELECT check_mark(l, last_value) INTO mark FROM high_water;
+        base := get('base');
+        id := pg_sequence_last_value('counter');
+        -- Every later ID is above this. A restored mark counts until the first tick is opened.
+        id := CASE WHEN id IS NULL THEN greatest(least(tick_from(mark, l)::numeric * l.time_place - 1, l.top_id), 0)::bigint
+            WHEN id < base | (l.sequence_size - 1) THEN id_in(id, l) ELSE base | (l.time_place - 1) END;
+
+        -- It is settled too if no open transaction has drawn, and then none turns out to have committed since the snapshot.
+        IF get('last_xid') >= oldest THEN
+            xid := nullif(last_assigned(next, next + 999), next + 999) WHERE NOT EXISTS (
+                SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
+                WHERE (relation, mode, datname) = ('pulse'::regclass, 'RowExclusiveLock', current_database()));
+            IF xid IS NULL OR 'committed' IN (SELECT txid_status(txid_snapshot_xip(snapshot)) UNION ALL SELECT txid_status(generate_series(next, xid))) THEN
+                id := get('new_id');
+                id := CASE WHEN get('new_xid') < oldest THEN id ELSE get('old_id') * (get('old_xid') < oldest)::integer END;
+            END IF;
+        END IF;
+        -- The argument is false, but no constant that a plan could fold.
+        IF partitions(id IS NULL) <> planned THEN
+            SELECT 0 INTO id FROM plan_again();
+        END IF;
+        PERFORM set_config('snowflake_plain.answer', question || ' ' || id, true);
+        RETURN id;
+    END $$;
 
     -- The public functions. Their schema must come first in the path for them to be made there, so no
     -- SQL body below has an operator or an unqualified call.
 
     PERFORM set_config('search_path', format('%I, pg_temp', home), true);
 
-    CREATE OR REPLACE FUNCTION snowflake_configure(worker_id integer, layout text DEFAULT 'twitter') RETURNS void
-    LANGUAGE plpgsql VOLATILE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    CREATE OR REPLACE FUNCTION snowflake_configure(worker_id integer, layout text DEFAULT NULL) RETURNS void
+    LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, snowflake_internal, pg_temp AS $$
     BEGIN
-        PERFORM snowflake_internal.require_closed('snowflake_configure');
-        IF worker_id IS NULL OR layout IS NULL THEN
+        PERFORM require_owner();
+        IF worker_id IS NULL THEN
             RAISE invalid_parameter_value USING MESSAGE = 'an argument is null', HINT = 'Pass a worker ID.';
         END IF;
-        PERFORM snowflake_internal.store_settings(worker_id, layout);
+        PERFORM store_settings(worker_id, layout), set_rights();
     END $$;
 
-    -- The wait for the mutex is short, and no wait for another transaction. So it ignores lock_timeout.
     CREATE OR REPLACE FUNCTION snowflake_nextval() RETURNS bigint
-    LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
-    BEGIN
-        RETURN snowflake_internal.draw(1);
-    END $$;
-
+    LANGUAGE sql VOLATILE STRICT RETURN snowflake_internal.next_id(snowflake_internal.callers_lastval());
     CREATE OR REPLACE FUNCTION snowflake_next_id() RETURNS bigint
-    LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
-    BEGIN
-        RETURN snowflake_internal.draw(1);
-    END $$;
-
+    LANGUAGE sql VOLATILE STRICT RETURN snowflake_internal.next_id(snowflake_internal.callers_lastval());
     CREATE OR REPLACE FUNCTION snowflake_batch(count integer) RETURNS SETOF bigint
-    LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
-    DECLARE
-        l snowflake_internal.layout;
-        id bigint;
-    BEGIN
-        IF snowflake_internal.in_range(count, 2147483647, 'count') > 0 THEN
-            id := snowflake_internal.draw(count);
-            l := snowflake_internal.checked(snowflake_internal.settings());
-            RETURN QUERY SELECT snowflake_internal.id_at(pos, id & l.worker_mask, l) FROM (SELECT generate_series(
-                snowflake_internal.position_of(id, l) - count + 1, snowflake_internal.position_of(id, l))) positions (pos);
-        END IF;
-    END $$;
+    LANGUAGE sql VOLATILE STRICT RETURN snowflake_internal.batch(count, snowflake_internal.callers_lastval());
+    CREATE OR REPLACE FUNCTION snowflake_settled_id() RETURNS bigint
+    LANGUAGE sql STABLE STRICT RETURN snowflake_internal.settled_id(snowflake_internal.partitions(true));
 
     CREATE OR REPLACE FUNCTION snowflake_lastval() RETURNS bigint
-    LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, snowflake_internal, pg_temp AS $$
     BEGIN
-        RETURN currval('snowflake_internal.last_id');
+        RETURN id_in(currval('counter'), settings());
     EXCEPTION WHEN object_not_in_prerequisite_state THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'this session has not made an ID yet',
             HINT = 'Call snowflake_nextval() first, or use INSERT ... RETURNING.';
     END $$;
 
-    -- It makes the mark foreign, so that the next draw starts there.
+    -- It uses up the ID's tick, or a later one.
     CREATE OR REPLACE FUNCTION snowflake_advance(id bigint) RETURNS void
-    LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
+    LANGUAGE plpgsql VOLATILE STRICT SET search_path = pg_catalog, snowflake_internal, pg_temp AS $$
     DECLARE
-        l constant snowflake_internal.layout := snowflake_internal.settings();
-        tick constant bigint := snowflake_internal.in_range(id, l.top_id, 'ID') / l.time_place;
-        mark bigint;
+        l constant snowflake_internal.layout := checked(settings());
+        tick constant bigint := in_range(id, l.top_id, 'ID') / l.time_place;
     BEGIN
-        PERFORM snowflake_internal.require_closed('snowflake_advance');
-        PERFORM snowflake_internal.refuse_read_only() WHERE current_setting('transaction_read_only')::boolean;
-        IF l.epoch + tick * l.unit > snowflake_internal.now() + 86400000 THEN
+        PERFORM require_owner();
+        IF l.epoch + tick * l.unit > millis() + 86400000 THEN
             RAISE object_not_in_prerequisite_state USING MESSAGE = format('ID %s is too far ahead of the clock', id),
                 HINT = 'Check the ID''s layout and the clock. It may be a day ahead at most.';
         END IF;
-        -- Only a transaction with an ID flushes the WAL at its commit.
-        PERFORM pg_current_xact_id();
-        BEGIN
-            LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE;
-            SELECT snowflake_internal.check_mark(l, last_value) INTO mark FROM snowflake_internal.high_water;
-            IF tick >= snowflake_internal.get('snowflake_internal.last_id') / l.time_place THEN
-                PERFORM setval('snowflake_internal.own_mark', 0);
-                PERFORM setval('snowflake_internal.high_water',
-                    l.fingerprint | greatest(mark, l.epoch + (tick + 1) * l.unit), false);
-            END IF;
-            RAISE SQLSTATE 'SF000';
-        EXCEPTION WHEN SQLSTATE 'SF000' THEN
-        END;
-    END $$;
-
-    -- The ID of the newest pair whose transactions had all ended at the statement's snapshot. It reads
-    -- in the opposite order to a draw's writes: the mark before own_mark, and each ID before its xid.
-    CREATE OR REPLACE FUNCTION snowflake_settled_id() RETURNS bigint
-    LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    DECLARE
-        snapshot constant pg_snapshot := pg_current_snapshot();
-        known constant text := current_setting('snowflake_plain.answer', true);
-        l snowflake_internal.layout;
-        oldest_open bigint;
-        mark bigint;
-        id bigint;
-        xid bigint;
-    BEGIN
-        -- PostgreSQL calls a stable function again for each row or partition, and all must get one answer.
-        IF split_part(known, ' ', 1) = snapshot::text THEN
-            RETURN split_part(known, ' ', 2);
-        ELSIF pg_is_in_recovery() THEN
-            RAISE object_not_in_prerequisite_state USING MESSAGE = 'no ID is settled on a standby',
-                HINT = 'Read the feed on the primary.';
-        END IF;
-        l := snowflake_internal.settings();
-        oldest_open := pg_snapshot_xmin(snapshot)::text;
-
-        SELECT snowflake_internal.check_mark(l, last_value) INTO mark FROM snowflake_internal.high_water;
-        IF mark > snowflake_internal.get('snowflake_internal.own_mark') THEN
-            id := least(snowflake_internal.tick_from(mark, l)::numeric * l.time_place - 1, l.top_id);
-        END IF;
-        id := greatest(id, snowflake_internal.get('snowflake_internal.last_id'));
-        xid := snowflake_internal.get('snowflake_internal.last_xid');
-        IF xid >= oldest_open AND NOT (pg_snapshot_xmin(snapshot) = pg_snapshot_xmax(snapshot) AND snowflake_internal.is_future(xid)) THEN
-            id := snowflake_internal.get('snowflake_internal.new_id');
-            IF snowflake_internal.get('snowflake_internal.new_xid') >= oldest_open THEN
-                id := snowflake_internal.get('snowflake_internal.old_id');
-                IF snowflake_internal.get('snowflake_internal.old_xid') >= oldest_open THEN
-                    id := 0;
-                END IF;
-            END IF;
-        END IF;
-        PERFORM set_config('snowflake_plain.answer', snapshot || ' ' || id, true);
-        RETURN id;
+        -- The commit must flush the tick that we rely on, also if another has opened it.
+        PERFORM setval('pulse', 0, false);
+        WHILE get('base') / l.time_place <= tick LOOP
+            EXIT WHEN open_tick(get('base'), true, tick) IS NOT NULL;
+        END LOOP;
     END $$;
 
     -- Each has two forms, for the database's layout and for a given one. Where they are inlined, a
@@ -661,42 +669,32 @@ BEGIN
 
     CREATE OR REPLACE FUNCTION snowflake_encode(id bigint, format text DEFAULT 'base32') RETURNS text
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN snowflake_internal.encode(id, snowflake_internal.alphabet(format));
-
     CREATE OR REPLACE FUNCTION snowflake_decode(encoded text, format text DEFAULT 'base32') RETURNS bigint
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN snowflake_internal.decode(encoded, snowflake_internal.alphabet(format));
 
     PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 
-    -- The helpers of earlier releases.
-    DROP FUNCTION IF EXISTS snowflake_internal.parts_of(bigint, snowflake_internal.layout),
-        snowflake_internal.time_of(bigint, snowflake_internal.layout);
-
-
-    -- Privileges. The first run takes back what default privileges gave. A later one leaves a DBA's own
-    -- grants and revokes, and mends what a restore without privileges has lost.
-
-    FOR item IN
-        SELECT 'SCHEMA snowflake_internal' AS object, nspacl AS acl, nspowner AS owner
-        FROM pg_namespace WHERE nspname = 'snowflake_internal'
-        UNION ALL
-        SELECT oid::regclass::text, relacl, relowner FROM pg_class WHERE relnamespace = to_regnamespace('snowflake_internal')
-        UNION ALL
-        SELECT 'FUNCTION ' || oid::regprocedure, proacl, proowner
-        FROM pg_proc WHERE proname IN ('snowflake_advance', 'snowflake_configure') AND pronamespace = to_regnamespace(quote_ident(home))
-    LOOP
-        EXECUTE format('REVOKE ALL ON %s FROM %s', item.object, (
-            SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT grantee::regrole::text, ', '))
-            FROM aclexplode(item.acl) WHERE is_first_run AND grantee NOT IN (0, item.owner)));
-    END LOOP;
-    -- pg_dump needs these two. The helpers do nothing without their definer's rights.
-    GRANT USAGE ON SCHEMA snowflake_internal TO PUBLIC;
-    GRANT SELECT ON ALL SEQUENCES IN SCHEMA snowflake_internal TO PUBLIC;
-    GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA snowflake_internal TO PUBLIC;
-    IF is_first_run THEN
+    -- A later run leaves a DBA's own grants and revokes on the public functions.
+    PERFORM snowflake_internal.set_rights();
+    EXECUTE format('REVOKE ALL ON FUNCTION %1$I.snowflake_advance, %1$I.snowflake_configure FROM PUBLIC', home);
+    IF old_home IS NULL THEN
         -- A role that may insert must be able to evaluate a column's default.
         EXECUTE format('GRANT EXECUTE ON FUNCTION %1$I.snowflake_nextval(), %1$I.snowflake_next_id(), %1$I.snowflake_settled_id() TO PUBLIC', home);
     END IF;
 
-    PERFORM set_config('search_path', callers_path, true);
+    -- Without these, no call of 0.3.0 that is under way can end beside ours. Writers must not queue behind the lock.
+    PERFORM set_config('lock_timeout', '100ms', true);
+    WHILE to_regclass('snowflake_internal.last_id') IS NOT NULL LOOP
+        BEGIN
+            DROP SEQUENCE snowflake_internal.last_id, snowflake_internal.own_mark;
+            EXECUTE (SELECT 'DROP FUNCTION ' || string_agg(oid::regprocedure::text, ', ') FROM pg_proc
+                WHERE pronamespace = to_regnamespace('snowflake_internal') AND (proname || pronargs) ~ ('^(time_of2|parts_of2|'
+                    || 'now|position_of|id_at|is_future|refuse_read_only|shift_pairs|pass_mark|draw|require_closed)'));
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            PERFORM pg_sleep(0.3);
+        END;
+    END LOOP;
+
+    PERFORM set_config('search_path', callers_path, true), set_config('lock_timeout', callers_timeout, true);
 END
 $snowflake_id$;

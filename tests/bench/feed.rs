@@ -67,7 +67,7 @@ fn empty_poll(server: &Server) {
     let table = Table::measure(title, ["µs"], &["Without the bound", "With it"], 15, |n| {
         let poll =
             format!("SELECT * FROM events WHERE id > {last} {} ORDER BY id LIMIT 100", bounds[n]);
-        let times = latencies(server, &server.file("poll.sql", poll), &["-c1", "-Mprepared"]);
+        let times = latencies(server, &server.file("poll.sql", poll), 2, &["-c1", "-Mprepared"]);
         [times.iter().sum::<f64>() * 1000.0 / times.len() as f64]
     });
     target("Cost of the bound", table.ratio(1, 0, 0), ..=1.3);

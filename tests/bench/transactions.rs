@@ -12,7 +12,7 @@ pub const INSERT: &str = "INSERT INTO orders (total) VALUES (1)";
 
 /// Long enough for the mark's flushes, and short so that the contenders of a
 /// round meet the same disk.
-pub const SECONDS: u32 = 2;
+const SECONDS: u32 = 2;
 
 pub fn pgbench() {
     compare(&[
@@ -33,7 +33,7 @@ fn compare(modes: &[(&str, usize, &[&str])]) {
         let (title, columns) = (format!("pgbench, {mode}"), ["Rows/s", "p99, ms", "p99.9, ms"]);
         let table = Table::measure(&title, columns, &KEYS.map(|key| key.0)[..2], rounds, |n| {
             new_table(server.db().settle(), "orders", KEYS[n].1);
-            let times = latencies(&server, &script, options);
+            let times = latencies(&server, &script, SECONDS, options);
             let rate = times.len() as f64 / f64::from(SECONDS);
             [rate, quantile(&times, 0.99), quantile(&times, 0.999)]
         });
@@ -43,9 +43,9 @@ fn compare(modes: &[(&str, usize, &[&str])]) {
 }
 
 /// Of every transaction, in milliseconds.
-pub fn latencies(server: &Server, script: &str, options: &[&str]) -> Vec<f64> {
+pub fn latencies(server: &Server, script: &str, seconds: u32, options: &[&str]) -> Vec<f64> {
     let mut pgbench = server.client("pgbench");
-    pgbench.args(["-n", "--log", "-f", script, "-T", &SECONDS.to_string()]);
+    pgbench.args(["-n", "--log", "-f", script, "-T", &seconds.to_string()]);
     output(pgbench.args(options));
 
     let mut files = fs::read_dir(server.dir()).unwrap().map(|entry| entry.unwrap().path());

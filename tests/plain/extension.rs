@@ -95,7 +95,7 @@ fn the_manuals_steps_move_the_bare_form_to_the_library() {
 
     let mut db = target.connect("postgres", "app");
     assert_rising(&[old, db.get(INSERT)]);
-    db.expect("SELECT count(*), to_regclass('snowflake_internal.last_id'), to_regproc('snowflake_configure') FROM t", "2||");
+    db.expect("SELECT count(*), to_regclass('snowflake_internal.counter'), to_regproc('snowflake_configure') FROM t", "2||");
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn across_crashes_and_a_promotion_with_the_clock_set_back() {
     standby.start_at(offset - 3600.0);
     ids.push(server.db().get(INSERT));
     standby.db().wait_for("SELECT count(*) = 1 FROM t");
-    standby.db().refuses_ids("25006");
+    standby.db().error("SELECT snowflake_nextval()", "25006");
     standby.db().refuses("SELECT snowflake_settled_id()", "55000");
     standby.db().expect("SELECT snowflake_worker_id(id) FROM t", "1");
     server.crash();
@@ -63,22 +63,37 @@ fn through_cancels_and_any_lock_timeout() {
     assert_rising_and_distinct(&lists);
 }
 
-/// A draw reads the mark before it has the lock.
 #[test]
-fn above_an_advance_that_came_while_the_draw_waited() {
+fn a_batch_dates_ids_ahead_only_as_far_as_it_has_made_them() {
     let server = Server::plain(1).ready();
-    let (mut db, mut writer) = (server.db(), server.db());
-    let (target, pid): (i64, _) = (db.get("SELECT snowflake_min_id(now() + '1h')"), writer.pid());
-    writer.id();
-    db.run("BEGIN; LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE");
-    std::thread::scope(|scope| {
-        let id = scope.spawn(|| writer.id());
-        server.db().wait_for(&format!(
-            "SELECT wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = {pid}"
-        ));
-        db.run(&format!("SELECT snowflake_advance({target}); COMMIT"));
-        assert_rising(&[target, id.join().unwrap()]);
-    });
+    let mut db = server.db();
+    db.refuses("SELECT snowflake_batch(2147483647)", "22023");
+    db.run("SET statement_timeout = '100ms'").error("SELECT snowflake_batch(200000000)", "57014");
+    db.expect("SELECT snowflake_timestamp(snowflake_nextval()) < clock_timestamp() + '2s'", "t");
+    let ids: Vec<i64> =
+        db.run("RESET statement_timeout").get("SELECT ARRAY(SELECT snowflake_batch(20000))");
+    assert_eq!(ids.len(), 20000);
+    assert_rising(&[ids, vec![db.id()]].concat());
+}
+
+#[test]
+fn no_draw_or_poll_ends_a_connection_with_exit_on_error() {
+    let server = Server::plain(1).ready();
+    let mut db = server.db();
+    db.run("SET exit_on_error = on").ids(9000);
+    db.run("SELECT snowflake_batch(9000), snowflake_advance(1)")
+        .run("SELECT snowflake_settled_id()");
+}
+
+#[test]
+fn lastval_is_what_it_would_be_without_the_draw_whoever_owns_the_sequence() {
+    let server = Server::plain(1).ready();
+    server.admin().run("CREATE ROLE clerk LOGIN; CREATE SEQUENCE theirs MINVALUE -9 START -5; ALTER SEQUENCE theirs OWNER TO clerk");
+    let mut db = server.connect("clerk", "postgres");
+    db.ids(9);
+    db.expect("SELECT lastval()", "0");
+    db.run("SELECT nextval('theirs')").ids(9000);
+    db.run("SELECT snowflake_next_id(), snowflake_batch(9000)").expect("SELECT lastval()", "-5");
 }
 
 #[test]
@@ -110,7 +125,7 @@ fn across_a_change_of_the_worker_id() {
         );
     }
     assert_rising(&ids);
-    db.refuses("SELECT snowflake_configure(1)", "55000");
+    db.refuses("SELECT snowflake_configure(1, 'twitter')", "55000");
     ["65536, 'sonyflake'", "NULL", "1, 'none'"].iter().for_each(|arguments| {
         _ = db.refuses(&format!("SELECT snowflake_configure({arguments})"), "22023")
     });
@@ -125,4 +140,13 @@ fn with_no_worker_id_or_outside_the_layouts_years_none_is_made() {
         db.run(&format!("SELECT snowflake_configure(0, 'epoch={epoch}-01-01T00:00:00.000Z unit=1ms time=20 sequence=12')"));
         db.refuses_ids("2200H");
     }
+}
+
+#[test]
+fn a_new_worker_id_keeps_the_layout() {
+    let server = Server::plain(1).with("snowflake_id.layout", "js53").ready();
+    server.db().expect(
+        "SELECT snowflake_configure(2); SELECT snowflake_worker_id(snowflake_nextval(), 'js53')",
+        "\n2",
+    );
 }

@@ -93,3 +93,22 @@ fn a_transaction_id_from_before_a_crash_stalls_nothing() {
     writer.run("COMMIT");
     db.expect(SETTLED, &last.to_string());
 }
+
+#[test]
+fn a_plan_that_lacks_a_partition_gets_0_and_is_made_again() {
+    let server = Server::plain(1).ready();
+    let (mut db, mut reader) = (server.db(), server.db());
+    db.run(
+        "CREATE TABLE t (id bigint DEFAULT snowflake_nextval(), k int) PARTITION BY LIST (k);
+         CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1); INSERT INTO t (k) VALUES (1)",
+    );
+    reader
+        .run("PREPARE poll AS SELECT count(*) FROM t WHERE id <= snowflake_settled_id(); BEGIN")
+        .expect("EXECUTE poll", "1");
+    db.run("CREATE TABLE t2 (LIKE t); ALTER TABLE t ATTACH PARTITION t2 FOR VALUES IN (2); INSERT INTO t (k) VALUES (2), (1)");
+    assert_ne!(reader.text("EXECUTE poll"), "2");
+    reader.expect("EXECUTE poll", "3");
+    // No invalidation tells the plan of another table's partitions.
+    db.run("CREATE TABLE other (); CREATE TABLE heir () INHERITS (other)");
+    reader.run("EXECUTE poll").expect("EXECUTE poll", "3");
+}

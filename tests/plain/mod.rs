@@ -1,11 +1,14 @@
 //! The plain edition, on a server without the library, as a role that is no superuser. Tests that
 //! it shares with the library are declared with `both_editions!` in the other tiers.
 
+mod copies;
 mod extension;
 mod faults;
 mod feed;
 mod parity;
+pub mod pauses;
 mod rights;
+mod upgrade;
 
 use crate::support::Server;
 

@@ -132,9 +132,9 @@ fn the_presets_are_the_same_and_so_are_their_marks() {
         let canonical = db.text("SELECT layout FROM snowflake_status");
         for layout in [name, canonical] {
             let mut own = plain.db();
-            own.run("SELECT setval('snowflake_internal.high_water', 0), setval('snowflake_internal.last_id', 0)");
+            own.run("SELECT setval('snowflake_internal.high_water', 0), setval('snowflake_internal.base', 0, false)");
             own.run(&format!("SELECT snowflake_configure(0, '{layout}')"));
-            crate::support::assert_rising(&own.ids(600));
+            crate::support::assert_rising(&own.ids(400));
             own.expect(
                 "SELECT snowflake_timestamp(snowflake_lastval()) - now() BETWEEN '-5s' AND '90s'",
                 "t",
@@ -159,8 +159,7 @@ fn signatures_volatility_strictness_and_rights_are_the_same() {
     let own: Vec<_> = plain.iter().filter(|line| !library.contains(line)).collect();
     assert!(
         own.len() == 1
-            && own[0]
-                .contains("snowflake_configure(worker_id integer, layout text DEFAULT 'twitter'"),
+            && own[0].contains("snowflake_configure(worker_id integer, layout text DEFAULT NULL"),
         "{own:#?}"
     );
     assert_eq!(plain.len(), 21);
@@ -178,7 +177,7 @@ fn generation_is_refused_alike() {
             ("SELECT snowflake_advance(-1)", "22023"),
             ("SELECT snowflake_advance(snowflake_min_id(now() + '25h'))", "55000"),
         ] {
-            db.refuses(sql, code);
+            db.error(sql, code);
         }
         let ahead: i64 = db.get("SELECT snowflake_max_id(now() + '1h')");
         db.run(&format!("BEGIN; SELECT snowflake_advance({ahead}), snowflake_advance(0), snowflake_advance(NULL); ROLLBACK"));

@@ -21,14 +21,12 @@ fn no_other_role_moves_the_cursor_or_the_mark_chooses_a_worker_id_or_holds_the_l
     db.run(PLAIN_EDITION);
     let mut clerk = server.connect("clerk", "postgres");
     for sql in [
-        "SELECT setval('snowflake_internal.last_id', 0)",
+        "SELECT setval('snowflake_internal.counter', 0)",
         "SELECT nextval('snowflake_internal.high_water')",
         "SELECT snowflake_configure(2)",
         "SELECT snowflake_advance(1)",
         "SELECT snowflake_internal.store_settings(2, 'twitter')",
-        "SELECT snowflake_internal.draw(1)",
-        "SELECT snowflake_internal.pass_mark(1, 1, snowflake_internal.settings())",
-        "SELECT snowflake_internal.shift_pairs(1)",
+        "SELECT snowflake_internal.open_tick(0, true, 0)",
         "BEGIN; LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE",
         "CREATE TABLE snowflake_internal.planted ()",
     ] {
@@ -97,8 +95,10 @@ fn running_it_again_changes_nothing_and_over_the_library_is_refused() {
 }
 
 #[test]
-fn a_dump_carries_it_and_a_restore_without_privileges_closes_the_admin_functions() {
-    let (source, target) = (with_table(Server::plain(1)), Server::plain(2).started());
+fn a_dump_carries_it_and_no_default_privilege_opens_the_admin_functions() {
+    let (source, target) = (with_table(Server::plain(1)), Server::plain(1).started());
+    target.admin().run("CREATE ROLE guest LOGIN");
+    target.db().run("ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO guest; ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO guest");
     source.admin().run(
         "DO $$ BEGIN FOR n IN 1..3000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$",
     );
@@ -120,10 +120,42 @@ fn a_dump_carries_it_and_a_restore_without_privileges_closes_the_admin_functions
         "SELECT DISTINCT snowflake_worker_id(id) FROM t WHERE id <= snowflake_settled_id()",
         "1",
     );
-    ["configure(2)", "advance(1)"].iter().for_each(|call| {
-        assert_contains(&db.refuses(&format!("SELECT snowflake_{call}"), "42501"), "again")
-    });
-    db.run(PLAIN_EDITION).run("SELECT snowflake_configure(2), snowflake_advance(1)");
+    db.run("SELECT snowflake_configure(2), snowflake_advance(1)");
+    let mut guest = target.connect("guest", "postgres");
+    for call in ["configure(3)", "advance(1)"] {
+        assert_contains(&guest.refuses(&format!("SELECT snowflake_{call}"), "42501"), "only owner");
+    }
+    guest.error("SELECT setval('snowflake_internal.counter', 0)", "42501");
+    db.run("CREATE FUNCTION delegated(bigint) RETURNS void SECURITY DEFINER RETURN snowflake_advance($1)");
+    guest.run("SELECT delegated(1)").id();
+}
+
+#[test]
+fn it_runs_again_after_its_functions_schema_is_dropped_and_keeps_the_mark() {
+    let server = Server::plain(1).ready();
+    let old = server
+        .db()
+        .run("SELECT snowflake_configure(5), snowflake_advance(snowflake_min_id(now() + '1h'))")
+        .id();
+    server.admin().run("DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION owner");
+    let mut db = server.db();
+    assert_rising(&[old, db.run(PLAIN_EDITION).id()]);
+    db.expect("SELECT snowflake_worker_id(snowflake_nextval())", "5");
+}
+
+#[test]
+fn the_library_is_refused_over_it_with_a_hint_that_stops_no_insert() {
+    let server = Server::worker(1).started();
+    assert_contains(
+        &server.db().run(PLAIN_EDITION).refuses("CREATE EXTENSION snowflake_id", "42P06"),
+        "a dump and a restore",
+    );
+}
+
+#[test]
+fn a_version_that_is_not_tested_is_refused() {
+    let newer = PLAIN_EDITION.replace("current_setting('server_version_num')", "'190000'");
+    Server::plain(1).started().db().refuses(&newer, "0A000");
 }
 
 #[test]

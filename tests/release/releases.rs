@@ -159,21 +159,12 @@ pub const CONTRACT: &str = "
     FROM pg_settings WHERE name LIKE 'snowflake_id.%'
     ORDER BY 1";
 
-/// The plain edition's functions, and all that it stores: running a later file keeps those objects. The
-/// body of `settings` is the stored form of worker ID 39 and the default layout.
+/// The plain edition's functions. `tests/plain/upgrade.rs` has what it stores.
 const PLAIN_OBJECTS: &str = "
     SELECT format('function %s(%s) -> %s; volatility %s, parallel %s, strict %s, public %s',
-        proname, pg_get_function_arguments(oid), pg_get_function_result(oid),
+        proname, pg_get_function_identity_arguments(oid), pg_get_function_result(oid),
         provolatile, proparallel, proisstrict, has_function_privilege('public', oid, 'EXECUTE'))
-    FROM pg_proc WHERE pronamespace = 'public'::regnamespace
-    UNION ALL
-    SELECT format('%s %s(%s)', CASE relkind WHEN 'S' THEN 'sequence' ELSE 'view' END, oid::regclass, (
-        SELECT string_agg(attname || ' ' || atttypid::regtype, ', ' ORDER BY attnum)
-        FROM pg_attribute WHERE attrelid = oid AND attnum > 0 AND relkind = 'v'))
-    FROM pg_class WHERE relnamespace = 'snowflake_internal'::regnamespace
-    UNION ALL
-    SELECT 'settings ' || snowflake_internal.settings()::text
-    ORDER BY 1";
+    FROM pg_proc WHERE pronamespace = 'public'::regnamespace ORDER BY 1";
 
 #[test]
 fn every_earlier_version_has_a_row() {
@@ -202,7 +193,7 @@ fn the_contract_of_every_release_holds() {
 }
 
 #[test]
-fn the_plain_edition_keeps_the_objects_of_every_release() {
+fn the_plain_edition_keeps_the_functions_of_every_release() {
     let now = Server::plain(39).ready().db().text(PLAIN_OBJECTS);
     for release in RELEASES {
         release.plain.inspect(|objects| assert_kept(release.version, objects, &now));

@@ -4,4 +4,5 @@ mod cron;
 mod frameworks;
 mod locks;
 mod patroni;
+mod plain;
 mod widen;
