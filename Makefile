@@ -22,6 +22,7 @@ OUT := target/pg$(MAJOR)-$(INSTALLATION)$(if $(LEAN),-lean)-$(PROFILE)
 LIBRARY := $(OUT)/snowflake_id.so
 SCRIPT := $(OUT)/snowflake_id--$(VERSION).sql
 CONTROL := $(OUT)/snowflake_id.control
+BIN_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --bindir)
 LIB_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
 EXTENSION_DIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 # The one file both installs and updates.
@@ -69,7 +70,8 @@ target/include/xlocale.h:
 	@mkdir -p $(@D) && echo '#include <locale.h>' >$@
 
 install: all
-	install -d '$(LIB_DIR)' '$(EXTENSION_DIR)'
+	install -d '$(BIN_DIR)' '$(LIB_DIR)' '$(EXTENSION_DIR)'
+	install -m 755 scripts/plan '$(BIN_DIR)/snowflake_id-plan'
 	install -m 755 $(LIBRARY) '$(LIB_DIR)'
 	install -m 644 $(CONTROL) $(SCRIPT) $(wildcard sql/snowflake_id--*--*.sql) '$(EXTENSION_DIR)'
 
@@ -79,7 +81,7 @@ installcheck: | $(OUT)
 		--inputdir=tests/installcheck --outputdir=$(OUT)/installcheck --dbname=contrib_regression snowflake_id
 
 uninstall:
-	rm -f '$(LIB_DIR)/snowflake_id.so' '$(EXTENSION_DIR)/snowflake_id.control' \
+	rm -f '$(BIN_DIR)/snowflake_id-plan' '$(LIB_DIR)/snowflake_id.so' '$(EXTENSION_DIR)/snowflake_id.control' \
 		'$(EXTENSION_DIR)'/snowflake_id--*.sql
 
 # The plain edition as an extension. It needs neither Rust nor a compiler.

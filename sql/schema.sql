@@ -12,9 +12,21 @@ RETURNS SETOF text
 COMMENT ON FUNCTION snowflake_convert(regclass, name, boolean) IS
     'moves an integer key to snowflake_nextval(), and returns the DDL that does it';
 
--- Dry runs print calls of it, which may stand in people's migrations.
+-- The manual has shown calls of it, so they may stand in people's migrations.
 CREATE FUNCTION snowflake_internal.rename_partition_index(root regclass, partition regclass, name name) RETURNS void
-    AS 'MODULE_PATHNAME', 'snowflake_rename_partition_index' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own regclass := indexrelid FROM pg_index, pg_partition_ancestors(indexrelid) WHERE (indrelid, relid) = (partition, root);
+    other regclass := c.oid FROM pg_class c JOIN pg_class p USING (relnamespace)
+        WHERE (p.oid, c.relname) = (own, name) AND c.relkind IN ('i', 'I');
+BEGIN
+    IF other <> own THEN
+        EXECUTE format('ALTER INDEX %s RENAME TO renamed_%s', other, other::oid);
+    END IF;
+    IF own IS DISTINCT FROM other THEN
+        EXECUTE format('ALTER INDEX %s RENAME TO %I', own, name);
+    END IF;
+END $$;
 COMMENT ON FUNCTION snowflake_internal.rename_partition_index(regclass, regclass, name) IS
     'gives a name to the part of a partitioned index that is on one partition';
 

@@ -187,7 +187,7 @@ COMMENT ON FUNCTION snowflake_convert(regclass, name, boolean) IS
     'moves an integer key to snowflake_nextval(), and returns the DDL that does it';
 
 CREATE FUNCTION snowflake_internal.rename_partition_index(root regclass, partition regclass, name name) RETURNS void
-    AS 'MODULE_PATHNAME', 'snowflake_rename_partition_index' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+    LANGUAGE plpgsql AS 'BEGIN END';
 COMMENT ON FUNCTION snowflake_internal.rename_partition_index(regclass, regclass, name) IS
     'gives a name to the part of a partitioned index that is on one partition';
 

@@ -23,10 +23,6 @@ CREATE OR REPLACE FUNCTION snowflake_convert(tbl regclass, col name DEFAULT NULL
 RETURNS SETOF text
     AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 
--- Dry runs print calls of it, which may stand in people's migrations.
-CREATE OR REPLACE FUNCTION snowflake_internal.rename_partition_index(root regclass, partition regclass, name name) RETURNS void
-    AS 'MODULE_PATHNAME', 'snowflake_rename_partition_index' LANGUAGE c VOLATILE PARALLEL UNSAFE;
-
 
 -- Partitions by time
 

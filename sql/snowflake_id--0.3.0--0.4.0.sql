@@ -15,6 +15,24 @@ COMMENT ON FUNCTION snowflake_take_over() IS
 REVOKE ALL ON FUNCTION snowflake_take_over() FROM PUBLIC;
 
 
+-- Converting a key
+
+CREATE OR REPLACE FUNCTION snowflake_internal.rename_partition_index(root regclass, partition regclass, name name) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own regclass := indexrelid FROM pg_index, pg_partition_ancestors(indexrelid) WHERE (indrelid, relid) = (partition, root);
+    other regclass := c.oid FROM pg_class c JOIN pg_class p USING (relnamespace)
+        WHERE (p.oid, c.relname) = (own, name) AND c.relkind IN ('i', 'I');
+BEGIN
+    IF other <> own THEN
+        EXECUTE format('ALTER INDEX %s RENAME TO renamed_%s', other, other::oid);
+    END IF;
+    IF own IS DISTINCT FROM other THEN
+        EXECUTE format('ALTER INDEX %s RENAME TO %I', own, name);
+    END IF;
+END $$;
+
+
 -- Surveying keys
 
 CREATE FUNCTION snowflake_internal.narrow_references()

@@ -34,7 +34,6 @@ export!(
     snowflake_drop_partitions,
     snowflake_detach_partitions,
     snowflake_partitions,
-    snowflake_rename_partition_index,
 );
 
 const WIDEN: &str = "snowflake_widen_script(text[], boolean)";
@@ -271,20 +270,4 @@ fn snowflake_partitions() -> TableIterator<
     TableIterator::new(rows.map(|row| {
         (row.parent, row.partition, row.times.map(|it| it[0]), row.times.map(|it| it[1]))
     }))
-}
-
-#[pg_extern(sql = false)]
-fn snowflake_rename_partition_index(
-    root: Option<Oid>,
-    partition: Option<Oid>,
-    name: Option<Printed<String>>,
-) {
-    Session::with(|session| {
-        partitions::rename_index(
-            session,
-            not_null(root),
-            not_null(partition),
-            &whole(not_null(name)),
-        )
-    });
 }

@@ -7,6 +7,7 @@ mod faults;
 mod feed;
 mod parity;
 pub mod pauses;
+mod plan;
 mod rights;
 mod upgrade;
 

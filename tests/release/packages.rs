@@ -37,7 +37,12 @@ pub fn copy_of_server(root: &Path) -> PathBuf {
 fn dpkg(root: &Path) -> Command {
     let mut command = Command::new("dpkg");
     command.env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").arg(format!("--root={}", root.display()));
-    command.args(["--log=/dev/null", "--force-not-root", "--force-depends"]);
+    command.args([
+        "--log=/dev/null",
+        "--force-not-root",
+        "--force-depends",
+        "--force-script-chrootless",
+    ]);
     command
 }
 
@@ -63,9 +68,19 @@ fn the_packages_install_work_and_the_deb_goes_away() {
         server.db().expect("SELECT snowflake_worker_id(snowflake_nextval())", "8");
     };
 
-    fs::create_dir_all(root.path().join("var/lib/dpkg")).unwrap();
+    for folder in ["var/lib/dpkg", "usr/bin"] {
+        fs::create_dir_all(root.path().join(folder)).unwrap();
+    }
     output(dpkg(root.path()).arg("--install").arg(package("deb")));
     assert_works();
+    let plan = fs::read_link(root.path().join("etc/alternatives/snowflake_id-plan")).unwrap();
+    let mut plan = Command::new(root.path().join(plan.strip_prefix("/").unwrap()));
+    let hosted = Server::plain(1).started();
+    hosted.db().run("CREATE TABLE t (id serial)");
+    assert_contains(
+        &output(plan.env_remove("SNOWFLAKE_BINDIR").arg(hosted.conninfo())),
+        "public.t.id",
+    );
     let plain = root.path().join(format!("usr/share/{name}/plain/snowflake_id.sql"));
     assert_eq!(fs::read_to_string(plain).unwrap(), PLAIN_EDITION);
     assert_contains(&output(dpkg(root.path()).args(["--status", &name])), "libc6");

@@ -91,9 +91,10 @@ const ATTRIBUTES: &str = "
     LEFT JOIN pg_description ON (objoid, classoid, objsubid) = (attrelid, 'pg_class'::regclass, attnum)
     ORDER BY attnum";
 
-/// In the order in which they were granted.
+/// In the order in which they were granted. ALL also suits an older server, which has fewer privileges.
 const GRANTS: &str = "
-    SELECT c.oid AS relation, attnum AS column, array_agg(privilege_type ORDER BY e.ordinality) AS privileges,
+    SELECT c.oid AS relation, attnum AS column, CASE WHEN count(*) = (SELECT count(*) FROM aclexplode(acldefault('r', relowner)))
+            THEN '{ALL}' ELSE array_agg(privilege_type ORDER BY e.ordinality) END AS privileges,
         CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS grantee, is_grantable,
         nullif(grantor, relowner)::regrole::text AS grantor,
         grantor = relowner OR pg_has_role(session_user, grantor, $2) AS can_act_as_grantor

@@ -17,76 +17,53 @@ pub fn after_retyping(model: &Model) -> Vec<String> {
         others.extend(restore::index_targets(details));
         if let Some(root) = index.root {
             let (target, relation) = (format!("ALTER INDEX {}", name(index.id)), &details.relation);
-            renames.push(call_rename(root, &name(index.table), &index.name));
+            renames.push([root, index.table, index.id].map(name));
             others.extend(roles_and_comments(index, details));
             let options = relation.options.as_ref().filter(|_| relation.kind == 'i');
             others.extend(options.map(|options| format!("{target} SET ({options})")));
-            others.extend(
-                relation
-                    .tablespace
-                    .as_ref()
-                    .map(|space| format!("{target} SET TABLESPACE {space}")),
-            );
+            let space = relation.tablespace.as_ref();
+            others.extend(space.map(|space| format!("{target} SET TABLESPACE {space}")));
         }
     }
-    others.extend(
-        model.statistics.iter().filter(|object| object.is_callers).flat_map(owner_and_target),
-    );
+    for object in model.statistics.iter().filter(|object| object.is_callers) {
+        let alter = format!("ALTER STATISTICS {}", object.name);
+        others.push(format!("{alter} OWNER TO {}", object.owner));
+        others.extend(object.target.map(|target| format!("{alter} SET STATISTICS {target}")));
+    }
     renames.sort();
     others.sort();
-    [renames, others].concat()
+    rename_parts(&renames).into_iter().chain(others).collect()
 }
 
-pub fn roles_and_comments(index: &Index, details: &Details) -> impl Iterator<Item = String> {
+fn roles_and_comments(index: &Index, details: &Details) -> impl Iterator<Item = String> {
     let (table, quoted) = (name(index.table), quote(&index.name));
+    let alter = |change| format!("ALTER TABLE {table} {change} {quoted}");
     let statements = [
-        index
-            .is_replica_identity
-            .then(|| format!("ALTER TABLE {table} REPLICA IDENTITY USING INDEX {quoted}")),
-        index.is_clustered.then(|| format!("ALTER TABLE {table} CLUSTER ON {quoted}")),
+        index.is_replica_identity.then(|| alter("REPLICA IDENTITY USING INDEX")),
+        index.is_clustered.then(|| alter("CLUSTER ON")),
         comment(&format!("INDEX {}", name(index.id)), &details.relation.comment),
         comment(&format!("CONSTRAINT {quoted} ON {table}"), &index.constraint_comment),
     ];
     statements.into_iter().flatten()
 }
 
-pub fn owner_and_target(object: &Statistics) -> impl Iterator<Item = String> {
-    let changes = [
-        Some(format!("OWNER TO {}", object.owner)),
-        object.target.map(|target| format!("SET STATISTICS {target}")),
-    ];
-    changes.into_iter().flatten().map(|change| format!("ALTER STATISTICS {} {change}", object.name))
-}
+/// PostgreSQL chooses the name of a partition's part of an index, so only a query can find it. Another
+/// new index may have been given the wanted name, and gets its own in its turn.
+const RENAMING: &str = "LOOP
+    own := indexrelid FROM pg_catalog.pg_index, pg_catalog.pg_partition_ancestors(indexrelid)
+        WHERE (indrelid, relid) OPERATOR(pg_catalog.=) (part::pg_catalog.regclass, root::pg_catalog.regclass);
+    other := indexrelid FROM pg_catalog.pg_index WHERE indexrelid OPERATOR(pg_catalog.=) pg_catalog.to_regclass(wanted);
+    CONTINUE WHEN own OPERATOR(pg_catalog.=) other;
+    IF other IS NOT NULL THEN EXECUTE pg_catalog.format('ALTER INDEX %s RENAME TO renamed_%s', other, other::pg_catalog.oid); END IF;
+    EXECUTE pg_catalog.format('ALTER INDEX %s RENAME TO %I', own, (pg_catalog.parse_ident(wanted))[2]);
+END LOOP";
 
-/// Names the part of a partitioned index that is on one partition. No plain DDL can, since the name
-/// that PostgreSQL chooses for it is not known beforehand.
-pub fn call_rename(root: Oid, partition: &str, new_name: &str) -> String {
-    let arguments = [literal(&name(root)), literal(partition), literal(new_name)].join(", ");
-    format!("SELECT snowflake_internal.rename_partition_index({arguments})")
-}
-
-const PART_AND_NAMESAKE: &str = "
-    SELECT own.oid, namesake.oid
-    FROM pg_index JOIN pg_class own ON own.oid = indexrelid
-    LEFT JOIN pg_class namesake ON (namesake.relnamespace, namesake.relname) = (own.relnamespace, $3::name)
-        AND namesake.relkind IN ('i', 'I')
-    WHERE indrelid = $2 AND own.relname <> $3::name
-        AND $1 IN (SELECT relid FROM pg_partition_ancestors(indexrelid))";
-
-/// The statements of that call. Another new index may have been given the name, and gets its own
-/// in its turn.
-pub fn rename(root: Oid, partition: Oid, new_name: &str) -> Vec<String> {
-    let found = spi::select::<(Oid, Option<Oid>)>(
-        PART_AND_NAMESAKE,
-        &[root.into(), partition.into(), new_name.into()],
-    );
-    let statements = found.into_iter().flat_map(|(own, namesake)| {
-        [
-            namesake.map(|other| {
-                format!("ALTER INDEX {} RENAME TO renamed_{}", name(other), other.to_u32())
-            }),
-            Some(format!("ALTER INDEX {} RENAME TO {}", name(own), quote(new_name))),
-        ]
-    });
-    statements.flatten().collect()
+/// Each item is a partitioned index, a partition, and the name for its part of that index. All are qualified.
+pub fn rename_parts(items: &[[String; 3]]) -> Option<String> {
+    let row = |names: &[String; 3]| names.each_ref().map(|it| literal(it)).join(", ");
+    let rows = items.iter().map(row).reduce(|rows, next| rows + "),\n    (" + &next)?;
+    let head = "DECLARE root pg_catalog.text; part pg_catalog.text; wanted pg_catalog.text; own pg_catalog.regclass; other pg_catalog.regclass;";
+    let body =
+        format!("{head}\nBEGIN FOR root, part, wanted IN VALUES\n    ({rows})\n{RENAMING}; END");
+    Some(format!("DO {}", restore::dollar_quoted(&body)))
 }

@@ -58,6 +58,11 @@ pub fn look<T>(mut work: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// As [`look`], for queries that must all see one state of the catalog.
+pub fn read<T>(work: impl Fn() -> T) -> T {
+    look(|| Some(spi::at_one_moment(&work)))
+}
+
 /// Refuses a change that would run out of locks halfway.
 pub fn require_room(count: usize) {
     let (processes, each) = lock::capacity();

@@ -16,11 +16,10 @@ use crate::schema::exec::session::Session;
 use crate::schema::finding::{Finding, OBSTACLE};
 use crate::schema::refusal::{self, Refusal};
 
-fn statements(work: &Work, model: &Model) -> Vec<String> {
-    ddl::terminated(
-        [ddl::clear(model), ddl::retype(model), work.sequence_statements(), ddl::finish(model)]
-            .concat(),
-    )
+/// `stale` is worked out before the locks, since reading functions' text is slow.
+fn statements(work: &Work, model: &Model, stale: &StalePlans) -> Vec<String> {
+    let changes = [ddl::clear(model), ddl::retype(model), work.sequence_statements()].concat();
+    ddl::terminated([stale.statements(), changes, ddl::finish(model)].concat())
 }
 
 fn shown(statements: &[String]) -> String {
@@ -28,26 +27,16 @@ fn shown(statements: &[String]) -> String {
 }
 
 pub fn obstacles(work: &Work, model: &Model) -> Vec<Finding> {
-    let left = Left::read(work);
-    let is_begun = !left.copied.is_empty() || !left.due.is_empty();
-    let begun = is_begun.then(|| {
-        OBSTACLE.that(
-            "an online widening",
-            "of these tables is unfinished",
-            "Finish it, or run snowflake_widen_abort_script.",
-        )
-    });
-    [
-        Vec::from_iter(begun),
-        common_obstacles(model),
-        obstacles::unfit_numbers(model),
-        Trial::of(model),
-    ]
-    .concat()
+    let (left, mut found) = (Left::read(work), common_obstacles(model));
+    if !left.copied.is_empty() || !left.due.is_empty() {
+        let hint = "Finish it, or run snowflake_widen_abort_script.";
+        found.push(OBSTACLE.that("an online widening", "of these tables is unfinished", hint));
+    }
+    [found, obstacles::unfit_numbers(model), Trial::of(model)].concat()
 }
 
-pub fn script(keys: &[Column], work: &Work, model: &Model) -> Option<String> {
-    let statements = Some(statements(work, model)).filter(|statements| !statements.is_empty())?;
+pub fn script(keys: &[Column], work: &Work, model: &Model, stale: &StalePlans) -> Option<String> {
+    let statements = Some(statements(work, model, stale)).filter(|all| !all.is_empty())?;
     locks::require_room(model.lock_count());
     let (keys, ddl) = (columns::argument(keys), dollar_quoted(&shown(&statements)));
     Some(format!("SELECT snowflake_internal.rewrite({keys}, {ddl})"))
@@ -55,27 +44,22 @@ pub fn script(keys: &[Column], work: &Work, model: &Model) -> Option<String> {
 
 /// `is_shown` tells whether some DDL is that of the script.
 pub fn run(session: &Session, keys: &[Column], is_shown: impl Fn(&str) -> bool) {
+    let stale = locks::read(|| StalePlans::of(&Work::read(keys).model(session)));
     let read = || {
-        let (work, model) = spi::at_one_moment(|| {
-            let work = Work::read(keys);
-            let model = work.model(session);
-            (work, model)
-        });
+        let work = Work::read(keys);
+        let model = work.model(session);
         refusal::if_blocked(ACTION, &obstacles::not_owned(model.tables()));
-        if !is_shown(&shown(&statements(&work, &model))) || !common_obstacles(&model).is_empty() {
-            Refusal::OutOfStep(
-                "The schema or the search path has changed since the script was made.",
-            )
-            .raise();
+        let statements = statements(&work, &model, &stale);
+        if !is_shown(&shown(&statements)) || !common_obstacles(&model).is_empty() {
+            let reason = "The schema or the search path has changed since the script was made.";
+            Refusal::OutOfStep(reason).raise();
         }
-        (work, model)
+        ([model.locks.clone(), work.sequence_locks()].concat(), model, statements)
     };
-    let recompilations = locks::look(|| Some(StalePlans::of(&read().1).statements()));
-    let needs =
-        |(work, model): &(Work, Model)| [model.locks.clone(), work.sequence_locks()].concat();
-    Locker::insistent().change(read, needs, |(work, model)| {
+    let work = |(_, model, statements): (_, Model, Vec<String>)| {
         refusal::if_blocked(ACTION, &obstacles::unfit_numbers(&model));
-        session.run(&[recompilations.clone(), statements(&work, &model)].concat());
+        session.run(&statements);
         Some(())
-    });
+    };
+    Locker::insistent().change(|| spi::at_one_moment(read), |(locks, ..)| locks.clone(), work);
 }

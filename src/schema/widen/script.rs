@@ -30,7 +30,7 @@ use crate::schema::{ddl, refusal};
 const BIG_KEY: i64 = 4_294_967_297;
 
 pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String> {
-    let (statements, findings) = looking(|| {
+    let (statements, findings) = locks::read(|| {
         let work = Work::read(keys);
         let model = work.model(session);
         let (uses, stale_plans) = (Uses::read(&model.holders, &[]), StalePlans::of(&model));
@@ -38,7 +38,7 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
             [consequences(session, keys, &work, &model, &uses), stale_plans.findings()].concat();
         if !is_online {
             refusal::if_blocked(ACTION, &finding::in_order(offline::obstacles(&work, &model)));
-            return (Vec::from_iter(offline::script(keys, &work, &model)), findings);
+            return (Vec::from_iter(offline::script(keys, &work, &model, &stale_plans)), findings);
         }
 
         let (families, left) = (work.families(), Left::read(&work));
@@ -72,7 +72,7 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
 }
 
 pub fn abort(keys: &[Column]) -> Vec<String> {
-    ddl::terminated(looking(|| {
+    ddl::terminated(locks::read(|| {
         let left = Left::read(&Work::read(keys));
         let not_owned = check::blockers::obstacles::not_owned(left.copied.iter().copied());
         refusal::if_blocked("abort that widening", &not_owned);
@@ -83,11 +83,6 @@ pub fn abort(keys: &[Column]) -> Vec<String> {
             .map(|(step, _)| call(step, keys))
             .collect()
     }))
-}
-
-/// Leaves no lock, and nothing that an owner's code did.
-fn looking<T>(work: impl Fn() -> T) -> T {
-    locks::look(|| Some(spi::at_one_moment(&work)))
 }
 
 fn call(step: Step, columns: &[Column]) -> String {

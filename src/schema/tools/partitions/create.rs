@@ -16,7 +16,7 @@ use crate::pg::xact::lock::Mode;
 use crate::pg::xact::role;
 use crate::schema::catalog::links::Links;
 use crate::schema::catalog::relations::{Details, storage_of};
-use crate::schema::ddl::indexes::call_rename;
+use crate::schema::ddl::indexes::rename_parts;
 
 record! {
     struct ReplicaIdentity {
@@ -193,7 +193,9 @@ impl Maker {
             Some(ReplicaIdentity { kind: 'n', .. }) => "NOTHING".into(),
             Some(ReplicaIdentity { kind: 'i', index: Some(index) }) => {
                 let index_name = self.free_name(&format!("{suffix}_identity"));
-                statements.push(Step::AsCaller(call_rename(index, &partition, &index_name)));
+                let wanted = catalog::name_beside(self.parent, &index_name);
+                let renaming = rename_parts(&[[name(index), partition.clone(), wanted]]);
+                statements.extend(renaming.map(Step::AsCaller));
                 format!("USING INDEX {}", quote(&index_name))
             }
             _ => return statements,

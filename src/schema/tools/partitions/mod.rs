@@ -60,10 +60,6 @@ pub fn retire(
     carry_out(session, table, is_dry_run, plan, |_| false)
 }
 
-pub fn rename_index(session: &Session, root: Oid, partition: Oid, name: &str) {
-    session.run(&ddl::indexes::rename(root, partition, name));
-}
-
 pub fn list(session: &Session) -> Vec<Listed> {
     spi::at_one_moment(|| {
         let columns: HashSet<_> = retire::id_columns(session, &Links::read()).into_iter().collect();
