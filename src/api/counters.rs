@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use pgrx::iter::TableIterator;
-use pgrx::{Range, name, pg_extern};
+use pgrx::{Range, pg_extern};
 
-use super::results::{Printable, Result};
+use super::results::{Printable, Result, Rows};
 use crate::bgworker::counters::handle::Handle;
 use crate::bgworker::counters::table;
 use crate::bgworker::mailbox::Name;
@@ -48,21 +47,11 @@ fn snowflake_counter_reserve(name: Bytes<'_>, count: i64, site: Site<'_>) -> Res
     Ok(Range::from(numbers.start.cast_signed()..numbers.end.cast_signed()))
 }
 
-#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+type CounterRow = (Printable, i64, i64, Option<i64>, i64, i64, Option<&'static str>);
+
 #[pg_extern(sql = false)]
-fn snowflake_counters() -> TableIterator<
-    'static,
-    (
-        name!(name, Printable),
-        name!(step, i64),
-        name!(current_step, i64),
-        name!(next_value, Option<i64>),
-        name!(cached, i64),
-        name!(fetches, i64),
-        name!(problem, Option<&'static str>),
-    ),
-> {
-    TableIterator::new(table::snapshot().into_iter().map(|(counter, in_use)| {
+fn snowflake_counters() -> Rows<CounterRow> {
+    Rows::new(table::snapshot().into_iter().map(|(counter, in_use)| {
         let buffer = counter.buffer;
         let cached = (in_use.end - in_use.start) + (buffer.spare.end - buffer.spare.start);
         let problem = counter.refusal.map(|kind| match kind {
@@ -71,15 +60,10 @@ fn snowflake_counters() -> TableIterator<
             Kind::Rejected => "the store refuses to add to it",
             _ => "the store's entry has gone back or is unreadable",
         });
-        (
-            Printable(counter.name.to_string()),
-            buffer.step.into(),
-            buffer.size.max(buffer.step.into()).cast_signed(),
-            in_use.chain(buffer.spare).next().map(u64::cast_signed),
-            cached.cast_signed(),
-            buffer.fetches.cast_signed(),
-            problem,
-        )
+        let (name, step) = (Printable(counter.name.to_string()), i64::from(buffer.step));
+        let next = in_use.chain(buffer.spare).next().map(u64::cast_signed);
+        let [size, cached, fetches] = [buffer.size, cached, buffer.fetches].map(u64::cast_signed);
+        (name, step, size.max(step), next, cached, fetches, problem)
     }))
 }
 

@@ -1,9 +1,8 @@
 //! Feeds.
 
-use pgrx::iter::TableIterator;
-use pgrx::{name, pg_extern};
+use pgrx::pg_extern;
 
-use super::results::Result;
+use super::results::{Result, Rows};
 use crate::generator::feed::{plans, reader};
 use crate::id::Id;
 use crate::pg::Oid;
@@ -23,9 +22,8 @@ fn snowflake_settled_id(site: Site<'_>, stamp: Stamp) -> Result<Id> {
             && let Some(statement) = snapshot.statement()
         {
             let key = statement.map(usize::to_ne_bytes);
-            return Ok(*site.cached(key.as_flattened(), || {
-                reader::shared_answer(statement, snapshot, stamp.0)
-            })?);
+            let answer = || reader::shared_answer(statement, snapshot, stamp.0);
+            return Ok(*site.cached(key.as_flattened(), answer)?);
         }
         Ok(reader::settled_id(snapshot, stamp.0)?)
     })
@@ -36,20 +34,9 @@ fn snowflake_settled_id_support<'a>(request: Support<'a>) -> Simplified<'a> {
     Simplified(request.0.and_then(|call| call.stamped(plans::stamp(&call))))
 }
 
-#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 #[pg_extern(sql = false)]
-fn snowflake_writers() -> Result<
-    TableIterator<
-        'static,
-        (
-            name!(pid, Option<i32>),
-            name!(database, Oid),
-            name!(first_id, Option<Id>),
-            name!(prepared, bool),
-        ),
-    >,
-> {
-    Ok(TableIterator::new(reader::writers()?.into_iter().map(|writer| {
+fn snowflake_writers() -> Result<Rows<(Option<i32>, Oid, Option<Id>, bool)>> {
+    Ok(Rows::new(reader::writers()?.into_iter().map(|writer| {
         let is_prepared = writer.prepared_as.is_some();
         let pid = (!is_prepared).then_some(writer.process as i32);
         let database = Oid::from_u32(writer.database as u32);

@@ -36,38 +36,31 @@ fn snowflake_timestamp_support<'a>(request: Support<'a>) -> Simplified<'a> {
 // A time comes as its bare count of microseconds or days. One that no timestamptz can
 // hold becomes an infinity, which compares with every ID's time in the same way.
 
+type Given<'a> = Optional<'a, 3>;
+type Bound = Result<Option<Id>>;
+
 #[pg_extern(sql = false)]
 fn snowflake_id_bound_of_timestamptz(
     at: i64,
     is_lower: bool,
     or_equal: bool,
-    given: Optional<'_, 3>,
-) -> Result<Option<Id>> {
-    bound(Side { is_lower, or_equal }, at, given)
+    l: Given<'_>,
+) -> Bound {
+    bound(Side { is_lower, or_equal }, at, l)
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_id_bound_of_timestamp(
-    at: i64,
-    is_lower: bool,
-    or_equal: bool,
-    given: Optional<'_, 3>,
-) -> Result<Option<Id>> {
-    bound(Side { is_lower, or_equal }, instant_of_timestamp(at), given)
+fn snowflake_id_bound_of_timestamp(at: i64, is_lower: bool, or_equal: bool, l: Given<'_>) -> Bound {
+    bound(Side { is_lower, or_equal }, instant_of_timestamp(at), l)
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_id_bound_of_date(
-    at: i32,
-    is_lower: bool,
-    or_equal: bool,
-    given: Optional<'_, 3>,
-) -> Result<Option<Id>> {
-    bound(Side { is_lower, or_equal }, instant_of_date(at), given)
+fn snowflake_id_bound_of_date(at: i32, is_lower: bool, or_equal: bool, l: Given<'_>) -> Bound {
+    bound(Side { is_lower, or_equal }, instant_of_date(at), l)
 }
 
 #[inline]
-fn bound(side: Side, micros: i64, given: Optional<3>) -> Result<Option<Id>> {
+fn bound(side: Side, micros: i64, given: Given) -> Bound {
     let layout = layout(given)?;
     let first = if side.is_lower { first_dated_id(&layout, given) } else { Id::LOWEST };
     Ok(side.bound(&layout, micros).map(|id| id.max(first)))

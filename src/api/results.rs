@@ -29,6 +29,9 @@ impl fmt::Display for Raised {
     }
 }
 
+/// The rows of a function that returns a table.
+pub type Rows<T> = pgrx::iter::TableIterator<'static, T>;
+
 /// A span of time, as an `interval`.
 pub struct Millis(pub i64);
 

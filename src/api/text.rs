@@ -5,7 +5,7 @@ use pgrx::{Uuid, pg_extern};
 use super::arguments::layout;
 use super::results::{Ascii, Result};
 use crate::error::{self, Error};
-use crate::id::encoding::{self, Format, MAX_TEXT_BYTES};
+use crate::id::encoding::{self, Format, MAX_TEXT_BYTES, Undecodable};
 use crate::id::{self, Id};
 use crate::pg::fmgr::arguments::{Bytes, Optional};
 use crate::pg::fmgr::export;
@@ -23,7 +23,7 @@ export!(
 #[pg_extern(sql = false)]
 fn snowflake_format(id: Id, given: Optional<'_, 1>) -> Result<Ascii> {
     let text = encoding::readable(&layout(given)?.split(id)?);
-    Ok(Ascii(text.ok_or(Error::TooLate { form: "a four-digit year" })?))
+    Ok(Ascii(text.ok_or(Error::TooLate("a four-digit year"))?))
 }
 
 #[pg_extern(sql = false)]
@@ -36,7 +36,7 @@ fn snowflake_decode(encoded: Bytes<'_>, format: Bytes<'_>, site: Site<'_>) -> Re
     let format = format_named(format, site)?;
     let decoded = match encoded.at_most(MAX_TEXT_BYTES) {
         Some(text) => format.decode(&in_utf8(text)),
-        None => Err(format.wrong_length()),
+        None => Err(Undecodable::Length),
     };
     Ok(decoded.map_err(|why| Error::Undecodable(format, why))?)
 }
@@ -45,7 +45,7 @@ fn snowflake_decode(encoded: Bytes<'_>, format: Bytes<'_>, site: Site<'_>) -> Re
 fn snowflake_to_uuid(id: Id, given: Optional<'_, 1>) -> Result<Uuid> {
     let layout = layout(given)?;
     layout.split(id)?;
-    let uuid = id::uuid::to_uuid(&layout, id).ok_or(Error::TooLate { form: "a UUID" })?;
+    let uuid = id::uuid::to_uuid(&layout, id).ok_or(Error::TooLate("a UUID"))?;
     Ok(Uuid::from_bytes(uuid.into_bytes()))
 }
 

@@ -120,13 +120,8 @@ impl Store for Connection {
     }
 
     /// A repeat would report our own write as another's.
-    fn compare_and_set(
-        &mut self,
-        key: Key,
-        expected: Option<Version>,
-        entry: &Entry,
-    ) -> Result<bool> {
-        self.once(|store| store.compare_and_set(key, expected, entry))
+    fn compare_and_set(&mut self, key: Key, old: Option<Version>, entry: &Entry) -> Result<bool> {
+        self.once(|store| store.compare_and_set(key, old, entry))
     }
 
     /// A repeat only leaves a gap.

@@ -134,18 +134,18 @@ impl Claimant {
 
         let mut detail = format!("All worker IDs from {first} to {last} are leased.");
         let (mut rejections, mut given_back) = (0, Vec::new());
+        let (soon, latest) = (terms.now.plus(HANDOVER_MILLIS), terms.latest_start);
         for worker in own.into_iter().chain(others.filter(|worker| Some(*worker) != own)) {
             let held = held.filter(|lease| lease.worker == worker);
-            let failure =
-                match self.try_for(store, worker, held, terms, terms.now.plus(HANDOVER_MILLIS)) {
-                    Ok(Attempt::Won(lease)) => return Ok(lease),
-                    Ok(Attempt::Taken) => continue,
-                    Ok(Attempt::NotYetFree(horizon)) => {
-                        given_back.push((horizon, worker));
-                        continue;
-                    }
-                    Err(failure) => failure,
-                };
+            let failure = match self.try_for(store, worker, held, terms, soon) {
+                Ok(Attempt::Won(lease)) => return Ok(lease),
+                Ok(Attempt::Taken) => continue,
+                Ok(Attempt::NotYetFree(horizon)) => {
+                    given_back.push((horizon, worker));
+                    continue;
+                }
+                Err(failure) => failure,
+            };
             rejections += usize::from(failure.kind == Kind::Rejected);
             // A lock on our own entry may well go before the lease runs out.
             let may_pass =
@@ -154,17 +154,13 @@ impl Claimant {
                 return Err(failure);
             }
             passed_over(worker, &failure);
-            detail = format!(
-                "All worker IDs from {first} to {last} are leased or unusable. {}",
-                failure.detail
-            );
+            let why = failure.detail;
+            detail = format!("All worker IDs from {first} to {last} are leased or unusable. {why}");
         }
         given_back.sort_by_key(|(horizon, _)| *horizon);
         for (_, worker) in given_back {
             let held = held.filter(|lease| lease.worker == worker);
-            if let Attempt::Won(lease) =
-                self.try_for(store, worker, held, terms, terms.latest_start)?
-            {
+            if let Attempt::Won(lease) = self.try_for(store, worker, held, terms, latest)? {
                 return Ok(lease);
             }
         }

@@ -19,7 +19,7 @@ fn try_advance(id: Id) -> Result<bool> {
     mark::with_open(|mark| {
         let now = shared::observe_clock();
         if !rules.tolerates(now, time.plus(rules.layout.unit_millis())) {
-            return Err(Error::AdvanceTooFar { id, time, now });
+            return Err(Error::AdvanceTooFar(id, time, now));
         }
         let is_current = binding::complete(&binding, &rules, None, mark, now)?;
         if is_current {

@@ -23,7 +23,7 @@ pub fn get() -> Result<Binding> {
 pub fn get_or_catch_up() -> Result<Binding> {
     let binding = get()?;
     if binding.identity.is_none() {
-        settings::late::await_reload();
+        settings::load::await_reload();
     }
     Ok(binding)
 }

@@ -49,14 +49,14 @@ pub fn with_open_at_once<T>(work: impl FnOnce(&OpenMark) -> Result<T>) -> Result
 
 fn with_sequence<T>(
     mode: Mode,
-    may_wait: bool,
+    waits: bool,
     work: impl FnOnce(Sequence) -> Result<T>,
 ) -> Result<T> {
     let look_up = || catalog::relation_named(c"snowflake_internal", c"high_water");
     // If the name still leads to the relation under its lock, the relation exists and stays.
     let oid = loop {
         let oid = look_up().ok_or(Error::MarkUnusable)?;
-        if may_wait {
+        if waits {
             lock::relation(oid, mode);
         } else if !lock::relation_at_once(oid, mode) {
             return Err(Error::MarkLocked);

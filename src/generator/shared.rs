@@ -158,15 +158,12 @@ pub fn observe_clock() -> UnixMillis {
         let clocks = clock::both();
         (clocks.wall(), state.clock_watch.observe(clocks))
     });
-    let seconds = |micros| micros as f64 / 1e6;
-    match step {
-        Some(Step::Back(by)) => {
-            pgrx::log!("snowflake_id: clock stepped back by {:.3} s", seconds(by))
-        }
-        Some(Step::Ahead(by)) => {
-            pgrx::log!("snowflake_id: clock jumped ahead by {:.3} s", seconds(by))
-        }
-        None => {}
+    if let Some(step) = step {
+        let (verb, micros) = match step {
+            Step::Back(by) => ("stepped back", by),
+            Step::Ahead(by) => ("jumped ahead", by),
+        };
+        pgrx::log!("snowflake_id: clock {verb} by {:.3} s", micros as f64 / 1e6);
     }
     now
 }

@@ -7,6 +7,7 @@ use crate::id::layout::Layout;
 use crate::id::mark::MarkStore;
 use crate::id::time::UnixMillis;
 use crate::pg::sys::clock;
+use crate::pg::sys::message::Report;
 use crate::pg::xact::transaction;
 use crate::{bgworker, settings};
 
@@ -34,13 +35,9 @@ pub fn status() -> Status {
     if transaction::in_recovery() {
         let later = status.problem.replace(Error::Standby);
         let later = later.filter(|problem| !matches!(problem, Error::Standby)).map(Error::report);
-        let later = later.map(|it| {
-            format!(
-                "After a promotion this server would make no IDs: {}. {}",
-                it.summary().trim_end_matches('.'),
-                it.hint
-            )
-        });
+        let cause = |it: Report| format!("{}. {}", it.summary().trim_end_matches('.'), it.hint);
+        let later = later
+            .map(|it| format!("After a promotion this server would make no IDs: {}", cause(it)));
         status.warning = status.warning.into_iter().chain(later).reduce(|a, b| format!("{a} {b}"));
     }
     status

@@ -17,6 +17,7 @@ pub enum Step {
     Ahead(i64),
 }
 
+#[derive(Default)]
 pub struct ClockWatch {
     first_skew: i64,
     skew: i64,
@@ -29,14 +30,7 @@ pub struct ClockWatch {
 impl ClockWatch {
     pub fn new(clocks: Clocks) -> Self {
         let skew = clocks.wall_micros - clocks.monotonic_micros;
-        Self {
-            first_skew: skew,
-            skew,
-            steps_back: 0,
-            steps_ahead: 0,
-            back_quiet_until: i64::MIN,
-            ahead_quiet_until: i64::MIN,
-        }
+        Self { first_skew: skew, skew, ..Self::default() }
     }
 
     /// How far all steps together have put the clock ahead.

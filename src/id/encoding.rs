@@ -14,9 +14,6 @@ pub const MAX_TEXT_BYTES: usize = 64;
 /// An ID in ASCII.
 pub type Text = ArrayVec<u8, 40>;
 
-const BASE32_LENGTH: usize = 13;
-const BASE62_LENGTH: usize = 11;
-
 /// Base32 works on whole bytes: ten of them make sixteen characters, of which
 /// an ID fills the last thirteen.
 const BLOCK_BYTES: usize = 10;
@@ -41,9 +38,7 @@ pub enum Format {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Undecodable {
     /// Short text is refused too: with a character lost it would be another ID.
-    Length {
-        expected: usize,
-    },
+    Length,
     Character,
     Overflow,
 }
@@ -60,10 +55,6 @@ impl Format {
             Self::Base32 => "base32",
             Self::Base62 => "base62",
         }
-    }
-
-    pub fn wrong_length(self) -> Undecodable {
-        Undecodable::Length { expected: self.length() }
     }
 
     pub fn encode(self, id: Id) -> Text {
@@ -110,15 +101,15 @@ impl Format {
             text.replace(|c: char| self == Self::Base32 && (c.is_whitespace() || is_dash(c)), "");
         match symbols.len() {
             _ if !symbols.is_ascii() => Err(Undecodable::Character),
-            length if length != self.length() => Err(self.wrong_length()),
+            length if length != self.length() => Err(Undecodable::Length),
             _ => Ok(symbols),
         }
     }
 
-    fn length(self) -> usize {
+    pub fn length(self) -> usize {
         match self {
-            Self::Base32 => BASE32_LENGTH,
-            Self::Base62 => BASE62_LENGTH,
+            Self::Base32 => 13,
+            Self::Base62 => 11,
         }
     }
 }

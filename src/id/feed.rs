@@ -156,12 +156,8 @@ impl<W: Word> Slot<W> {
     pub fn writer(&self) -> Option<Writer> {
         let first_id = self.floor.get()?;
         let prepared_as = Some(Xid(self.prepared_as.load())).filter(|xid| xid.0 != 0);
-        Some(Writer {
-            process: self.process.load(),
-            database: self.database.load(),
-            first_id,
-            prepared_as,
-        })
+        let (process, database) = (self.process.load(), self.database.load());
+        Some(Writer { process, database, first_id, prepared_as })
     }
 }
 
@@ -258,7 +254,8 @@ impl<W: Word, const SIZE: usize> Ring<W, SIZE> {
         [open, recent, older]
             .into_iter()
             .flatten()
-            .fold(bound, |least, floor| least.min(Bound(floor.0)))
+            .map(|floor| Bound(floor.0))
+            .fold(bound, Ord::min)
     }
 
     fn least_in_slots(&self, slots: &[Slot<W>], database: u64) -> Option<Id> {

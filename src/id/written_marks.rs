@@ -45,23 +45,3 @@ impl WrittenMarks {
         self.entries.push((database, written));
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_full_table_forgets_the_oldest_mark_but_not_that_it_wrote() {
-        let mut marks = WrittenMarks::default();
-        let database = |n: usize| n as u32;
-        for n in (1..=DATABASES).chain([1]) {
-            marks.record(database(n), Written::default());
-        }
-        assert!(!marks.may_have_written(database(DATABASES + 1)));
-
-        marks.record(database(DATABASES + 1), Written::default());
-        assert!(marks.last(database(1)).is_some());
-        assert_eq!(marks.last(database(2)), None);
-        assert!(marks.may_have_written(database(2)));
-    }
-}

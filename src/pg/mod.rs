@@ -19,26 +19,3 @@ pub mod sys;
 pub mod xact;
 
 pub use pgrx::pg_sys::Oid;
-
-/// Gives one of PostgreSQL's variables another value until it is dropped. That is no call, and
-/// an error unwinds through here before the abort resets settings.
-struct Override<T: Copy> {
-    variable: *mut T,
-    before: T,
-}
-
-impl<T: Copy> Override<T> {
-    /// # Safety
-    /// `variable` must be a global that only this thread uses, and `value` must be valid for it.
-    unsafe fn new(variable: *mut T, value: T) -> Self {
-        // SAFETY: the caller's promise.
-        Self { variable, before: unsafe { variable.replace(value) } }
-    }
-}
-
-impl<T: Copy> Drop for Override<T> {
-    fn drop(&mut self) {
-        // SAFETY: as for `new`.
-        unsafe { self.variable.write(self.before) };
-    }
-}

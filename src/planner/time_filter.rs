@@ -81,7 +81,7 @@ struct Filter<'a> {
 impl<'a> Filter<'a> {
     /// `condition` as a filter, if it is one on a column of `table`.
     fn find(table: &Table<'a>, condition: Node<'a>) -> Option<Self> {
-        let Expr::Operator { operator, arguments: &[left, right] } = condition.expr() else {
+        let Expr::Operator(operator, &[left, right]) = condition.expr() else {
             return None;
         };
         let ((function, arguments), time, is_reversed) = match our_call(left) {
@@ -90,7 +90,7 @@ impl<'a> Filter<'a> {
         };
         let (id, layout) = (*arguments.first()?, arguments.get(1).copied());
         let column = if let Expr::Relabel(domain) = id.expr() { domain } else { id };
-        if !matches!(column.expr(), Expr::Column { table: number } if number == table.number)
+        if !matches!(column.expr(), Expr::Column(number) if number == table.number)
             || !time.is_fixed_for_scan()
             // An index or a partition key on the call serves only the condition as it was written.
             || layout.is_some() && is_indexed_by(table, function)
@@ -153,6 +153,6 @@ impl<'a> Filter<'a> {
 
 /// The function and its arguments, if `node` calls `snowflake_timestamp`.
 fn our_call(node: Node<'_>) -> Option<(Oid, &[Node<'_>])> {
-    let Expr::Call { function, arguments } = node.expr() else { return None };
+    let Expr::Call(function, arguments) = node.expr() else { return None };
     FUNCTIONS.with_borrow(|known| known.contains(&function)).then_some((function, arguments))
 }

@@ -32,6 +32,10 @@ pub enum Certainty {
 }
 
 pub const OBSTACLE: Severity = Severity::Blocks(Cause::Unsupported);
+pub const NO_RIGHT: Severity = Severity::Blocks(Cause::Rights);
+pub const NOT_READY: Severity = Severity::Blocks(Cause::NotReady);
+pub const BREAKS: Severity = Severity::Breaks(Certainty::Shown);
+pub const MAY_BREAK: Severity = Severity::Breaks(Certainty::Likely);
 
 #[derive(Clone)]
 pub struct Finding {
@@ -51,12 +55,8 @@ impl Severity {
     }
 
     pub fn of(self, object: &str, problem: impl Into<String>, hint: impl Into<String>) -> Finding {
-        Finding {
-            severity: self,
-            object: object.into(),
-            problem: problem.into(),
-            hint: hint.into(),
-        }
+        let (object, problem, hint) = (object.into(), problem.into(), hint.into());
+        Finding { severity: self, object, problem, hint }
     }
 
     /// A finding whose problem is the object's name and then `predicate`.
@@ -81,11 +81,7 @@ impl Finding {
 
 pub fn not_examined(object: &str, reason: &str) -> Finding {
     let hint = "Check yourself that it works for keys of 19 digits.";
-    Severity::Breaks(Certainty::Likely).that(
-        object,
-        &format!("was not examined, because {reason}"),
-        hint,
-    )
+    MAY_BREAK.that(object, &format!("was not examined, because {reason}"), hint)
 }
 
 /// The gravest and surest first, and each once. Notes keep their order.

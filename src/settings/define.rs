@@ -125,14 +125,9 @@ pub(super) fn all() {
         let context = GucContext::Sighup;
         GucRegistry::define_int_guc(name, about, c"", value, min, i32::MAX, context, unit);
     }
-    GucRegistry::define_bool_guc(
-        TIME_FILTERS_NAME,
-        c"Lets a condition on snowflake_timestamp(id) use an index or partitions on id.",
-        c"",
-        &ENABLE_TIME_FILTERS,
-        GucContext::Userset,
-        GucFlags::EXPLAIN,
-    );
+    let about = c"Lets a condition on snowflake_timestamp(id) use an index or partitions on id.";
+    let (value, context, flags) = (&ENABLE_TIME_FILTERS, GucContext::Userset, GucFlags::EXPLAIN);
+    GucRegistry::define_bool_guc(TIME_FILTERS_NAME, about, c"", value, context, flags);
     guc::reserve_prefix(c"snowflake_id");
 }
 
@@ -178,12 +173,8 @@ impl Definition {
             _ if name == WORKER_ID.name => layout.worker(number),
             _ if name == DATACENTER_ID.name => layout.worker_from_parts(number, 0),
             _ if name == MACHINE_ID.name => layout.worker_from_parts(0, number),
-            _ if name == LEASE_RANGE.name => {
-                layout.worker(parse_range(value).unwrap_or_default().1)
-            }
-            _ if name == MAP.name => {
-                layout.worker(value.parse().map_or(0, |map: Map| map.highest()))
-            }
+            _ if name == LEASE_RANGE.name => layout.worker(parse_range(value).map_or(0, |it| it.1)),
+            _ if name == MAP.name => layout.worker(Map::readable_part(value).highest()),
             _ => return,
         };
         if let Err(why) = worker {

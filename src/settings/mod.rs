@@ -1,7 +1,6 @@
 //! The values of the `snowflake_id.*` settings. [`define`] defines them.
 
 pub mod define;
-pub mod late;
 pub mod lines;
 pub mod load;
 pub mod map;
@@ -50,7 +49,7 @@ impl Text {
     }
 
     pub fn invalid(&self, reason: impl Into<String>) -> Error {
-        Error::BadSetting { name: self.name, reason: reason.into() }
+        Error::BadSetting(self.to_string(), reason.into())
     }
 }
 
@@ -79,7 +78,7 @@ const TIME_FILTERS_NAME: &CStr = c"snowflake_id.enable_time_filters";
 /// False if another copy of the library in this process has defined the settings.
 static IS_DEFINED: AtomicBool = AtomicBool::new(false);
 
-/// Whether a role's value hid the server's own, which could not be found out. See [`late`].
+/// Whether a role's value hid the server's own, which could not be found out. See [`load`].
 static IS_IN_DOUBT: AtomicBool = AtomicBool::new(false);
 
 /// Must succeed before a setting is trusted.

@@ -33,10 +33,8 @@ pub fn read(path: &str) -> io::Result<String> {
     }
     // PowerShell writes it, with a byte-order mark. Without one, ASCII has zero bytes in it.
     if matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, 0, ..] | [_, 0, _, 0, ..]) {
-        return Err(io::Error::new(
-            io::ErrorKind::InvalidData,
-            "it is in UTF-16; save it as UTF-8",
-        ));
+        let reason = "it is in UTF-16; save it as UTF-8";
+        return Err(io::Error::new(io::ErrorKind::InvalidData, reason));
     }
     let text = io::read_to_string(&bytes[..])?;
     Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())

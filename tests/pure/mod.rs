@@ -9,3 +9,4 @@ mod lease_simulation;
 mod loom_word;
 mod model;
 mod pacing;
+mod written_marks;

@@ -59,6 +59,6 @@ impl Handle {
     }
 
     fn error(&self, failure: crate::coordinator::failure::Failure) -> Error {
-        Error::Counter { name: self.name.to_string(), failure }
+        Error::Counter(self.name.to_string(), failure)
     }
 }

@@ -80,13 +80,8 @@ pub struct Version(pub i64);
 pub trait Store {
     fn read(&mut self, key: Key) -> Result<Option<(Entry, Version)>>;
 
-    /// Writes `entry` if the key is at `expected`, where `None` means absent.
-    fn compare_and_set(
-        &mut self,
-        key: Key,
-        expected: Option<Version>,
-        entry: &Entry,
-    ) -> Result<bool>;
+    /// Writes `entry` if the key is at `old`, where `None` means absent.
+    fn compare_and_set(&mut self, key: Key, old: Option<Version>, entry: &Entry) -> Result<bool>;
 
     /// Adds a positive `amount` to the number, and returns the sum. `None` means that
     /// nothing changed: the entry is absent, its note is not that of `least`, its

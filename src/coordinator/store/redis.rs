@@ -139,14 +139,9 @@ impl Store for Redis {
         parse().map(Some).ok_or_else(|| key.unreadable())
     }
 
-    fn compare_and_set(
-        &mut self,
-        key: Key,
-        expected: Option<Version>,
-        entry: &Entry,
-    ) -> Result<bool> {
-        let expected = expected.map_or("absent".into(), |version| version.0.to_string());
-        self.run(self.script(COMPARE_AND_SET, key).arg(expected).arg(entry.number).arg(&entry.note))
+    fn compare_and_set(&mut self, key: Key, old: Option<Version>, entry: &Entry) -> Result<bool> {
+        let old = old.map_or("absent".into(), |version| version.0.to_string());
+        self.run(self.script(COMPARE_AND_SET, key).arg(old).arg(entry.number).arg(&entry.note))
     }
 
     fn add(&mut self, key: Key, amount: i64, least: &Entry) -> Result<Option<i64>> {

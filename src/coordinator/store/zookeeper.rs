@@ -108,9 +108,9 @@ impl ZooKeeper {
         Ok(Some((parse().ok_or_else(|| key.unreadable())?, Version(stat.version.into()))))
     }
 
-    async fn put(&self, key: Key<'_>, expected: Option<Version>, entry: &Entry) -> Result<bool> {
+    async fn put(&self, key: Key<'_>, old: Option<Version>, entry: &Entry) -> Result<bool> {
         let (path, data) = (self.path(key), format!("{} {}", entry.number, entry.note));
-        let written = match expected {
+        let written = match old {
             // The 32-bit version has wrapped to the value that matches any other.
             Some(Version(-1)) => {
                 let detail = format!("The node of {key} has used up its versions; make it anew.");
@@ -134,13 +134,8 @@ impl Store for ZooKeeper {
         self.driver.wait(self.get(key))
     }
 
-    fn compare_and_set(
-        &mut self,
-        key: Key,
-        expected: Option<Version>,
-        entry: &Entry,
-    ) -> Result<bool> {
-        self.driver.wait(self.put(key, expected, entry))
+    fn compare_and_set(&mut self, key: Key, old: Option<Version>, entry: &Entry) -> Result<bool> {
+        self.driver.wait(self.put(key, old, entry))
     }
 
     /// ZooKeeper cannot add, so this compares and sets until it wins.

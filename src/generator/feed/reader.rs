@@ -50,10 +50,7 @@ pub fn shared_answer(
 ) -> Result<Rc<Id>> {
     let known = ANSWERS.with_borrow_mut(|answers| {
         answers.retain(|(_, answer)| answer.strong_count() > 0);
-        answers
-            .iter()
-            .find(|(other, _)| *other == statement)
-            .and_then(|(_, answer)| answer.upgrade())
+        answers.iter().find(|(other, _)| *other == statement)?.1.upgrade()
     });
     if let Some(answer) = known {
         return Ok(answer);

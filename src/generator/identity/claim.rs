@@ -23,32 +23,32 @@ const MAX_FILE_BYTES: u64 = 65_536;
 const MUTEX_CLASS: u16 = 0x5f12;
 
 /// Claims the worker ID, unless it is another server's. A standby claims nothing.
-pub fn require(layout: &Layout, worker: WorkerId) -> Result<()> {
-    let refusal = |reason: &str| Error::Unclaimed { worker, reason: reason.into() };
+pub fn require(layout: &Layout, worker: WorkerId) -> Result<WorkerId> {
+    let refuse = |reason: &str| Err(Error::Unclaimed(worker, reason.into()));
     in_turn(|| {
-        let stored =
-            read().map_err(|why| refusal(&format!("The file {FILE} cannot be read: {why}.")))?;
-        if transaction::in_recovery() {
-            return Ok(());
-        }
+        let stored = match read() {
+            Err(why) => return refuse(&format!("The file {FILE} cannot be read: {why}.")),
+            Ok(_) if transaction::in_recovery() => return Ok(worker),
+            Ok(stored) => stored,
+        };
         let own = own_claim(worker)?;
         match own.judge(stored.as_ref(), origin()) {
             Verdict::Copied => {
-                return Err(refusal("This server is a copy of the one that has claimed it."));
+                return refuse("This server is a copy of the one that has claimed it.");
             }
             Verdict::Recovered => {
                 let refused = Some(own.refusal());
                 if let Some(stored) = stored.filter(|stored| stored.refused != refused) {
                     write(&Claim { refused, ..stored })?;
                 }
-                return Err(refusal(
+                return refuse(
                     "This server was recovered from a backup of the one that has claimed it.",
-                ));
+                );
             }
             Verdict::Promoted if has_rival(layout, &own) => {
-                return Err(refusal(
+                return refuse(
                     "This server was promoted, but its former primary is still running.",
-                ));
+                );
             }
             Verdict::OursOnAnotherHost => pgrx::log!(
                 "snowflake_id: worker ID {} has moved to another host with its data directory; if this \
@@ -57,7 +57,7 @@ pub fn require(layout: &Layout, worker: WorkerId) -> Result<()> {
             ),
             Verdict::Ours | Verdict::Promoted => {}
         }
-        if stored.as_ref() == Some(&own) { Ok(()) } else { write(&own) }
+        if stored.as_ref() == Some(&own) { Ok(worker) } else { write(&own).map(|()| worker) }
     })
 }
 

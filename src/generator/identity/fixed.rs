@@ -1,26 +1,12 @@
 //! The `static` strategy: `worker_id`, or `datacenter_id` and `machine_id`.
 
-use super::claim;
-use super::source::{Source, agreed};
+use super::search::agreed;
 use crate::error::{Error, Result};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
 use crate::settings::{DATACENTER_ID, MACHINE_ID, WORKER_ID, parse_number};
 
-pub struct Fixed;
-
-impl Source for Fixed {
-    fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
-        let worker = in_settings(layout)?;
-        claim::require(layout, worker).map(|()| worker)
-    }
-
-    fn take_over(&self, layout: &Layout) -> Result<()> {
-        claim::take_over(in_settings(layout)?)
-    }
-}
-
-fn in_settings(layout: &Layout) -> Result<WorkerId> {
+pub fn worker_id(layout: &Layout) -> Result<WorkerId> {
     let datacenter = DATACENTER_ID.parse(parse_number)?;
     let machine = MACHINE_ID.parse(parse_number)?;
     let Some(number) = WORKER_ID.parse(parse_number)? else {

@@ -1,7 +1,7 @@
 //! The `hostname` strategy: the number that ends the host name's first label,
 //! as in a Kubernetes StatefulSet. With `datacenter_id` it is the machine ID.
 
-use super::source::{Source, once_per_start};
+use super::search::once_per_start;
 use crate::error::Result;
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
@@ -10,29 +10,25 @@ use crate::settings::{DATACENTER_ID, parse_number};
 const HINT: &str = "Give the host a name that ends in its number, such as pg-3, or choose another \
                     snowflake_id.worker_id_strategy.";
 
-pub struct Hostname;
-
-impl Source for Hostname {
-    fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
-        let datacenter = DATACENTER_ID.parse(parse_number)?;
-        once_per_start(layout, HINT, || {
-            let host = host_name()?;
-            let label = first_label(&host);
-            if label.len() == 12 && label.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-                return Err(format!(
-                    "The host name \"{host}\" has 12 hex digits, like the random name of a Docker \
+pub fn worker_id(layout: &Layout) -> Result<WorkerId> {
+    let datacenter = DATACENTER_ID.parse(parse_number)?;
+    once_per_start(layout, HINT, || {
+        let host = host_name()?;
+        let label = first_label(&host);
+        if label.len() == 12 && label.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(format!(
+                "The host name \"{host}\" has 12 hex digits, like the random name of a Docker \
                      container, so another host may well end in the same number."
-                ));
-            }
-            let number = ordinal(label)
-                .ok_or_else(|| format!("The host name \"{host}\" does not end in a number."))?;
-            let worker = match datacenter {
-                Some(datacenter) => layout.worker_from_parts(datacenter, number),
-                None => layout.worker(number),
-            };
-            worker.map_err(|why| format!("The host name \"{host}\" does not fit. {why}"))
-        })
-    }
+            ));
+        }
+        let number = ordinal(label)
+            .ok_or_else(|| format!("The host name \"{host}\" does not end in a number."))?;
+        let worker = match datacenter {
+            Some(datacenter) => layout.worker_from_parts(datacenter, number),
+            None => layout.worker(number),
+        };
+        worker.map_err(|why| format!("The host name \"{host}\" does not fit. {why}"))
+    })
 }
 
 fn ordinal(label: &str) -> Option<i64> {

@@ -5,7 +5,7 @@
 use std::ptr;
 
 use super::hostname::{first_label, host_name};
-use super::source::{Source, agreed};
+use super::search::agreed;
 use crate::error::{Error, Result};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
@@ -16,37 +16,32 @@ use crate::settings::{self, MAP};
 const HINT: &str = "Give this server a number of its own in snowflake_id.worker_id_map, and reload \
                     the configuration. Once it has made an ID, another number takes a restart.";
 
-pub struct Mapped;
+pub fn worker_id(layout: &Layout) -> Result<WorkerId> {
+    let map: Map = MAP.get().unwrap_or_default().parse().map_err(failed)?;
+    let (_, number) = own_entry(&map).map_err(failed)?;
+    agreed(layout, layout.worker(*number).map_err(|why| failed(why.to_string()))?)
+}
 
-impl Source for Mapped {
-    fn worker_id(&self, layout: &Layout) -> Result<WorkerId> {
-        let map: Map = MAP.get().unwrap_or_default().parse().map_err(failed)?;
-        let (_, number) = own_entry(&map).map_err(failed)?;
-        agreed(layout, layout.worker(*number).map_err(|why| failed(why.to_string()))?)
+/// Only the present map counts, since an idle server has missed earlier ones. Of an invalid
+/// map the readable entries count, so a typing error stops only the servers that it concerns.
+pub fn confirm(bound: WorkerId) -> Result<WorkerId> {
+    settings::require_sure()?;
+    let (map, number) = (Map::readable_part(&MAP.get().unwrap_or_default()), i64::from(bound.0));
+    let lost = |why| failed(format!("This server has made IDs as worker {number}. {why}"));
+    let own = own_entry(&map).map_err(lost)?;
+    if own.1 != number {
+        return Err(lost(format!("The map now gives it {}.", own.1)));
     }
-
-    /// Only the present map counts, since an idle server has missed earlier ones. Of an invalid
-    /// map the readable entries count, so a typing error stops only the servers that it concerns.
-    fn renew(&self, _: &Layout, bound: WorkerId) -> Result<WorkerId> {
-        settings::require_sure()?;
-        let (map, number) =
-            (Map::readable_part(&MAP.get().unwrap_or_default()), i64::from(bound.0));
-        let lost = |why| failed(format!("This server has made IDs as worker {number}. {why}"));
-        let own = own_entry(&map).map_err(lost)?;
-        if own.1 != number {
-            return Err(lost(format!("The map now gives it {}.", own.1)));
-        }
-        let is_rival =
-            |entry: &&(Key, i64)| !ptr::eq(*entry, own) && (entry.0 == own.0 || entry.1 == number);
-        match map.0.iter().find(is_rival) {
-            Some((key, number)) => Err(lost(format!("The map also has \"{key}={number}\"."))),
-            None => Ok(bound),
-        }
+    let is_rival =
+        |entry: &&(Key, i64)| !ptr::eq(*entry, own) && (entry.0 == own.0 || entry.1 == number);
+    match map.0.iter().find(is_rival) {
+        Some((key, number)) => Err(lost(format!("The map also has \"{key}={number}\"."))),
+        None => Ok(bound),
     }
 }
 
 fn failed(reason: String) -> Error {
-    Error::StrategyFailed { reason, hint: HINT }
+    Error::StrategyFailed(reason, HINT)
 }
 
 /// A port counts for more than a full name, since it tells servers on one host apart.

@@ -7,47 +7,46 @@ mod claim;
 mod command;
 mod fixed;
 mod hostname;
-#[cfg(feature = "coordinator")]
-mod lease;
 mod map;
-mod source;
+mod search;
 
-use self::source::Source;
 use super::shared::Identity;
+#[cfg(feature = "coordinator")]
+use crate::bgworker::lease_keeper;
 use crate::error::Result;
 use crate::id::layout::Layout;
 use crate::id::time::UnixMillis;
 use crate::settings::{self, Strategy};
 
-fn source(strategy: Strategy) -> &'static dyn Source {
-    match strategy {
-        Strategy::Static => &fixed::Fixed,
-        Strategy::Map => &map::Mapped,
-        Strategy::Hostname => &hostname::Hostname,
-        Strategy::Command => &command::ShellCommand,
-        #[cfg(feature = "coordinator")]
-        Strategy::Lease => &lease::Leased,
-    }
-}
-
-/// The identity to use now, for a server that is bound to `bound` or to none.
+/// The identity to use now, for a server that is bound to `bound` or to none. No lock is held here.
 pub fn current(bound: Option<Identity>, layout: &Layout) -> Result<Identity> {
-    if let Some(bound) = bound {
-        return Ok(Identity {
-            worker: source(bound.strategy).renew(layout, bound.worker)?,
-            ..bound
-        });
-    }
-    let strategy = settings::strategy()?;
-    let worker = source(strategy).worker_id(layout)?;
-    Ok(Identity { strategy, worker, digests: source::digests() })
+    let strategy = bound.map_or_else(settings::strategy, |bound| Ok(bound.strategy))?;
+    let worker = match (strategy, bound) {
+        #[cfg(feature = "coordinator")]
+        (Strategy::Lease, _) => lease_keeper::await_valid(layout, super::shared::cursor())?,
+        (Strategy::Map, Some(bound)) => map::confirm(bound.worker)?,
+        (_, Some(bound)) => bound.worker,
+        (Strategy::Static, None) => claim::require(layout, fixed::worker_id(layout)?)?,
+        (Strategy::Map, None) => map::worker_id(layout)?,
+        (Strategy::Hostname, None) => hostname::worker_id(layout)?,
+        (Strategy::Command, None) => command::worker_id(layout)?,
+    };
+    Ok(Identity { strategy, worker, digests: bound.map_or_else(search::digests, |it| it.digests) })
 }
 
+/// For a server whose source is gone for good. Only a static worker ID is claimed.
 pub fn take_over(layout: &Layout) -> Result<()> {
-    source(settings::strategy()?).take_over(layout)
+    match settings::strategy()? {
+        Strategy::Static => claim::take_over(fixed::worker_id(layout)?),
+        _ => Ok(()),
+    }
 }
 
 /// How much of the time before `until` a permit may cover.
 pub fn confine(identity: &Identity, until: UnixMillis) -> UnixMillis {
-    source(identity.strategy).confine(identity.worker, until)
+    match identity.strategy {
+        #[cfg(feature = "coordinator")]
+        Strategy::Lease => lease_keeper::grant(identity.worker, until),
+        _ => until,
+    }
 }

@@ -50,11 +50,8 @@ impl Field {
     }
 
     fn check(self, what: &'static str, value: i64) -> Result<u64, OutOfRange> {
-        u64::try_from(value).ok().filter(|value| *value <= self.max()).ok_or(OutOfRange {
-            what,
-            value,
-            max: self.max(),
-        })
+        let fitting = u64::try_from(value).ok().filter(|value| *value <= self.max());
+        fitting.ok_or(OutOfRange { what, value, max: self.max() })
     }
 }
 
@@ -82,11 +79,8 @@ pub struct OutOfYears {
 
 impl fmt::Display for OutOfYears {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "The layout runs from {} to {}, which excludes {}.",
-            self.epoch, self.end, self.time
-        )
+        let Self { time, epoch, end } = self;
+        write!(f, "The layout runs from {epoch} to {end}, which excludes {time}.")
     }
 }
 

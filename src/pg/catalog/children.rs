@@ -41,15 +41,13 @@ pub(in crate::pg) unsafe fn any_missed(directory: PartitionDirectory) -> bool {
         // SAFETY: the directory keeps the list, which has that many OIDs, until the planner ends.
         Some('p') => Relation::with(parent, Mode::AccessShare, |table| unsafe {
             let known = &*PartitionDirectoryLookup(directory, table.as_ptr());
-            let known: HashSet<_> =
-                (0..known.nparts as usize).map(|n| *known.oids.add(n)).collect();
+            let known =
+                HashSet::<_>::from_iter((0..known.nparts as usize).map(|n| *known.oids.add(n)));
             children.iter().any(|(child, _)| !known.contains(child))
         }),
         // It reads other children from the catalog, after it has taken its snapshot.
         Some('r' | 'f') => ActiveSnapshot::with(|snapshot| {
-            children
-                .iter()
-                .any(|(_, xmin)| snapshot.is_none_or(|it| it.was_running((*xmin).into())))
+            children.iter().any(|child| snapshot.is_none_or(|it| it.was_running(child.1.into())))
         }),
         _ => false,
     })

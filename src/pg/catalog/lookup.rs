@@ -3,13 +3,14 @@
 use std::ffi::CStr;
 use std::ptr::NonNull;
 
-use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
+use pgrx::pg_sys::{self, Datum, ObjectAddress, Oid, SysCacheIdentifier};
 
 use super::types::{Type, valid};
-use crate::pg::sys::text;
+use crate::pg::sys::text::{self, lookups};
 
 pub const RELATIONS: Oid = pg_sys::RelationRelationId;
 pub const CONSTRAINTS: Oid = Oid::from_u32(2606);
+const SEQUENCES: Oid = Oid::from_u32(2224);
 pub const FUNCTIONS: Oid = pg_sys::ProcedureRelationId;
 
 fn schema_named(name: &CStr) -> Option<Oid> {
@@ -41,33 +42,29 @@ pub fn relation_in(schema: &str, name: &str) -> Option<Oid> {
 
 /// `None` if there is no such relation. Takes no lock.
 pub fn owner_of(relation: Oid) -> Option<Oid> {
-    const RELOWNER: i16 = 6;
-    by_value(SysCacheIdentifier::RELOID, relation, RELOWNER).map(|owner| (owner as u32).into())
+    class(relation, c"relowner").map(|owner| (owner as u32).into())
 }
 
 /// `relkind`, or `None` if there is no such relation.
 pub fn kind_of(relation: Oid) -> Option<char> {
-    // SAFETY: a lookup.
-    Some(unsafe { pg_sys::get_rel_relkind(relation) } as u8)
-        .filter(|kind| *kind != 0)
-        .map(char::from)
+    class(relation, c"relkind").map(|kind| char::from(kind as u8))
 }
 
-/// Without quotes. Empty if there is no such relation.
-pub fn name_of(relation: Oid) -> String {
-    // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::fetch(|| pg_sys::get_rel_name(relation)) }.unwrap_or_default()
+lookups! { unsafe
+    /// Without quotes. Each of these is empty if there is no such object.
+    pub fn name_of(relation: Oid) = pg_sys::get_rel_name(relation);
+    pub fn schema_name_of(relation: Oid) = pg_sys::get_namespace_name_or_temp(schema_of(relation));
+    pub fn column_name(table: Oid, number: i16) = pg_sys::get_attname(table, number, true);
+    pub fn constraint_name(constraint: Oid) = pg_sys::get_constraint_name(constraint);
+    pub fn function_name(function: Oid) = pg_sys::get_func_name(function);
+    pub fn operator_name(operator: Oid) = pg_sys::get_opname(operator);
+    /// As `pg_describe_object` has it.
+    pub fn describe(catalog: Oid, id: Oid, sub_id: i32) =
+        pg_sys::getObjectDescription(&ObjectAddress { classId: catalog, objectId: id, objectSubId: sub_id }, true);
 }
 
 pub fn schema_of(relation: Oid) -> Oid {
-    // SAFETY: a lookup.
-    unsafe { pg_sys::get_rel_namespace(relation) }
-}
-
-pub fn schema_name_of(relation: Oid) -> String {
-    // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::fetch(|| pg_sys::get_namespace_name_or_temp(schema_of(relation))) }
-        .unwrap_or_default()
+    (class(relation, c"relnamespace").unwrap_or(0) as u32).into()
 }
 
 /// `name` in the schema of `relation`, as SQL that means the same under any search path.
@@ -82,37 +79,15 @@ pub fn qualified_name(relation: Oid) -> String {
     }
 }
 
-pub fn constraint_name(constraint: Oid) -> String {
-    // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::fetch(|| pg_sys::get_constraint_name(constraint)) }.unwrap_or_default()
-}
-
-/// As `pg_describe_object` has it.
-pub fn describe(catalog: Oid, id: Oid, sub_id: i32) -> String {
-    let address = pg_sys::ObjectAddress { classId: catalog, objectId: id, objectSubId: sub_id };
-    // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::fetch(|| pg_sys::getObjectDescription(&address, true)) }.unwrap_or_default()
-}
-
 /// Whether a new table could not have that name.
 pub fn is_name_taken(schema: Oid, name: &str) -> bool {
-    let (name, types) = (text::encode(name), SysCacheIdentifier::TYPENAMENSP as i32);
+    let (name, types, none) =
+        (text::encode(name), SysCacheIdentifier::TYPENAMENSP as _, Datum::null());
     // SAFETY: the keys are of the types that the caches have.
     unsafe {
         valid(pg_sys::get_relname_relid(name.as_ptr(), schema)).is_some()
-            || pg_sys::SearchSysCacheExists(
-                types,
-                name.as_ptr().into(),
-                schema.into(),
-                Datum::null(),
-                Datum::null(),
-            )
+            || pg_sys::SearchSysCacheExists(types, name.as_ptr().into(), schema.into(), none, none)
     }
-}
-
-pub fn column_name(table: Oid, number: i16) -> Option<String> {
-    // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::fetch(|| pg_sys::get_attname(table, number, true)) }
 }
 
 pub fn column_number(table: Oid, name: &str) -> Option<i16> {
@@ -122,57 +97,42 @@ pub fn column_number(table: Oid, name: &str) -> Option<i16> {
 }
 
 pub fn column_type(table: Oid, number: i16) -> Option<Type> {
-    let mut found = Type { oid: Oid::INVALID, modifier: -1 };
-    // SAFETY: lookups. The second raises an error for a column that does not exist.
-    unsafe {
-        valid(pg_sys::get_atttype(table, number))?;
-        pg_sys::get_atttypetypmodcoll(
-            table,
-            number,
-            &mut found.oid,
-            &mut found.modifier,
-            &mut Oid::default(),
-        );
-    }
-    Some(found)
+    let oid = attribute(table, number, c"atttypid")? as u32;
+    Some(Type { oid: valid(oid.into())?, modifier: attribute(table, number, c"atttypmod")? as i32 })
 }
 
 pub fn is_not_null(table: Oid, number: i16) -> bool {
-    let (cache, mut is_null) = (SysCacheIdentifier::ATTNUM as i32, false);
-    // SAFETY: the keys are of the types that the cache has, and the row is read before it is released.
-    unsafe {
-        let column = pg_sys::get_attnum(pg_sys::AttributeRelationId, c"attnotnull".as_ptr());
-        let Some(row) = NonNull::new(pg_sys::SearchSysCache2(cache, table.into(), number.into()))
-        else {
-            return false;
-        };
-        let value = pg_sys::SysCacheGetAttr(cache, row.as_ptr(), column, &mut is_null);
-        pg_sys::ReleaseSysCache(row.as_ptr());
-        value.value() != 0
-    }
+    attribute(table, number, c"attnotnull").is_some_and(|flag| flag != 0)
 }
 
 /// Whether a relation has, or once had, partitions or children.
 pub fn may_have_children(relation: Oid) -> bool {
-    // SAFETY: a lookup by a C string.
-    let column =
-        unsafe { pg_sys::get_attnum(pg_sys::RelationRelationId, c"relhassubclass".as_ptr()) };
-    by_value(SysCacheIdentifier::RELOID, relation, column).is_some_and(|flag| flag != 0)
+    class(relation, c"relhassubclass").is_some_and(|flag| flag != 0)
 }
 
 pub(in crate::pg) fn max_value_of(sequence: Oid) -> Option<i64> {
-    const SEQMAX: i16 = 5;
-    by_value(SysCacheIdentifier::SEQRELID, sequence, SEQMAX).map(|value| value as i64)
+    let cache = (SysCacheIdentifier::SEQRELID, SEQUENCES);
+    by_value(cache, sequence, 0, c"seqmax").map(|value| value as i64)
 }
 
-/// The bits of a column, from a cache whose one key is an OID.
-fn by_value(cache: SysCacheIdentifier::Type, key: Oid, column: i16) -> Option<usize> {
-    let (cache, mut is_null) = (cache as i32, false);
-    // SAFETY: the row is read before it is released.
+fn class(relation: Oid, column: &CStr) -> Option<usize> {
+    by_value((SysCacheIdentifier::RELOID, RELATIONS), relation, 0, column)
+}
+
+fn attribute(table: Oid, number: i16, column: &CStr) -> Option<usize> {
+    by_value((SysCacheIdentifier::ATTNUM, pg_sys::AttributeRelationId), table, number, column)
+}
+
+/// The bits of a catalog's column, from a cache whose keys are an OID and perhaps a column's number.
+fn by_value((cache, catalog): (u32, Oid), id: Oid, number: i16, column: &CStr) -> Option<usize> {
+    let (cache, none, mut is_null) = (cache as i32, Datum::null(), false);
+    // SAFETY: a cache ignores the keys that it does not have. The row is read before it is released.
     unsafe {
-        let row = NonNull::new(pg_sys::SearchSysCache1(cache, key.into()))?.as_ptr();
-        let value = pg_sys::SysCacheGetAttr(cache, row, column, &mut is_null);
-        pg_sys::ReleaseSysCache(row);
+        let column = pg_sys::get_attnum(catalog, column.as_ptr());
+        let row =
+            NonNull::new(pg_sys::SearchSysCache(cache, id.into(), number.into(), none, none))?;
+        let value = pg_sys::SysCacheGetAttr(cache, row.as_ptr(), column, &mut is_null);
+        pg_sys::ReleaseSysCache(row.as_ptr());
         (!is_null).then_some(value.value())
     }
 }

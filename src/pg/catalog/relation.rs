@@ -67,15 +67,9 @@ impl Relation {
             };
             let mut keys: Vec<_> = keys.iter().map(key).collect();
             let (count, keys) = (keys.len() as _, keys.as_mut_ptr());
-            let (has_index, index) = (index.is_some(), index.unwrap_or_default());
-            let scan = pg_sys::systable_beginscan(
-                self.as_ptr(),
-                index,
-                has_index,
-                null_mut(),
-                count,
-                keys,
-            );
+            let (table, by) = (self.as_ptr(), index.unwrap_or_default());
+            let scan =
+                pg_sys::systable_beginscan(table, by, index.is_some(), null_mut(), count, keys);
             while let Some(row) = pg_sys::systable_getnext(scan).as_mut() {
                 visit(Row(self, row));
             }

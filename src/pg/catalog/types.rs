@@ -92,9 +92,10 @@ impl Type {
         match (self.oid, self.digits()) {
             (pg_sys::INT2OID, _) => Some(i16::MAX.into()),
             (pg_sys::INT4OID, _) => Some(i32::MAX.into()),
-            (_, digits) => digits.and_then(|(all, scale)| {
+            (_, Some((all, scale))) => {
                 Some(10_i64.checked_pow((all - scale).try_into().ok()?)? - 1)
-            }),
+            }
+            _ => None,
         }
     }
 
@@ -121,12 +122,6 @@ impl Type {
     }
 }
 
-/// `None` if the function is gone.
-pub fn function_name(function: Oid) -> Option<String> {
-    // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::fetch(|| pg_sys::get_func_name(function)) }
-}
-
 pub fn is_immutable(function: Oid) -> bool {
     // SAFETY: a lookup.
     unsafe { pg_sys::func_volatile(function) as u8 == pg_sys::PROVOLATILE_IMMUTABLE }
@@ -151,13 +146,10 @@ pub(in crate::pg) fn is_pseudo(sql_type: Oid) -> bool {
 pub(in crate::pg) fn is_in_this_library(function: Oid) -> bool {
     let (mut library, mut symbol) = (null_mut(), null_mut());
     // SAFETY: it sets each pointer to NULL or to a new C string.
-    let library = unsafe {
-        text::fetch(|| {
-            pg_sys::fmgr_symbol(function, &mut library, &mut symbol);
-            library
-        })
-    };
-    library.as_deref() == Some(env!("CARGO_PKG_NAME"))
+    unsafe {
+        pg_sys::fmgr_symbol(function, &mut library, &mut symbol);
+        text::from_c(library).as_deref() == Some(env!("CARGO_PKG_NAME"))
+    }
 }
 
 pub fn is_volatile(function: Oid) -> bool {
@@ -172,9 +164,4 @@ pub(in crate::pg) fn argument_types(function: Oid) -> Vec<Oid> {
         pg_sys::get_func_signature(function, &mut types, &mut count);
         (0..count as usize).map(|n| *types.add(n)).collect()
     }
-}
-
-pub fn operator_name(operator: Oid) -> Option<String> {
-    // SAFETY: a lookup, which returns NULL or a C string.
-    unsafe { text::fetch(|| pg_sys::get_opname(operator)) }
 }

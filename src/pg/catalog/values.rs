@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use pgrx::PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::pg::sys::message::report;
+use crate::pg::sys::message::{Report, report};
 use crate::pg::sys::text;
 
 /// For each column of a result. A failed allocation in Rust would restart the whole server.
@@ -59,15 +59,7 @@ impl Reader {
                 let text = CStr::from_ptr(printed);
                 *bytes += text.count_bytes() + size_of::<Field>();
                 if *bytes > MAX_BYTES {
-                    report(
-                        ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                        "the definitions to examine are too large",
-                    )
-                    .detail(format!("They have over {} MB.", MAX_BYTES >> 20))
-                    .hint(
-                        "Name fewer columns, or drop the largest views for the time of the change.",
-                    )
-                    .raise();
+                    too_large().raise();
                 }
                 let field = match *scalar {
                     pg_sys::PG_NODE_TREEOID => Field::Tree(StoredTree(text.into())),
@@ -88,4 +80,10 @@ impl Reader {
             Field::Array(fields)
         }
     }
+}
+
+fn too_large() -> Report {
+    report(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "the definitions to examine are too large")
+        .detail(format!("They have over {} MB.", MAX_BYTES >> 20))
+        .hint("Name fewer columns, or drop the largest views for the time of the change.")
 }

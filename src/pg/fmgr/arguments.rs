@@ -9,6 +9,7 @@ use pgrx::{impl_sql_translatable, varlena};
 use super::site::Site;
 use crate::pg::catalog::values::Reader;
 use crate::pg::spi::Value;
+use crate::pg::sys::local::from_call;
 
 /// Takes each type as an argument of a 64-bit SQL type, by way of `$convert`.
 macro_rules! taken_as {
@@ -73,24 +74,23 @@ pub struct Optional<'a, const N: usize> {
     pub site: Site<'a>,
 }
 
-// SAFETY: it reads argument `N` only if there is one, as `Bytes` would.
-unsafe impl<'a, const N: usize> ArgAbi<'a> for Optional<'a, N> {
+impl<const N: usize> Optional<'_, N> {
+    /// # Safety
+    /// As for [`Site::of`]. Argument `N`, if there is one, must be a varlena.
     #[inline]
-    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
-        // SAFETY: pgrx passes the running call, which has `nargs` arguments.
+    unsafe fn of(call: FunctionCallInfo) -> Self {
+        // SAFETY: the call has `nargs` arguments.
         unsafe {
-            let fcinfo: FunctionCallInfo = arg.unbox_unchecked();
-            let given = (*fcinfo).args.as_slice((*fcinfo).nargs as usize).get(N);
+            let given = (*call).args.as_slice((*call).nargs as usize).get(N);
             let bytes = given.filter(|arg| !arg.isnull).map(|arg| Bytes(arg.value, PhantomData));
-            Self { bytes, site: Site::of(fcinfo) }
+            Self { bytes, site: Site::of(call) }
         }
-    }
-
-    fn is_virtual_arg() -> bool {
-        true
     }
 }
 
+// SAFETY: it lives as long as the call, and the longer form declares text or bytea there.
+from_call!(unsafe<'a> Optional<'a, 1>, |call| Self::of(call));
+from_call!(unsafe<'a> Optional<'a, 3>, |call| Self::of(call));
 impl_sql_translatable!(Bytes<'_>, arg_only = "text");
 impl_sql_translatable!(Optional<'_, 1>, arg_only = "text");
 impl_sql_translatable!(Optional<'_, 3>, arg_only = "text");

@@ -3,12 +3,12 @@
 //! pgrx's `pg_func_extra` is unsafe, since it trusts its caller for the type of
 //! what is kept. This keeps the type with the value.
 
+use crate::pg::sys::local::from_call;
 use std::any::Any;
 use std::cell::{OnceCell, RefCell};
 use std::ptr::null_mut;
 
 use pgrx::PgMemoryContexts;
-use pgrx::callconv::{Arg, ArgAbi};
 use pgrx::pg_sys::{self, FunctionCallInfo};
 
 /// What hangs from `fn_extra`.
@@ -91,17 +91,6 @@ impl<'a> Site<'a> {
     }
 }
 
-// SAFETY: it reads no argument, and lives as long as the call.
-unsafe impl<'a> ArgAbi<'a> for Site<'a> {
-    #[inline]
-    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
-        // SAFETY: pgrx passes the running call.
-        unsafe { Self::of(arg.unbox_unchecked()) }
-    }
-
-    fn is_virtual_arg() -> bool {
-        true
-    }
-}
-
+// SAFETY: it lives as long as the call.
+from_call!(unsafe<'a> Site<'a>, |call| Self::of(call));
 pgrx::impl_sql_translatable!(Site<'_>, arg_only = "internal");

@@ -4,8 +4,9 @@ use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
 use pgrx::impl_sql_translatable;
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::pg::catalog::children;
+use crate::pg::catalog::children::any_missed;
 use crate::pg::nodes::node::{Builder, Node, cast, items};
+use crate::pg::sys::local::from_call;
 
 /// The argument of a support function: the call to simplify, if that is what the planner asks.
 pub struct Support<'a>(pub Option<Simplify<'a>>);
@@ -26,11 +27,7 @@ impl<'a> Simplify<'a> {
     /// the part of the query that is planned by now does not know of.
     pub fn may_lack_a_child(&self) -> bool {
         // SAFETY: the root is NULL, or that of the planner which is running and owns the directory.
-        unsafe {
-            self.root
-                .as_ref()
-                .is_some_and(|root| children::any_missed((*root.glob).partition_directory))
-        }
+        unsafe { self.root.as_ref().is_some_and(|it| any_missed((*it.glob).partition_directory)) }
     }
 
     /// The call as it is, but with a number that [`Stamp`] gives to the function when it runs.
@@ -49,21 +46,11 @@ const FIRST_STAMP: i32 = -2;
 /// What [`Simplify::stamped`] gave to the running call, if anything. It takes no SQL argument.
 pub struct Stamp(pub Option<u16>);
 
-// SAFETY: it reads no argument.
-unsafe impl<'a> ArgAbi<'a> for Stamp {
-    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
-        // SAFETY: pgrx passes the running call, whose expression is NULL or a node.
-        unsafe {
-            let fcinfo: pg_sys::FunctionCallInfo = arg.unbox_unchecked();
-            let call = cast::<pg_sys::FuncExpr>((*(*fcinfo).flinfo).fn_expr);
-            Self(call.and_then(|call| u16::try_from(FIRST_STAMP - call.location).ok()))
-        }
-    }
-
-    fn is_virtual_arg() -> bool {
-        true
-    }
-}
+// SAFETY: the call's expression is NULL or a node.
+from_call!(unsafe<'a> Stamp, |call| {
+    let call = cast::<pg_sys::FuncExpr>((*(*call).flinfo).fn_expr);
+    Self(call.and_then(|call| u16::try_from(FIRST_STAMP - call.location).ok()))
+});
 
 // SAFETY: only the planner can pass an `internal` to a support function, and it passes a node.
 // That, and what the function allocates, outlast the call.
@@ -73,11 +60,11 @@ unsafe impl<'a> ArgAbi<'a> for Support<'a> {
         unsafe {
             let node = Datum::from(arg.unbox_unchecked::<i64>()).cast_mut_ptr::<pg_sys::Node>();
             let command = pg_sys::ActivePortal.as_ref().map(|portal| portal.commandTag);
+            let is_copy = command == Some(pg_sys::CommandTag::CMDTAG_COPY);
             Self(cast::<pg_sys::SupportRequestSimplify>(node).map(|request| Simplify {
                 function: (*request.fcall).funcid,
                 arguments: items((*request.fcall).args),
-                is_for_copy: request.root.is_null()
-                    && command == Some(pg_sys::CommandTag::CMDTAG_COPY),
+                is_for_copy: request.root.is_null() && is_copy,
                 make: Builder::new(),
                 root: request.root,
                 call_in_query: (!request.root.is_null()).then(|| Node::new(request.fcall)),

@@ -7,9 +7,7 @@ use std::ptr::null_mut;
 use std::thread::LocalKey;
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{
-    self, Datum, Oid, ResourceReleasePhase, SubTransactionId, SubXactEvent, XactEvent,
-};
+use pgrx::pg_sys::{self, Datum, Oid, ResourceReleasePhase as Phase, SubXactEvent, XactEvent};
 
 /// How a transaction has ended, with its ID if it has written.
 #[derive(Clone, Copy)]
@@ -77,13 +75,8 @@ pub fn on_end(listener: fn(End)) {
 /// commit, that is after the transaction has sent its invalidations.
 pub fn on_locks_released(listener: fn()) {
     #[pg_guard]
-    unsafe extern "C-unwind" fn run(
-        phase: ResourceReleasePhase::Type,
-        _is_commit: bool,
-        _is_top: bool,
-        _argument: *mut c_void,
-    ) {
-        if phase == ResourceReleasePhase::RESOURCE_RELEASE_LOCKS {
+    unsafe extern "C-unwind" fn run(phase: Phase::Type, _a: bool, _b: bool, _c: *mut c_void) {
+        if phase == Phase::RESOURCE_RELEASE_LOCKS {
             tell(&LOCKS_RELEASED, |listener| listener());
         }
     }
@@ -95,20 +88,14 @@ pub fn on_locks_released(listener: fn()) {
 /// Has `listener` run after each abort of a subtransaction from now on.
 pub fn on_inner_abort(listener: fn()) {
     #[pg_guard]
-    unsafe extern "C-unwind" fn run(
-        event: SubXactEvent::Type,
-        _own: SubTransactionId,
-        _parent: SubTransactionId,
-        _argument: *mut c_void,
-    ) {
+    unsafe extern "C-unwind" fn run(event: SubXactEvent::Type, _a: u32, _b: u32, _c: *mut c_void) {
         if event == SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
             tell(&INNER_ABORT, |listener| listener());
         }
     }
     // SAFETY: the callback is static, and ignores its argument.
-    add(&INNER_ABORT, listener, || unsafe {
-        pg_sys::RegisterSubXactCallback(Some(run), null_mut())
-    });
+    let register = || unsafe { pg_sys::RegisterSubXactCallback(Some(run), null_mut()) };
+    add(&INNER_ABORT, listener, register);
 }
 
 /// Has `listener` run when this process exits, while it still has its shared memory.

@@ -14,17 +14,17 @@ thread_local! {
 }
 
 // Declared here to go without pgrx's guard, which would catch and raise again the error of
-// every utility statement.
+// every utility statement. Only its address is used.
 unsafe extern "C-unwind" {
     fn standard_ProcessUtility(
-        statement: *mut pg_sys::PlannedStmt,
+        plan: *mut pg_sys::PlannedStmt,
         text: *const c_char,
         is_read_only: bool,
         context: pg_sys::ProcessUtilityContext::Type,
         parameters: pg_sys::ParamListInfo,
-        environment: *mut pg_sys::QueryEnvironment,
-        receiver: *mut pg_sys::DestReceiver,
-        completion: *mut pg_sys::QueryCompletion,
+        tables: *mut pg_sys::QueryEnvironment,
+        to: *mut pg_sys::DestReceiver,
+        tag: *mut pg_sys::QueryCompletion,
     );
 }
 
@@ -42,31 +42,20 @@ pub fn on_discard(callback: fn()) {
 /// It holds nothing with a destructor, so an error may jump over it.
 #[allow(clippy::too_many_arguments, reason = "they are PostgreSQL's")]
 unsafe extern "C-unwind" fn on_utility(
-    statement: *mut pg_sys::PlannedStmt,
+    plan: *mut pg_sys::PlannedStmt,
     text: *const c_char,
     is_read_only: bool,
     context: pg_sys::ProcessUtilityContext::Type,
     parameters: pg_sys::ParamListInfo,
-    environment: *mut pg_sys::QueryEnvironment,
-    receiver: *mut pg_sys::DestReceiver,
-    completion: *mut pg_sys::QueryCompletion,
+    tables: *mut pg_sys::QueryEnvironment,
+    to: *mut pg_sys::DestReceiver,
+    tag: *mut pg_sys::QueryCompletion,
 ) {
     // SAFETY: PostgreSQL's own arguments, passed on as they came.
     unsafe {
-        let target =
-            cast::<pg_sys::DiscardStmt>((*statement).utilityStmt).map(|discard| discard.target);
-        if let Some(next) = NEXT_HOOK.get() {
-            next(
-                statement,
-                text,
-                is_read_only,
-                context,
-                parameters,
-                environment,
-                receiver,
-                completion,
-            );
-        }
+        let discard = cast::<pg_sys::DiscardStmt>((*plan).utilityStmt);
+        let (target, next) = (discard.map(|it| it.target), NEXT_HOOK.get());
+        next.inspect(|next| next(plan, text, is_read_only, context, parameters, tables, to, tag));
         if matches!(target, Some(DiscardMode::DISCARD_ALL | DiscardMode::DISCARD_SEQUENCES)) {
             pg_sys::panic::pgrx_extern_c_guard(CALLBACK.get());
         }

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, ParamListInfo, PlannedStmt, Query};
+use pgrx::pg_sys::{self, ParamListInfo as Parameters, Query};
 
-use crate::pg::Override;
 use crate::pg::sys::error;
+use crate::pg::sys::local::Override;
 
 thread_local! {
     static TAKE: Cell<fn() -> u16> = const { Cell::new(|| 0) };
@@ -15,13 +15,11 @@ thread_local! {
     static NEXT_HOOK: Cell<pg_sys::planner_hook_type> = const { Cell::new(None) };
 }
 
+type Plan = *mut pg_sys::PlannedStmt;
+type Text = *const c_char;
+
 unsafe extern "C-unwind" {
-    fn standard_planner(
-        query: *mut Query,
-        text: *const c_char,
-        options: c_int,
-        parameters: ParamListInfo,
-    ) -> *mut PlannedStmt;
+    fn standard_planner(query: *mut Query, text: Text, flags: c_int, given: Parameters) -> Plan;
 }
 
 /// Has `take` run before the planning of each query from now on.
@@ -42,14 +40,14 @@ pub fn taken() -> Option<u16> {
 #[pg_guard]
 unsafe extern "C-unwind" fn plan(
     query: *mut Query,
-    text: *const c_char,
-    options: c_int,
-    parameters: ParamListInfo,
-) -> *mut PlannedStmt {
+    text: Text,
+    flags: c_int,
+    given: Parameters,
+) -> Plan {
     let next = NEXT_HOOK.get().unwrap_or(standard_planner);
     // SAFETY: the cell lasts as long as this thread. The next hook gets PostgreSQL's own arguments.
     unsafe {
         let _taken = Override::new(TAKEN.with(Cell::as_ptr), Some(TAKE.get()()));
-        error::guard(|| next(query, text, options, parameters))
+        error::guard(|| next(query, text, flags, given))
     }
 }

@@ -77,18 +77,11 @@ pub struct Node<'a>(NonNull<pg_sys::Node>, PhantomData<&'a ()>);
 /// What a [`Node`] is.
 pub enum Expr<'a> {
     /// Of the table at that place in the query's range table.
-    Column {
-        table: usize,
-    },
+    Column(usize),
     Constant(Constant<'a>),
-    Call {
-        function: Oid,
-        arguments: &'a [Node<'a>],
-    },
-    Operator {
-        operator: Oid,
-        arguments: &'a [Node<'a>],
-    },
+    /// A function, and its arguments.
+    Call(Oid, &'a [Node<'a>]),
+    Operator(Oid, &'a [Node<'a>]),
     /// A cast that changes no bit, as from a domain to its base type.
     Relabel(Node<'a>),
     Other,
@@ -134,18 +127,14 @@ impl<'a> Node<'a> {
         // SAFETY: the parts of an expression last as long as it does, and no argument is NULL.
         unsafe {
             if let Some(column) = cast::<pg_sys::Var>(node) {
-                Expr::Column { table: column.varno as usize }
-            } else if let Some(constant) = cast::<pg_sys::Const>(node) {
-                let value = (!constant.constisnull).then_some(constant.constvalue);
-                Expr::Constant(Constant {
-                    sql_type: constant.consttype,
-                    value,
-                    memory: PhantomData,
-                })
+                Expr::Column(column.varno as usize)
+            } else if let Some(it) = cast::<pg_sys::Const>(node) {
+                let value = (!it.constisnull).then_some(it.constvalue);
+                Expr::Constant(Constant { sql_type: it.consttype, value, memory: PhantomData })
             } else if let Some(call) = cast::<pg_sys::FuncExpr>(node) {
-                Expr::Call { function: call.funcid, arguments: items(call.args) }
+                Expr::Call(call.funcid, items(call.args))
             } else if let Some(operation) = cast::<pg_sys::OpExpr>(node) {
-                Expr::Operator { operator: operation.opno, arguments: items(operation.args) }
+                Expr::Operator(operation.opno, items(operation.args))
             } else if let Some(relabel) = cast::<pg_sys::RelabelType>(node) {
                 Expr::Relabel(Self::new(relabel.arg))
             } else {
@@ -189,7 +178,7 @@ impl<'a> Node<'a> {
 
     /// Whether it, or an expression under it, calls `function`.
     pub fn calls(self, function: Oid) -> bool {
-        matches!(self.expr(), Expr::Call { function: called, .. } if called == function)
+        matches!(self.expr(), Expr::Call(called, _) if called == function)
             || self.children().into_iter().any(|child| child.calls(function))
     }
 
@@ -276,15 +265,8 @@ impl<'a> Builder<'a> {
         unsafe {
             let function = pg_sys::get_opcode(operator);
             let result = result_type(function, &types::argument_types(function), &[left, right]);
-            let node = pg_sys::make_opclause(
-                operator,
-                result,
-                false,
-                left.as_ptr(),
-                right.as_ptr(),
-                none,
-                none,
-            );
+            let (left, right) = (left.as_ptr(), right.as_ptr());
+            let node = pg_sys::make_opclause(operator, result, false, left, right, none, none);
             pg_sys::set_opfuncid(node.cast());
             Node::new(node)
         }
@@ -314,9 +296,7 @@ fn result_type(function: Oid, wanted: &[Oid], arguments: &[Node]) -> Oid {
     assert!(!types::is_polymorphic(function) && !wanted.iter().copied().any(types::is_pseudo));
     // SAFETY: both are lookups in the catalog caches, which take any OID.
     unsafe {
-        let fits = |(argument, wanted): (&Node, &Oid)| {
-            pg_sys::IsBinaryCoercible(argument.sql_type(), *wanted)
-        };
+        let fits = |(it, wanted): (&Node, &Oid)| pg_sys::IsBinaryCoercible(it.sql_type(), *wanted);
         assert!(wanted.len() == arguments.len() && arguments.iter().zip(wanted).all(fits));
         pg_sys::get_func_rettype(function)
     }

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, Node, Oid, ParseState, RTEKind};
+use pgrx::pg_sys::{self, ColumnRef, Node, Oid, ParseState, RTEKind};
 
 use super::node::{cast, items};
 use super::stored_tree::trees;
@@ -17,10 +17,12 @@ use crate::pg::catalog::relation::Relation;
 use crate::pg::sys::error::guarded;
 use crate::pg::sys::memory;
 
+type State = *mut ParseState;
+
 guarded! {
     fn raw_parser(text: *const c_char, mode: pg_sys::RawParseMode::Type) -> *mut pg_sys::List;
-    fn transformExpr(state: *mut ParseState, node: *mut Node, kind: pg_sys::ParseExprKind::Type) -> *mut Node;
-    fn transformStmt(state: *mut ParseState, node: *mut Node) -> *mut pg_sys::Query;
+    fn transformExpr(state: State, node: *mut Node, kind: pg_sys::ParseExprKind::Type) -> *mut Node;
+    fn transformStmt(state: State, node: *mut Node) -> *mut pg_sys::Query;
 }
 
 /// The type that a column is taken to have, by its relation and its number.
@@ -50,11 +52,8 @@ pub fn analyze(relation: &Relation, statement: &CStr, columns: &Retyped) -> Vec<
                 trees(analyzed)
             };
             let parsed = raw_parser(statement.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
-            let Some(first) =
-                items::<*mut Node>(parsed).first().and_then(|raw| cast::<pg_sys::RawStmt>(*raw))
-            else {
-                return Vec::new();
-            };
+            let first = items::<*mut Node>(parsed).first().copied().unwrap_or_default();
+            let Some(first) = cast::<pg_sys::RawStmt>(first) else { return Vec::new() };
             if let Some(rule) = cast::<pg_sys::RuleStmt>(first.stmt) {
                 analyze(rule.whereClause, Kind::Condition);
                 items(rule.actions).iter().flat_map(|&item| analyze(item, Kind::Action)).collect()
@@ -78,7 +77,7 @@ enum Kind {
 
 /// # Safety
 /// `state` must be a new parse state.
-unsafe fn add_old_and_new(state: *mut ParseState, relation: &Relation) {
+unsafe fn add_old_and_new(state: State, relation: &Relation) {
     let (relation, lock) = (relation.as_ptr(), pg_sys::AccessShareLock as _);
     for name in [c"old", c"new"] {
         // SAFETY: the relation is open under this lock.
@@ -92,14 +91,10 @@ unsafe fn add_old_and_new(state: *mut ParseState, relation: &Relation) {
 }
 
 #[pg_guard]
-unsafe extern "C-unwind" fn retype(
-    state: *mut ParseState,
-    _reference: *mut pg_sys::ColumnRef,
-    found: *mut Node,
-) -> *mut Node {
-    // SAFETY: the parser has just made `found`, and `analyze` set the hook's state.
+unsafe extern "C-unwind" fn retype(state: State, _it: *mut ColumnRef, new: *mut Node) -> *mut Node {
+    // SAFETY: the parser has just made `new`, and `analyze` set the hook's state.
     unsafe {
-        if let Some(var) = cast::<pg_sys::Var>(found) {
+        if let Some(var) = cast::<pg_sys::Var>(new) {
             let columns = *(*state).p_ref_hook_state.cast::<&Retyped>();
             if let Some(new_type) = new_type(state, var, 0, columns) {
                 (var.vartype, var.vartypmod) = (new_type, -1);
@@ -113,12 +108,7 @@ unsafe extern "C-unwind" fn retype(
 ///
 /// # Safety
 /// `state` must be the parse state that the column has been resolved in.
-unsafe fn new_type(
-    state: *mut ParseState,
-    var: &pg_sys::Var,
-    levels: u32,
-    columns: &Retyped,
-) -> Option<Oid> {
+unsafe fn new_type(state: State, var: &pg_sys::Var, levels: u32, columns: &Retyped) -> Option<Oid> {
     let levels = levels + var.varlevelsup;
     // SAFETY: each kind of entry has its own fields set, and a join has an expression for each column.
     unsafe {

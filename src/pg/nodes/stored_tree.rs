@@ -5,7 +5,9 @@ use std::ffi::c_void;
 use std::mem::take;
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, CoercionForm, Node, NodeTag, Oid, RTEKind, SubLinkType};
+use pgrx::pg_sys::CoercionForm::{COERCE_EXPLICIT_CAST, COERCE_IMPLICIT_CAST};
+use pgrx::pg_sys::ParamKind::PARAM_EXTERN;
+use pgrx::pg_sys::{self, Node, NodeTag, Oid, RTEKind, SubLinkType};
 
 use super::node::{cast, items};
 use super::tree::{Bound, Kind, Query, Source, SourceKind, Tree};
@@ -59,10 +61,7 @@ pub(in crate::pg) unsafe fn trees(node: *mut impl Sized) -> Vec<Tree> {
             }
             Some(NodeTag::T_TargetEntry) => {
                 let value = (*node.cast::<pg_sys::TargetEntry>()).expr.cast();
-                one(value)
-                    .map(|tree| Tree { sql_type: type_of(value), ..tree })
-                    .into_iter()
-                    .collect()
+                Vec::from_iter(one(value).map(|tree| Tree { sql_type: type_of(value), ..tree }))
             }
             Some(NodeTag::T_CaseWhen) => parts(node),
             Some(tag) => vec![tree(node, tag)],
@@ -93,58 +92,53 @@ unsafe fn tree(node: *mut Node, tag: NodeTag) -> Tree {
     use NodeTag::*;
 
     wait::check_depth();
-    let cast = |form| Kind::Cast { is_implicit: form == CoercionForm::COERCE_IMPLICIT_CAST };
+    let is_cast = |form| [COERCE_EXPLICIT_CAST, COERCE_IMPLICIT_CAST].contains(&form);
+    let cast = |form| if form == COERCE_IMPLICIT_CAST { Kind::ImplicitCast } else { Kind::Cast };
     // SAFETY: see above. Each tag stands for the structure of its name.
     unsafe {
         let kind = match tag {
             T_Query => return untyped(Kind::Query(Box::new(query(node.cast()))), Vec::new()),
             T_Var => {
                 let var = &*node.cast::<pg_sys::Var>();
-                let source = (var.varno as usize).wrapping_sub(1);
-                Kind::Column { level: var.varlevelsup as _, source, number: var.varattno }
+                Kind::Column(
+                    var.varlevelsup as _,
+                    (var.varno as usize).wrapping_sub(1),
+                    var.varattno,
+                )
             }
             T_Const if (*node.cast::<pg_sys::Const>()).constisnull => Kind::Null,
             T_Const => Kind::Constant(constant(&*node.cast())),
             T_Param => match *node.cast::<pg_sys::Param>() {
-                pg_sys::Param { paramkind: pg_sys::ParamKind::PARAM_EXTERN, paramid, .. } => {
-                    Kind::Parameter(paramid as usize - 1)
-                }
+                it if it.paramkind == PARAM_EXTERN => Kind::Parameter(it.paramid as usize - 1),
                 _ => Kind::Other,
             },
             T_FuncExpr => match *node.cast::<pg_sys::FuncExpr>() {
-                call if call.funcformat == CoercionForm::COERCE_EXPLICIT_CAST
-                    || call.funcformat == CoercionForm::COERCE_IMPLICIT_CAST =>
-                {
-                    cast(call.funcformat)
-                }
-                call => Kind::Call { function: call.funcid, returns_set: call.funcretset },
+                call if is_cast(call.funcformat) => cast(call.funcformat),
+                call if call.funcretset => Kind::SetCall(call.funcid),
+                call => Kind::Call(call.funcid),
             },
             T_OpExpr => {
                 let operator = (*node.cast::<pg_sys::OpExpr>()).opno;
-                Kind::Operator { operator, function: pg_sys::get_opcode(operator) }
+                Kind::Operator(operator, pg_sys::get_opcode(operator))
             }
-            T_Aggref => Kind::Aggregate { function: (*node.cast::<pg_sys::Aggref>()).aggfnoid },
-            T_WindowFunc => {
-                Kind::Aggregate { function: (*node.cast::<pg_sys::WindowFunc>()).winfnoid }
-            }
+            T_Aggref => Kind::Aggregate((*node.cast::<pg_sys::Aggref>()).aggfnoid),
+            T_WindowFunc => Kind::Aggregate((*node.cast::<pg_sys::WindowFunc>()).winfnoid),
             T_RelabelType => cast((*node.cast::<pg_sys::RelabelType>()).relabelformat),
             T_CoerceViaIO => cast((*node.cast::<pg_sys::CoerceViaIO>()).coerceformat),
             T_ArrayCoerceExpr => cast((*node.cast::<pg_sys::ArrayCoerceExpr>()).coerceformat),
             T_CoerceToDomain => cast((*node.cast::<pg_sys::CoerceToDomain>()).coercionformat),
-            T_FieldSelect => Kind::Field { number: (*node.cast::<pg_sys::FieldSelect>()).fieldnum },
+            T_FieldSelect => Kind::Field((*node.cast::<pg_sys::FieldSelect>()).fieldnum),
             T_RowExpr => Kind::Row,
             T_CaseExpr => Kind::Case,
             T_BoolExpr => match (*node.cast::<pg_sys::BoolExpr>()).boolop {
-                pg_sys::BoolExprType::NOT_EXPR => Kind::Other,
-                junction => Kind::Junction { is_and: junction == pg_sys::BoolExprType::AND_EXPR },
+                pg_sys::BoolExprType::AND_EXPR => Kind::And,
+                pg_sys::BoolExprType::OR_EXPR => Kind::Or,
+                _ => Kind::Other,
             },
-            T_SubLink => {
-                let kind = (*node.cast::<pg_sys::SubLink>()).subLinkType;
-                Kind::Subquery {
-                    gives_value: [SubLinkType::EXPR_SUBLINK, SubLinkType::ARRAY_SUBLINK]
-                        .contains(&kind),
-                }
-            }
+            T_SubLink => match (*node.cast::<pg_sys::SubLink>()).subLinkType {
+                SubLinkType::EXPR_SUBLINK | SubLinkType::ARRAY_SUBLINK => Kind::Subquery,
+                _ => return untyped(Kind::Other, parts(node)),
+            },
             T_CoalesceExpr | T_MinMaxExpr | T_NullIfExpr | T_NullTest | T_BooleanTest
             | T_DistinctExpr => Kind::SeesNulls,
             T_SubscriptingRef => Kind::Subscript,
@@ -172,11 +166,8 @@ unsafe fn constant(constant: &pg_sys::Const) -> Option<String> {
     let is_name = constant.consttype == pg_sys::REGCLASSOID;
     let mut reader = Reader::new(if is_name { pg_sys::OIDOID } else { constant.consttype });
     // SAFETY: the value is of that type.
-    if let Field::Text(text) = unsafe { reader.read(constant.constvalue) } {
-        Some(text)
-    } else {
-        None
-    }
+    let field = unsafe { reader.read(constant.constvalue) };
+    if let Field::Text(text) = field { Some(text) } else { None }
 }
 
 unsafe fn query(query: *mut pg_sys::Query) -> Query {
@@ -207,10 +198,8 @@ unsafe fn query(query: *mut pg_sys::Query) -> Query {
             lists.push((*action).targetList);
             rest.extend(trees((*action).qual));
         }
-        let assigned = lists
-            .into_iter()
-            .filter(|_| target.is_some())
-            .flat_map(|list| items::<*mut pg_sys::TargetEntry>(list));
+        let lists = lists.into_iter().filter(|_| target.is_some());
+        let assigned = lists.flat_map(|list| items::<*mut pg_sys::TargetEntry>(list));
         let assignments =
             assigned.filter_map(|&entry| Some(((*entry).resno, one((*entry).expr)?))).collect();
         // Its arms are in the range table too, and there they do not nest.
@@ -240,13 +229,10 @@ unsafe fn source(entry: &pg_sys::RangeTblEntry) -> Source {
         let (kind, trees) = match entry.rtekind {
             RTEKind::RTE_RELATION => (SourceKind::Relation(entry.relid), trees(entry.tablesample)),
             RTEKind::RTE_SUBQUERY => (SourceKind::Subquery, trees(entry.subquery)),
-            RTEKind::RTE_CTE => (
-                SourceKind::With {
-                    name: text::from_c(entry.ctename).unwrap_or_default(),
-                    level: entry.ctelevelsup as _,
-                },
-                Vec::new(),
-            ),
+            RTEKind::RTE_CTE => {
+                let name = text::from_c(entry.ctename).unwrap_or_default();
+                (SourceKind::With(name, entry.ctelevelsup as _), Vec::new())
+            }
             RTEKind::RTE_JOIN => (SourceKind::Join, vec![row(entry.joinaliasvars)]),
             RTEKind::RTE_VALUES => {
                 (SourceKind::Rows, items(entry.values_lists).iter().copied().map(row).collect())

@@ -12,48 +12,33 @@ pub struct Tree {
 }
 
 pub enum Kind {
-    /// A column of a query's source, `level` queries further out. Number 0 is the whole row.
-    Column {
-        level: usize,
-        source: usize,
-        number: i16,
-    },
-    Null,
+    /// How many queries further out it is, the place of its source, and its number. 0 is the whole row.
+    Column(usize, usize, i16),
     /// `None` if it is an array, or of a type that is not built in.
     Constant(Option<String>),
+    Null,
     /// Of a function with an SQL-standard body, from 0.
     Parameter(usize),
-    Call {
-        function: Oid,
-        returns_set: bool,
-    },
-    Operator {
-        operator: Oid,
-        function: Oid,
-    },
+    Call(Oid),
+    /// A call of a function that returns a set.
+    SetCall(Oid),
+    /// The operator, and its function.
+    Operator(Oid, Oid),
     /// Or a window function. Its parts are its arguments, its order and its filter.
-    Aggregate {
-        function: Oid,
-    },
-    Cast {
-        is_implicit: bool,
-    },
-    Field {
-        number: i16,
-    },
+    Aggregate(Oid),
+    Cast,
+    ImplicitCast,
+    Field(i16),
     /// An element or a slice of an array.
     Subscript,
     Row,
     /// Its parts are a condition and a result for each arm, and then the last resort.
     Case,
-    /// AND or OR, whose later parts may not be evaluated.
-    Junction {
-        is_and: bool,
-    },
-    /// Its last part is the query. EXISTS, IN and the like give none of its values.
-    Subquery {
-        gives_value: bool,
-    },
+    /// The later parts of these two may not be evaluated.
+    And,
+    Or,
+    /// Its last part is the query, whose value it gives. EXISTS, IN and the like are [`Self::Other`].
+    Subquery,
     Query(Box<Query>),
     /// COALESCE, IS NULL and the like.
     SeesNulls,
@@ -87,11 +72,8 @@ pub enum SourceKind {
     Relation(Oid),
     /// Its one tree.
     Subquery,
-    /// A query of WITH, `level` queries further out.
-    With {
-        name: String,
-        level: usize,
-    },
+    /// A query of WITH, and how many queries further out it is.
+    With(String, usize),
     /// Each tree is a row, as in VALUES.
     Rows,
     /// Its one tree is its row.
@@ -125,7 +107,7 @@ impl Tree {
     pub fn columns(&self) -> Vec<i16> {
         let mut numbers = Vec::new();
         self.walk(&mut |tree| {
-            if let Kind::Column { number, .. } = tree.kind {
+            if let Kind::Column(.., number) = tree.kind {
                 numbers.push(number);
             }
         });
@@ -133,7 +115,7 @@ impl Tree {
     }
 
     pub fn function(&self) -> Option<Oid> {
-        if let Kind::Call { function, .. } = self.kind { Some(function) } else { None }
+        if let Kind::Call(it) | Kind::SetCall(it) = self.kind { Some(it) } else { None }
     }
 
     /// Its value, if it is a constant and a whole number.
@@ -148,7 +130,7 @@ impl Tree {
 
     pub fn without_implicit_casts(&self) -> &Self {
         match (&self.kind, self.parts.first()) {
-            (Kind::Cast { is_implicit: true }, Some(value)) => value.without_implicit_casts(),
+            (Kind::ImplicitCast, Some(value)) => value.without_implicit_casts(),
             _ => self,
         }
     }

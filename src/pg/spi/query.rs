@@ -11,9 +11,9 @@ use std::ptr::{null, null_mut};
 use pgrx::pg_sys::{self, Datum, Oid, SPIPlanPtr};
 
 use super::record::Record;
-use crate::pg::Override;
 use crate::pg::catalog::values::{Field, Reader, StoredTree};
 use crate::pg::sys::error::guarded;
+use crate::pg::sys::local::Override;
 use crate::pg::sys::{text, wait};
 use crate::pg::xact::{role, snapshot};
 
@@ -40,8 +40,10 @@ arguments! {
     Oid => OIDOID: |oid| oid.to_u32().to_string();
     i64 => INT8OID: |number| number.to_string();
     &str => TEXTOID: |text| *text;
+    &String => TEXTOID: |text| text;
+    &Vec<Oid> => OIDARRAYOID: |oids| array(oids.iter().map(|oid| oid.to_u32()));
     &[Oid] => OIDARRAYOID: |oids| array(oids.iter().map(|oid| oid.to_u32()));
-    &[i16] => INT2ARRAYOID: |numbers| array(numbers.iter());
+    &Vec<i16> => INT2ARRAYOID: |numbers| array(numbers.iter());
 }
 
 impl From<&StoredTree> for Argument {
@@ -87,6 +89,16 @@ pub fn select<T: Record>(query: &'static str, arguments: &[Argument]) -> Vec<T> 
             rows()
         })
     })
+}
+
+/// For a query whose one argument is an array, and which has no row for an empty one.
+pub fn select_for<T: Record>(query: &'static str, ids: &[Oid]) -> Vec<T> {
+    if ids.is_empty() { Vec::new() } else { select(query, &[ids.into()]) }
+}
+
+/// For a query with one row at most.
+pub fn one<T: Record>(query: &'static str, arguments: &[Argument]) -> Option<T> {
+    select(query, arguments).pop()
 }
 
 /// For a query that is made for the occasion. The caller parses it, and `owner` plans and runs it.
@@ -173,14 +185,8 @@ unsafe fn rows<T: Record>() -> Vec<T> {
     unsafe {
         let table = pg_sys::SPI_tuptable.as_ref().expect("a query has a result");
         let (shape, numbers) = (table.tupdesc, 1..=(*table.tupdesc).natts);
-        let names = numbers
-            .clone()
-            .map(|number| CStr::from_ptr(pg_sys::SPI_fname(shape, number)).to_bytes());
-        assert!(
-            T::COLUMNS.is_empty() || names.eq(T::COLUMNS.iter().map(|name| name.as_bytes())),
-            "wanted {:?}",
-            T::COLUMNS
-        );
+        let name = |number| CStr::from_ptr(pg_sys::SPI_fname(shape, number)).to_string_lossy();
+        assert!(T::COLUMNS.is_empty() || numbers.clone().map(name).eq(T::COLUMNS.iter().copied()));
         let mut readers: Vec<_> =
             numbers.map(|number| Reader::new(pg_sys::SPI_gettypeid(shape, number))).collect();
         let read = |row: usize| {

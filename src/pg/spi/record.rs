@@ -55,11 +55,8 @@ impl<T: Value> Value for Option<T> {
 
 impl<T: Value> Value for Vec<T> {
     fn read(field: Field) -> Self {
-        if let Field::Array(items) = field {
-            items.into_iter().map(T::read).collect()
-        } else {
-            Self::new()
-        }
+        let Field::Array(items) = field else { return Self::new() };
+        items.into_iter().map(T::read).collect()
     }
 }
 

@@ -1,6 +1,11 @@
 //! What C has as macros and inline functions for tables, slots and catalog rows.
 
+use std::ptr::null_mut;
+
 use pgrx::itemptr::{item_pointer_get_both, item_pointer_set_all};
+use pgrx::pg_sys::LockTupleMode::LockTupleExclusive;
+use pgrx::pg_sys::TM_Result::TM_Ok;
+use pgrx::pg_sys::submodules::htup::HeapTupleHeaderGetXmin;
 use pgrx::pg_sys::{self, Datum, HeapTuple, ItemPointerData, Oid, Relation, SysCacheIdentifier};
 
 use crate::pg::catalog::relation;
@@ -9,6 +14,7 @@ use crate::pg::xact::lock::Mode;
 
 pub type Slot = *mut pg_sys::TupleTableSlot;
 
+pub const HEAP: Oid = Oid::from_u32(2);
 pub const LAST_PAGE: u32 = u32::MAX - 1;
 
 /// Sees all that is committed or ours, at any isolation level, and takes no predicate lock.
@@ -69,10 +75,8 @@ pub unsafe fn slot(relation: Relation, is_for_reading: bool) -> Slot {
             true => &raw const pg_sys::TTSOpsBufferHeapTuple,
             false => &raw const pg_sys::TTSOpsHeapTuple,
         };
-        pg_sys::MakeSingleTupleTableSlot(
-            pg_sys::CreateTupleDescCopyConstr((*relation).rd_att),
-            kind,
-        )
+        let shape = pg_sys::CreateTupleDescCopyConstr((*relation).rd_att);
+        pg_sys::MakeSingleTupleTableSlot(shape, kind)
     }
 }
 
@@ -91,10 +95,8 @@ pub unsafe fn arrays<'a>(slot: Slot) -> (&'a mut [Datum], &'a mut [bool]) {
     // SAFETY: both have an entry for each column.
     unsafe {
         let count = (*(*slot).tts_tupleDescriptor).natts as usize;
-        (
-            std::slice::from_raw_parts_mut((*slot).tts_values, count),
-            std::slice::from_raw_parts_mut((*slot).tts_isnull, count),
-        )
+        let values = std::slice::from_raw_parts_mut((*slot).tts_values, count);
+        (values, std::slice::from_raw_parts_mut((*slot).tts_isnull, count))
     }
 }
 
@@ -128,6 +130,70 @@ pub unsafe fn store(slot: Slot, fill: impl FnOnce(&mut [Datum], &mut [bool])) {
         let shape = (*slot).tts_tupleDescriptor;
         let row = pg_sys::heap_form_tuple(shape, values.as_mut_ptr(), nulls.as_mut_ptr());
         pg_sys::ExecStoreHeapTuple(row, slot, true);
+    }
+}
+
+/// # Safety
+/// The slot must hold a row of a heap.
+pub unsafe fn tuple(slot: Slot) -> HeapTuple {
+    // SAFETY: each kind of slot for heap tuples begins with this one.
+    unsafe { (*slot.cast::<pg_sys::HeapTupleTableSlot>()).tuple }
+}
+
+/// A row version that this transaction is about to end. Each way says whether it has.
+pub struct Version(Relation, Slot, pg_sys::CommandId);
+
+impl Version {
+    /// # Safety
+    /// The slot must hold a row of that heap, and both must stay as they are until the result is used.
+    pub unsafe fn of(heap: Relation, row: Slot) -> Self {
+        // SAFETY: a row has a command ID if it is ours.
+        unsafe {
+            let (header, current) = ((*tuple(row)).t_data, pg_sys::GetCurrentCommandId(false));
+            let is_ours =
+                pg_sys::TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(header));
+            // No command can end a row that it has made, and a transaction has only so many.
+            if is_ours && pg_sys::HeapTupleHeaderGetCmin(header) >= current {
+                pg_sys::CommandCounterIncrement();
+            }
+            Self(heap, row, pg_sys::GetCurrentCommandId(true))
+        }
+    }
+
+    pub fn delete(self, has_moved: bool) -> bool {
+        let (Self(heap, row, command), failure) = (self, &mut Default::default());
+        // SAFETY: the promise of `of`.
+        unsafe {
+            let (at, none) = (&mut { (*row).tts_tid }, null_mut());
+            TM_Ok
+                == table_am!(
+                    heap,
+                    tuple_delete(heap, at, command, SELF, none, true, failure, has_moved)
+                )
+        }
+    }
+
+    /// The heap has no keys. Only a lock can mark a key's change, which FOR KEY SHARE must not pass.
+    ///
+    /// # Safety
+    /// `new` must hold a row for the heap.
+    pub unsafe fn update(self, new: Slot, is_new_key: bool) -> bool {
+        let (Self(heap, row, cid), why) = (self, &mut Default::default());
+        // SAFETY: the caller's promise, and that of `of`.
+        unsafe {
+            let (at, none) = (&mut { (*row).tts_tid }, null_mut());
+            let (mode, wait) = (&mut { LockTupleExclusive }, pg_sys::LockWaitPolicy::LockWaitBlock);
+            if is_new_key {
+                table_am!(heap, tuple_lock(heap, at, SELF, row, cid, *mode, wait, 0, why));
+            }
+            // A copy's ctid column changes, so the update is never HOT.
+            let hot = &mut Default::default();
+            TM_Ok
+                == table_am!(
+                    heap,
+                    tuple_update(heap, at, new, cid, SELF, none, true, why, mode, hot)
+                )
+        }
     }
 }
 

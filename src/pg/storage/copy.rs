@@ -3,9 +3,12 @@
 use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 
+use pgrx::pg_sys::DependencyType::DEPENDENCY_INTERNAL;
+use pgrx::pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO;
+use pgrx::pg_sys::ScanDirection::ForwardScanDirection;
 use pgrx::pg_sys::{self, Datum, ItemPointerData, Oid, Relation, SysCacheIdentifier};
 
-use super::access::{self, CatalogRow, SELF, Slot, table_am};
+use super::access::{self, CatalogRow, HEAP, SELF, Slot, table_am};
 use super::{hidden, twins};
 use crate::pg::catalog::{self, relation, types};
 use crate::pg::sys::error::guarded;
@@ -17,7 +20,6 @@ guarded! {
     fn NewHeapCreateToastTable(table: Oid, options: Datum, mode: pg_sys::LOCKMODE, old: Oid);
 }
 
-pub const HEAP: Oid = Oid::from_u32(2);
 /// The name of a copy's last column.
 pub(super) const CTID: &CStr = c"snowflake_id ctid";
 /// The *marker* is a row of NULLs for this ctid, which no row has. It says that a write was missed.
@@ -64,17 +66,12 @@ impl TableCopy {
             pg_sys::TupleDescInitEntry(shape, last, CTID.as_ptr(), pg_sys::TIDOID, -1, 0);
 
             let id = hidden::create("copy", table, shape, Some((class, options(table))));
-            NewHeapCreateToastTable(
-                id,
-                options(class.reltoastrelid),
-                Mode::AccessExclusive as _,
-                table,
-            );
-            let by_ctid = format!("CREATE INDEX ON copy (\"{}\")", CTID.to_string_lossy());
-            let by_ctid =
-                twins::define(id, &by_ctid, &format!("snowflake_ctid_{}", table.to_u32()), false);
-            Self { table, id, by_ctid, file: class.relfilenode.to_u32() }
-                .create_trigger(search_path);
+            let toast_options = options(class.reltoastrelid);
+            NewHeapCreateToastTable(id, toast_options, Mode::AccessExclusive as _, table);
+            let index = format!("CREATE INDEX ON copy (\"{}\")", CTID.to_string_lossy());
+            let name = format!("snowflake_ctid_{}", table.to_u32());
+            let (by_ctid, file) = (twins::define(id, &index, &name, false), class.relfilenode);
+            Self { table, id, by_ctid, file: file.to_u32() }.create_trigger(search_path);
         };
         snapshot::with_latest(|_| relation::Relation::with(table, Mode::ShareRowExclusive, create));
     }
@@ -98,28 +95,25 @@ impl TableCopy {
                 }),
                 ..Default::default()
             };
-            let (none, function) =
-                (Oid::INVALID, hidden::anchor().expect("the extension has the function"));
+            let (new, table, no) = (&raw mut statement, self.table, Oid::INVALID);
+            let (function, when) =
+                (hidden::anchor().expect("it exists"), pg_sys::TRIGGER_FIRES_ALWAYS as _);
             let trigger = pg_sys::CreateTriggerFiringOn(
-                &mut statement,
+                new,
                 null(),
-                self.table,
-                none,
-                none,
-                none,
+                table,
+                no,
+                no,
+                no,
                 function,
-                none,
+                no,
                 null_mut(),
                 true,
                 false,
-                pg_sys::TRIGGER_FIRES_ALWAYS as _,
+                when,
             );
             let copy = hidden::address(catalog::RELATIONS, self.id);
-            pg_sys::recordDependencyOn(
-                &trigger,
-                &copy,
-                pg_sys::DependencyType::DEPENDENCY_INTERNAL,
-            );
+            pg_sys::recordDependencyOn(&trigger, &copy, DEPENDENCY_INTERNAL);
             pg_sys::CommandCounterIncrement();
         }
     }
@@ -130,9 +124,7 @@ impl TableCopy {
         let find = |open: &relation::Relation| unsafe {
             let all = (*open.as_ptr()).trigdesc.as_ref()?;
             let all = std::slice::from_raw_parts(all.triggers, all.numtriggers as usize);
-            all.iter()
-                .filter(|trigger| trigger.tgfoid == function)
-                .find_map(|trigger| Self::named_by(table, trigger))
+            all.iter().filter(|it| it.tgfoid == function).find_map(|it| Self::named_by(table, it))
         };
         relation::Relation::try_with(table, Mode::AccessShare, find)?
     }
@@ -146,9 +138,8 @@ impl TableCopy {
             return None;
         }
         // SAFETY: it has four arguments, which are C strings.
-        let number = |place| {
-            unsafe { CStr::from_ptr(*trigger.tgargs.add(place)) }.to_str().ok()?.parse::<u32>().ok()
-        };
+        let text = |place| unsafe { CStr::from_ptr(*trigger.tgargs.add(place)) }.to_str().ok();
+        let number = |place| text(place)?.parse::<u32>().ok();
         Some(Self { table, id: number(0)?.into(), by_ctid: number(1)?.into(), file: number(2)? })
     }
 
@@ -158,18 +149,15 @@ impl TableCopy {
         self.with(Mode::AccessShare, |pair| unsafe {
             let (own, copies) = pair.columns();
             let (class, copy) = (*(*pair.table).rd_rel, *(*pair.copy).rd_rel);
-            let is_alike = own
-                .iter()
-                .zip(copies)
-                .all(|(a, b)| (a.attname.data, a.attcollation) == (b.attname.data, b.attcollation));
-            let widened =
-                (1..).zip(own.iter().zip(copies)).filter(|(_, (a, b))| a.atttypid != b.atttypid);
-            let condition = Condition {
-                widened: widened.map(|(number, _)| number).collect(),
-                frozen_before: transaction::with_epoch(copy.relfrozenxid, transaction::next_xid()),
-            };
-            (is_alike && class.reltablespace == copy.reltablespace && !pair.has_marker())
-                .then_some(condition)
+            let pairs = own.iter().zip(copies);
+            let looks = |it: &pg_sys::FormData_pg_attribute| (it.attname.data, it.attcollation);
+            let is_alike = pairs.clone().all(|(a, b)| looks(a) == looks(b));
+            let widened = (1..).zip(pairs).filter(|(_, (a, b))| a.atttypid != b.atttypid);
+            let widened = widened.map(|(number, _)| number).collect();
+            let frozen_before = transaction::with_epoch(copy.relfrozenxid, transaction::next_xid());
+            let is_fit =
+                is_alike && class.reltablespace == copy.reltablespace && !pair.has_marker();
+            is_fit.then_some(Condition { widened, frozen_before })
         })?
     }
 
@@ -224,15 +212,11 @@ const PLAIN: std::ffi::c_char = b'p' as _;
 
 /// A relation's `reloptions`, or 0.
 pub(super) fn options(relation: Oid) -> Datum {
+    let (cache, column) = (SysCacheIdentifier::RELOID as _, pg_sys::Anum_pg_class_reloptions as _);
     let mut is_null = true;
     // SAFETY: the row is one of that cache's.
-    let read = |row: CatalogRow<_>| unsafe {
-        pg_sys::SysCacheGetAttr(
-            SysCacheIdentifier::RELOID as _,
-            row.tuple,
-            pg_sys::Anum_pg_class_reloptions as _,
-            &mut is_null,
-        )
+    let read = |it: CatalogRow<_>| unsafe {
+        pg_sys::SysCacheGetAttr(cache, it.tuple, column, &mut is_null)
     };
     CatalogRow::of_relation(relation).map(read).filter(|_| !is_null).unwrap_or(Datum::null())
 }
@@ -283,20 +267,11 @@ impl Pair {
     /// # Safety
     /// `wide` must hold a row that has just been written to the copy.
     pub unsafe fn index_by_ctid(&self, wide: Slot, mut original: ItemPointerData) {
-        let (mut key, unchecked) =
-            (Datum::from(&raw mut original), pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO);
+        let (index, key) = (self.by_ctid, &mut Datum::from(&raw mut original));
         // SAFETY: the index has one column, and a B-tree needs no IndexInfo.
         unsafe {
-            pg_sys::index_insert(
-                self.by_ctid,
-                &mut key,
-                &mut false,
-                &raw mut (*wide).tts_tid,
-                self.copy,
-                unchecked,
-                false,
-                null_mut(),
-            );
+            let (at, check) = (&raw mut (*wide).tts_tid, UNIQUE_CHECK_NO);
+            pg_sys::index_insert(index, key, &mut false, at, self.copy, check, false, null_mut());
         }
     }
 
@@ -320,22 +295,15 @@ impl Pair {
         // SAFETY: the caller's promise. The keys and their values outlive the scan.
         unsafe {
             for ((key, end), (strategy, function)) in keys.iter_mut().zip(&mut ends).zip(tests) {
-                pg_sys::ScanKeyInit(
-                    key,
-                    1,
-                    strategy as _,
-                    function.into(),
-                    std::ptr::from_mut(end).into(),
-                );
+                let end = std::ptr::from_mut(end).into();
+                pg_sys::ScanKeyInit(key, 1, strategy as _, function.into(), end);
             }
             #[cfg(feature = "pg18")]
             let scan = pg_sys::index_beginscan(self.copy, self.by_ctid, snapshot, null_mut(), 2, 0);
             #[cfg(not(feature = "pg18"))]
             let scan = pg_sys::index_beginscan(self.copy, self.by_ctid, snapshot, 2, 0);
             pg_sys::index_rescan(scan, keys.as_mut_ptr(), 2, null_mut(), 0);
-            let result = work(&|| {
-                pg_sys::index_getnext_slot(scan, pg_sys::ScanDirection::ForwardScanDirection, slot)
-            });
+            let result = work(&|| pg_sys::index_getnext_slot(scan, ForwardScanDirection, slot));
             pg_sys::index_endscan(scan);
             result
         }

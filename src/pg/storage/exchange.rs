@@ -4,10 +4,10 @@ use std::mem::swap;
 
 use pgrx::pg_sys::{self, Oid, ReindexParams};
 
-use super::access::{self, CatalogRow};
+use super::access::CatalogRow;
 use super::copy::{self, TableCopy};
 use super::{hidden, twins, walk};
-use crate::pg::catalog::{self, relation::Relation};
+use crate::pg::catalog::{self, RELATIONS, relation::Relation};
 use crate::pg::sys::error::guarded;
 use crate::pg::sys::text;
 use crate::pg::xact::lock::{self, Mode};
@@ -54,15 +54,10 @@ pub fn adopt(copy: TableCopy, twins: &[(Oid, Oid)]) -> bool {
     let table = copy.table;
     // SAFETY: the table is open.
     let is_alike = Relation::with(table, Mode::AccessExclusive, |open| unsafe {
-        copy.beside(open.as_ptr(), Mode::AccessExclusive, |pair| {
-            pair.has_columns(|own, wide| own == wide)
-        })
+        copy.beside(open.as_ptr(), Mode::AccessExclusive, |it| it.has_columns(|a, b| a == b))
     });
-    let is_paired = |index: &Oid| twins.iter().any(|(own, _)| own == index);
-    if is_alike != Some(true)
-        || walk::page_count(table) > 0
-        || !twins::indexes_of(table).iter().all(is_paired)
-    {
+    let is_paired = twins::indexes_of(table).iter().all(|own| twins.iter().any(|it| it.0 == *own));
+    if is_alike != Some(true) || walk::page_count(table) > 0 || !is_paired {
         return false;
     }
     let toast_options = copy::options(toast_of(table).unwrap_or_default());
@@ -101,17 +96,9 @@ fn exchange_files(own: Oid, other: Oid) {
         // Rows name their TOAST table by its OID, so all of that moves.
         if b.reltoastrelid != Oid::INVALID {
             swap(&mut a.reltoastrelid, &mut b.reltoastrelid);
-            for (toast, from, to) in [(a.reltoastrelid, other, own), (b.reltoastrelid, own, other)]
-            {
-                if toast != Oid::INVALID {
-                    pg_sys::changeDependencyFor(
-                        catalog::RELATIONS,
-                        toast,
-                        catalog::RELATIONS,
-                        from,
-                        to,
-                    );
-                }
+            let moves = [(a.reltoastrelid, other, own), (b.reltoastrelid, own, other)];
+            for (toast, from, to) in moves.into_iter().filter(|it| it.0 != Oid::INVALID) {
+                pg_sys::changeDependencyFor(RELATIONS, toast, RELATIONS, from, to);
             }
         }
         first.save();
@@ -151,32 +138,21 @@ fn make_own(table: Oid, toast: Oid, mut options: pg_sys::Datum) {
     let mut row = CatalogRow::of_relation(toast).expect("it is locked");
     // Logical decoding would skip its values for ever.
     row.form.relrewrite = Oid::INVALID;
-    let (mut column, mut is_null) = (pg_sys::Anum_pg_class_reloptions as i32, options.is_null());
+    let (column, is_null) =
+        (&mut (pg_sys::Anum_pg_class_reloptions as i32), &mut options.is_null());
     // SAFETY: the options are NULL or those of a TOAST table, and the relation is locked.
     unsafe {
-        row.tuple = Relation::with(catalog::RELATIONS, Mode::RowExclusive, |catalog| {
-            pg_sys::heap_modify_tuple_by_cols(
-                row.tuple,
-                (*catalog.as_ptr()).rd_att,
-                1,
-                &raw mut column,
-                &raw mut options,
-                &raw mut is_null,
-            )
+        row.tuple = Relation::with(RELATIONS, Mode::RowExclusive, |catalog| {
+            let shape = (*catalog.as_ptr()).rd_att;
+            pg_sys::heap_modify_tuple_by_cols(row.tuple, shape, 1, column, &mut options, is_null)
         });
         row.save();
         pg_sys::CommandCounterIncrement();
         if catalog::name_of(toast) != name {
-            let index = Relation::with(toast, Mode::AccessExclusive, |open| {
-                access::indexes(open.as_ptr())[0]
-            });
-            pg_sys::RenameRelationInternal(toast, text::encode(&name).as_ptr(), true, false);
-            pg_sys::RenameRelationInternal(
-                index,
-                text::encode(&(name + "_index")).as_ptr(),
-                true,
-                true,
-            );
+            let index = twins::indexes_of(toast)[0];
+            for (id, name) in [(toast, name.clone()), (index, name + "_index")] {
+                pg_sys::RenameRelationInternal(id, text::encode(&name).as_ptr(), true, id == index);
+            }
             pg_sys::CommandCounterIncrement();
         }
     }

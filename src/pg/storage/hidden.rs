@@ -6,9 +6,10 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, DependencyType, ObjectAddress, Oid};
+use pgrx::pg_sys::ScanDirection::ForwardScanDirection;
+use pgrx::pg_sys::{self, Datum, DependencyType, ObjectAddress, Oid, ScanOptions};
 
-use super::access::{self, CatalogRow, table_am};
+use super::access::{self, CatalogRow, HEAP, table_am};
 use crate::pg::catalog::{self, relation::Relation};
 use crate::pg::sys::error::guarded;
 use crate::pg::sys::text;
@@ -55,7 +56,7 @@ pub(super) unsafe fn create(
             Oid::INVALID,
             Oid::INVALID,
             catalog::owner_of(host).expect("the host is locked"),
-            super::copy::HEAP,
+            HEAP,
             shape,
             null_mut(),
             pg_sys::RELKIND_MATVIEW as _,
@@ -142,27 +143,17 @@ impl Notes {
     fn each(self, mode: Mode, mut visit: impl FnMut(pg_sys::Relation, access::Slot)) {
         // SAFETY: the relation is checked to be a heap of bigints before a row is read.
         let mut scan = |notes: pg_sys::Relation, snapshot| unsafe {
-            let columns = access::columns((*notes).rd_att);
-            let types = columns.iter().map(|column| column.atttypid);
-            assert!(
-                types.eq([pg_sys::INT8OID; Self::COUNT])
-                    && (*(*notes).rd_rel).relam == super::copy::HEAP
-            );
-            let flags =
-                pg_sys::ScanOptions::SO_TYPE_SEQSCAN | pg_sys::ScanOptions::SO_ALLOW_PAGEMODE;
-            let scan =
-                table_am!(notes, scan_begin(notes, snapshot, 0, null_mut(), null_mut(), flags));
+            let types = access::columns((*notes).rd_att).iter().map(|column| column.atttypid);
+            assert!(types.eq([pg_sys::INT8OID; Self::COUNT]) && (*(*notes).rd_rel).relam == HEAP);
+            let (flags, none) =
+                (ScanOptions::SO_TYPE_SEQSCAN | ScanOptions::SO_ALLOW_PAGEMODE, null_mut());
+            let scan = table_am!(notes, scan_begin(notes, snapshot, 0, none, null_mut(), flags));
             let row = access::slot(notes, true);
-            while table_am!(
-                notes,
-                scan_getnextslot(scan, pg_sys::ScanDirection::ForwardScanDirection, row)
-            ) {
+            while table_am!(notes, scan_getnextslot(scan, ForwardScanDirection, row)) {
                 visit(notes, row);
             }
             table_am!(notes, scan_end(scan));
         };
-        Relation::try_with(self.0, mode, |notes| {
-            snapshot::with_latest(|snapshot| scan(notes.as_ptr(), snapshot))
-        });
+        Relation::try_with(self.0, mode, |it| snapshot::with_latest(|now| scan(it.as_ptr(), now)));
     }
 }

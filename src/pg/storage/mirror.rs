@@ -1,26 +1,26 @@
 //! The trigger that writes a copy. It fails no writer, and misses no write without leaving the marker.
 
 use std::cell::Cell;
-use std::ptr::null_mut;
 use std::rc::Rc;
 
-use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
-use pgrx::pg_sys::{self, FunctionCallInfo, TM_Result::TM_Ok, TriggerData};
+use pgrx::callconv::{BoxRet, FcInfo};
+use pgrx::pg_sys::{self, Datum, FunctionCallInfo, TriggerData};
 use pgrx::{PgMemoryContexts, impl_sql_translatable, varlena};
 
-use super::access::{self, SELF, Slot, table_am};
+use super::access::{self, SELF, Slot, Version, table_am, tuple};
 use super::copy::{Pair, TableCopy};
 use super::twins::Writer;
 use super::walk;
 use crate::pg::fmgr::site::Site;
 use crate::pg::nodes::node::cast;
 use crate::pg::sys::error::guarded;
+use crate::pg::sys::local::from_call;
 use crate::pg::sys::text;
 use crate::pg::xact::lock::Mode;
 use crate::pg::xact::subtransaction;
 
 guarded! {
-    fn datumIsEqual(a: pg_sys::Datum, b: pg_sys::Datum, is_by_value: bool, length: i32) -> bool;
+    fn datumIsEqual(a: Datum, b: Datum, is_by_value: bool, length: i32) -> bool;
 }
 
 /// The call of a trigger. As a parameter of an entry point, it takes no SQL argument.
@@ -81,13 +81,11 @@ impl Statement {
         };
         // SAFETY: the event's slots hold rows in the table's buffers.
         unsafe {
-            let new = new.filter(|&row| {
+            let lives = |&row: &Slot| {
                 table_am!(pair.table, tuple_satisfies_snapshot(pair.table, row, SELF))
-            });
-            let write = || {
-                let old = old.filter(|&row| self.find_copy(pair, row));
-                self.replace(pair, old, new)
             };
+            let new = new.filter(lives);
+            let write = || self.replace(pair, old.filter(|&row| self.find_copy(pair, row)), new);
             // A row may outgrow its page: each column by 8 bytes with its padding, and by the ctid.
             let room = pg_sys::BLCKSZ as usize - 64 - 8 * pair.columns().1.len().min(1000);
             let is_written = match new.is_some_and(|row| (*tuple(row)).t_len as usize > room) {
@@ -123,7 +121,6 @@ impl Statement {
     /// # Safety
     /// As for `write`. If there is `old`, then `old_copy` must hold its copy.
     unsafe fn replace(&self, pair: &Pair, old: Option<Slot>, new: Option<Slot>) -> bool {
-        let (copy, mut failure) = (pair.copy, pg_sys::TM_FailureData::default());
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(new) = new {
@@ -132,76 +129,26 @@ impl Statement {
                     old.inspect(|&old| self.keep_toasted(pair, old, values, nulls));
                 });
             }
-            let outcome = match old {
-                None => new.map_or(TM_Ok, |_| {
+            let is_written = match (old, new) {
+                (None, None) => true,
+                (None, Some(_)) => {
                     pair.insert(self.wide);
-                    TM_Ok
-                }),
-                Some(old) => {
-                    let (mut place, command) =
-                        ((*self.old_copy).tts_tid, command_after(self.old_copy));
+                    true
+                }
+                (Some(old), _) => {
                     let header = &*(*tuple(old)).t_data;
-                    if new.is_none() {
-                        // If the row lives on elsewhere, whoever would follow it gets 40001.
-                        let has_moved =
-                            access::parts(header.t_ctid) != access::parts((*old).tts_tid);
-                        return table_am!(
-                            copy,
-                            tuple_delete(
-                                copy,
-                                &mut place,
-                                command,
-                                SELF,
-                                null_mut(),
-                                true,
-                                &mut failure,
-                                has_moved
-                            )
-                        ) == TM_Ok;
+                    // If the row lives on elsewhere, whoever would follow it gets 40001.
+                    let has_moved = access::parts(header.t_ctid) != access::parts((*old).tts_tid);
+                    let is_new_key = u32::from(header.t_infomask2) & pg_sys::HEAP_KEYS_UPDATED != 0;
+                    let version = Version::of(pair.copy, self.old_copy);
+                    match new {
+                        None => version.delete(has_moved),
+                        Some(_) => version.update(self.wide, is_new_key),
                     }
-                    // The copy has no keys. Only this lock marks a key's change, which FOR KEY SHARE must not pass.
-                    if u32::from(header.t_infomask2) & pg_sys::HEAP_KEYS_UPDATED != 0 {
-                        let (mode, waits) = (
-                            pg_sys::LockTupleMode::LockTupleExclusive,
-                            pg_sys::LockWaitPolicy::LockWaitBlock,
-                        );
-                        table_am!(
-                            copy,
-                            tuple_lock(
-                                copy,
-                                &mut place,
-                                SELF,
-                                self.old_copy,
-                                command,
-                                mode,
-                                waits,
-                                0,
-                                &mut failure
-                            )
-                        );
-                    }
-                    // The ctid column changes, so the update is never HOT.
-                    let (mut mode, mut indexes) = Default::default();
-                    table_am!(
-                        copy,
-                        tuple_update(
-                            copy,
-                            &mut place,
-                            self.wide,
-                            command,
-                            SELF,
-                            null_mut(),
-                            true,
-                            &mut failure,
-                            &mut mode,
-                            &mut indexes
-                        )
-                    )
                 }
             };
-            new.filter(|_| outcome == TM_Ok)
-                .inspect(|&new| pair.index_by_ctid(self.wide, (*new).tts_tid));
-            outcome == TM_Ok
+            new.filter(|_| is_written).inspect(|&it| pair.index_by_ctid(self.wide, (*it).tts_tid));
+            is_written
         }
     }
 
@@ -209,13 +156,7 @@ impl Statement {
     ///
     /// # Safety
     /// `old_copy` must hold the copy of `old`, and the arrays a row for the copy.
-    unsafe fn keep_toasted(
-        &self,
-        pair: &Pair,
-        old: Slot,
-        values: &mut [pg_sys::Datum],
-        nulls: &[bool],
-    ) {
+    unsafe fn keep_toasted(&self, pair: &Pair, old: Slot, values: &mut [Datum], nulls: &[bool]) {
         // SAFETY: a value is read as a varlena only if its column is one, and it is not NULL.
         unsafe {
             let (before, was_null) = access::values(old);
@@ -232,51 +173,14 @@ impl Statement {
     }
 }
 
-/// # Safety
-/// The slot must hold a row of a heap.
-unsafe fn tuple(slot: Slot) -> pg_sys::HeapTuple {
-    // SAFETY: each kind of slot for heap tuples begins with this one.
-    unsafe { (*slot.cast::<pg_sys::HeapTupleTableSlot>()).tuple }
-}
-
-/// No command can end a row that it has made, and a transaction has only so many.
-///
-/// # Safety
-/// As for [`tuple`].
-unsafe fn command_after(row: Slot) -> pg_sys::CommandId {
-    // SAFETY: a row has a command ID if it is ours.
-    unsafe {
-        let header = (*tuple(row)).t_data;
-        if pg_sys::TransactionIdIsCurrentTransactionId(
-            pg_sys::submodules::htup::HeapTupleHeaderGetXmin(header),
-        ) && pg_sys::HeapTupleHeaderGetCmin(header) >= pg_sys::GetCurrentCommandId(false)
-        {
-            pg_sys::CommandCounterIncrement();
-        }
-        pg_sys::GetCurrentCommandId(true)
-    }
-}
-
-// SAFETY: it reads no argument, and lives as long as the call.
-unsafe impl<'a> ArgAbi<'a> for Trigger<'a> {
-    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
-        // SAFETY: pgrx passes the running call.
-        unsafe {
-            let call = arg.unbox_unchecked();
-            Self(call, Site::of(call))
-        }
-    }
-
-    fn is_virtual_arg() -> bool {
-        true
-    }
-}
+// SAFETY: it lives as long as the call.
+from_call!(unsafe<'a> Trigger<'a>, |call| Self(call, Site::of(call)));
 
 // SAFETY: a trigger may return a null pointer, which is not SQL's NULL.
 unsafe impl BoxRet for Fired {
     unsafe fn box_into<'a>(self, call: &mut FcInfo<'a>) -> pgrx::datum::Datum<'a> {
         // SAFETY: as above.
-        unsafe { call.return_raw_datum(pg_sys::Datum::null()) }
+        unsafe { call.return_raw_datum(Datum::null()) }
     }
 }
 

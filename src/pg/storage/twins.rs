@@ -8,7 +8,9 @@ use std::ffi::c_char;
 use std::ptr::null_mut;
 
 use pgrx::PgMemoryContexts;
-use pgrx::pg_sys::{self, Datum, IndexInfo, IndexStmt, Oid};
+use pgrx::pg_sys::{
+    self, CreateExecutorState, Datum, IndexInfo, IndexStateFlagsAction, IndexStmt, Oid,
+};
 
 use super::access::{self, CatalogRow, Slot};
 use super::copy::{Pair, TableCopy};
@@ -87,10 +89,7 @@ impl Twin {
         // SAFETY: as above.
         reporting(copy, |snapshot| unsafe {
             validate_index(copy.id, self.id, snapshot);
-            pg_sys::index_set_state_flags(
-                self.id,
-                pg_sys::IndexStateFlagsAction::INDEX_CREATE_SET_VALID,
-            );
+            pg_sys::index_set_state_flags(self.id, IndexStateFlagsAction::INDEX_CREATE_SET_VALID);
         });
     }
 }
@@ -107,51 +106,30 @@ fn reporting(copy: TableCopy, work: impl FnOnce(pg_sys::Snapshot)) {
 }
 
 /// Runs a CREATE INDEX on the copy, whatever table it names. The copy must be locked.
-pub(super) fn define(copy: Oid, definition: &str, name: &str, is_left_empty: bool) -> Oid {
-    let (definition, name, none) = (text::encode(definition), text::encode(name), Oid::INVALID);
+pub(super) fn define(copy: Oid, definition: &str, name: &str, skips_build: bool) -> Oid {
+    let (definition, name) = (text::encode(definition), text::encode(name));
     // SAFETY: the statement is new, and its strings outlive the calls.
     snapshot::with_latest(|_| unsafe {
         let statement =
             cast::<IndexStmt>(utility::parse(&definition)).expect("it is a CREATE INDEX");
         (statement.idxname, statement.unique, statement.reset_default_tblspc) =
             (name.as_ptr().cast_mut(), false, true);
-        let statement = transformIndexStmt(copy, statement, definition.as_ptr());
+        let (new, no) = (transformIndexStmt(copy, statement, definition.as_ptr()), Oid::INVALID);
         #[cfg(any(feature = "pg14", feature = "pg15"))]
-        let index = DefineIndex(
-            copy,
-            statement,
-            none,
-            none,
-            none,
-            false,
-            false,
-            false,
-            is_left_empty,
-            true,
-        );
+        let index = DefineIndex(copy, new, no, no, no, false, false, false, skips_build, true);
         #[cfg(not(any(feature = "pg14", feature = "pg15")))]
-        let index = DefineIndex(
-            copy,
-            statement,
-            none,
-            none,
-            none,
-            -1,
-            false,
-            false,
-            false,
-            is_left_empty,
-            true,
-        );
+        let index = DefineIndex(copy, new, no, no, no, -1, false, false, false, skips_build, true);
         pg_sys::CommandCounterIncrement();
         index.objectId
     })
 }
 
+/// It is made at its first use, since that runs the owner's code too.
+type Info = Cell<*mut IndexInfo>;
+
 /// Keeps the twins up for one statement, in whose memory context it is made.
 pub(super) struct Writer {
-    /// An `IndexInfo` is made at its first use, since that runs the owner's code too.
-    twins: Vec<(Oid, Cell<*mut IndexInfo>)>,
+    twins: Vec<(Oid, Info)>,
     executor: *mut pg_sys::EState,
     /// It is set only if a twin has an expression.
     search_path: Option<String>,
@@ -164,14 +142,12 @@ impl Writer {
         let twins: Vec<_> = twins.map(|twin| (twin.id, Cell::new(null_mut()))).collect();
         // SAFETY: the row is one of pg_index, which has no column that was added later.
         let has_code = |row: CatalogRow<_>| unsafe {
-            [pg_sys::Anum_pg_index_indexprs, pg_sys::Anum_pg_index_indpred]
-                .into_iter()
-                .any(|column| !pg_sys::heap_attisnull(row.tuple, column as _, null_mut()))
+            let has = |column| !pg_sys::heap_attisnull(row.tuple, column as _, null_mut());
+            has(pg_sys::Anum_pg_index_indexprs) || has(pg_sys::Anum_pg_index_indpred)
         };
         let has_code = twins.iter().any(|(id, _)| CatalogRow::of_index(*id).is_some_and(has_code));
         // SAFETY: it goes with the present memory context.
-        let executor =
-            if twins.is_empty() { null_mut() } else { unsafe { pg_sys::CreateExecutorState() } };
+        let executor = twins.first().map_or(null_mut(), |_| unsafe { CreateExecutorState() });
         Self { twins, executor, search_path: has_code.then_some(search_path) }
     }
 
@@ -184,9 +160,7 @@ impl Writer {
         // SAFETY: the caller's promise.
         let all = || unsafe {
             for (id, info) in &self.twins {
-                Relation::with(*id, Mode::RowExclusive, |twin| {
-                    self.insert_one(pair, twin.as_ptr(), info, wide)
-                });
+                Relation::with(*id, Mode::RowExclusive, |it| self.insert_one(pair, it, info, wide));
             }
         };
         // A writer must neither lend its rights to the owner's code, nor choose what that code calls.
@@ -202,18 +176,12 @@ impl Writer {
 
     /// # Safety
     /// As for `insert`. The twin must be open, and `info` be its own.
-    unsafe fn insert_one(
-        &self,
-        pair: &Pair,
-        twin: pg_sys::Relation,
-        info: &Cell<*mut IndexInfo>,
-        wide: Slot,
-    ) {
+    unsafe fn insert_one(&self, pair: &Pair, twin: &Relation, info: &Info, wide: Slot) {
         const KEYS: usize = pg_sys::INDEX_MAX_KEYS as usize;
         let (mut values, mut nulls) = ([Datum::null(); KEYS], [false; KEYS]);
         // SAFETY: the caller's promise. The index is closed after each row, so its AM keeps nothing.
         unsafe {
-            let executor = &mut *self.executor;
+            let (executor, twin) = (&mut *self.executor, twin.as_ptr());
             if info.get().is_null() {
                 let new = PgMemoryContexts::For(executor.es_query_cxt)
                     .switch_to(|_| pg_sys::BuildIndexInfo(twin));
@@ -230,25 +198,12 @@ impl Writer {
 
             let predicate = info.ii_PredicateState;
             let test = predicate.as_ref().and_then(|state| state.evalfunc);
-            if test.is_none_or(|test| {
-                guard(|| test(predicate, context, &mut false)).value() as u8 != 0
-            }) {
-                let (values, nulls, unchecked) = (
-                    values.as_mut_ptr(),
-                    nulls.as_mut_ptr(),
-                    pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO,
-                );
+            let verdict = test.map(|test| guard(|| test(predicate, context, &mut false)));
+            if verdict.is_none_or(|verdict| verdict.value() as u8 != 0) {
+                let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
+                let (at, check) = (&mut (*wide).tts_tid, pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO);
                 pg_sys::FormIndexDatum(info, wide, executor, values, nulls);
-                pg_sys::index_insert(
-                    twin,
-                    values,
-                    nulls,
-                    &raw mut (*wide).tts_tid,
-                    pair.copy,
-                    unchecked,
-                    false,
-                    info,
-                );
+                pg_sys::index_insert(twin, values, nulls, at, pair.copy, check, false, info);
                 #[cfg(any(feature = "pg17", feature = "pg18"))]
                 pg_sys::index_insert_cleanup(twin, info);
             }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Oid, ProcessUtilityContext};
+use pgrx::pg_sys::{self, Oid, ProcessUtilityContext, ProcessUtilityContext::Type as Context};
 
 use crate::pg::catalog::relation::Relation;
 use crate::pg::nodes::node::{cast, items};
@@ -14,7 +14,7 @@ use crate::pg::xact::procedure::Procedure;
 use crate::pg::xact::{snapshot, transaction};
 
 guarded! {
-    fn ProcessUtility(plan: *mut pg_sys::PlannedStmt, text: *const c_char, is_read_only: bool, context: ProcessUtilityContext::Type, parameters: pg_sys::ParamListInfo, environment: *mut pg_sys::QueryEnvironment, receiver: *mut pg_sys::DestReceiver, completion: *mut pg_sys::QueryCompletion);
+    fn ProcessUtility(plan: *mut pg_sys::PlannedStmt, text: *const c_char, is_read_only: bool, context: Context, parameters: pg_sys::ParamListInfo, environment: *mut pg_sys::QueryEnvironment, receiver: *mut pg_sys::DestReceiver, completion: *mut pg_sys::QueryCompletion);
 }
 
 /// The tree of a text's first statement.
@@ -24,11 +24,7 @@ pub(super) fn parse(statement: &CStr) -> *mut pg_sys::Node {
 }
 
 /// Runs a statement after `edit` has changed its tree.
-fn run(
-    statement: &str,
-    context: ProcessUtilityContext::Type,
-    edit: impl FnOnce(*mut pg_sys::Node) -> Option<()>,
-) {
+fn run(statement: &str, context: Context, edit: impl FnOnce(*mut pg_sys::Node) -> Option<()>) {
     let statement = text::encode(statement);
     let mut plan = pg_sys::PlannedStmt {
         type_: pg_sys::NodeTag::T_PlannedStmt,
@@ -39,14 +35,15 @@ fn run(
     edit(plan.utilityStmt).expect("it is of the kind that its caller wrote");
     // SAFETY: the plan and its text outlive the call.
     unsafe {
+        let (text, nowhere) = (statement.as_ptr(), pg_sys::None_Receiver);
         ProcessUtility(
             &mut plan,
-            statement.as_ptr(),
+            text,
             false,
             context,
             null_mut(),
             null_mut(),
-            pg_sys::None_Receiver,
+            nowhere,
             null_mut(),
         );
         pg_sys::CommandCounterIncrement();
@@ -57,9 +54,8 @@ fn run(
 pub fn add_proven_key(statement: &str) {
     // SAFETY: each node is checked for its type.
     let edit = |tree| unsafe {
-        let action =
-            *items::<*mut pg_sys::AlterTableCmd>(cast::<pg_sys::AlterTableStmt>(tree)?.cmds)
-                .first()?;
+        let actions = cast::<pg_sys::AlterTableStmt>(tree)?.cmds;
+        let action = *items::<*mut pg_sys::AlterTableCmd>(actions).first()?;
         cast::<pg_sys::Constraint>((*action).def)?.skip_validation = true;
         Some(())
     };
@@ -68,7 +64,7 @@ pub fn add_proven_key(statement: &str) {
 
 /// A standby that replays this cancels the snapshots that did not see the rows.
 pub fn freeze(procedure: &mut Procedure, relation: Oid) {
-    // SAFETY: as above.
+    // SAFETY: the node is checked for its type, and its list holds relations.
     let edit = |tree| unsafe {
         let target = *items::<*mut pg_sys::VacuumRelation>(cast::<pg_sys::VacuumStmt>(tree)?.rels)
             .first()?;

@@ -4,6 +4,8 @@
 use std::cmp::Ordering;
 use std::ptr::null_mut;
 
+use pgrx::pg_sys::ForkNumber::MAIN_FORKNUM;
+use pgrx::pg_sys::ScanDirection::ForwardScanDirection;
 use pgrx::pg_sys::{self, Datum, Oid, ScanOptions};
 
 use super::access::{self, Slot, table_am};
@@ -32,13 +34,12 @@ pub enum Filled {
 }
 
 pub fn page_count(table: Oid) -> u32 {
-    // SAFETY: the relation is open, and has a file if it is a table.
-    let count = |open: &Relation| unsafe {
-        (open.class().relkind as u8 == b'r').then(|| {
-            pg_sys::RelationGetNumberOfBlocksInFork(open.as_ptr(), pg_sys::ForkNumber::MAIN_FORKNUM)
-        })
+    let count = |open: &Relation| match open.class().relkind as u8 {
+        // SAFETY: the relation is open, and a table has a file.
+        b'r' => unsafe { pg_sys::RelationGetNumberOfBlocksInFork(open.as_ptr(), MAIN_FORKNUM) },
+        _ => 0,
     };
-    Relation::try_with(table, Mode::AccessShare, count).flatten().unwrap_or(0)
+    Relation::try_with(table, Mode::AccessShare, count).unwrap_or(0)
 }
 
 /// Waits for a fill of that page to commit.
@@ -125,10 +126,7 @@ unsafe fn walk(
         table_am!(table, scan_set_tidrange(rows, &mut low, &mut high));
         let is_in_step = pair.scan(ends, snapshot, copied, |next_copy| {
             let mut has_copy = next_copy();
-            while table_am!(
-                table,
-                scan_getnextslot_tidrange(rows, pg_sys::ScanDirection::ForwardScanDirection, row)
-            ) {
+            while table_am!(table, scan_getnextslot_tidrange(rows, ForwardScanDirection, row)) {
                 wait::check_for_interrupts();
                 match has_copy.then(|| original().cmp(&access::parts((*row).tts_tid))) {
                     Some(Ordering::Equal) if visit(row, Some(copied)) => has_copy = next_copy(),
@@ -162,21 +160,17 @@ impl Batch {
             if self.slots.len() == self.originals.len() {
                 self.slots.push(access::slot(pair.copy, false));
             }
-            access::store(self.slots[self.originals.len()], |values, nulls| {
-                pair.widen(row, values, nulls)
-            });
+            let slot = self.slots[self.originals.len()];
+            access::store(slot, |values, nulls| pair.widen(row, values, nulls));
             self.originals.push((*row).tts_tid);
             if self.originals.len() == BATCH_ROWS {
                 self.write(pair);
             }
             let (values, nulls) = access::values(row);
-            let varying = pair
-                .columns()
-                .0
-                .iter()
-                .enumerate()
-                .filter(|(place, it)| it.attlen == -1 && !it.attisdropped && !nulls[*place]);
-            varying.map(|(place, _)| pg_sys::toast_datum_size(values[place])).sum()
+            let columns = pair.columns().0.iter().zip(values).zip(nulls);
+            let varying = columns
+                .filter(|((it, _), is_null)| it.attlen == -1 && !it.attisdropped && !**is_null);
+            varying.map(|((_, value), _)| pg_sys::toast_datum_size(*value)).sum()
         }
     }
 

@@ -38,10 +38,3 @@ impl Instant {
         Self::EARLIEST < self && self < Self::LATEST
     }
 }
-
-#[derive(Clone, Copy)]
-pub struct Interval {
-    pub months: i32,
-    pub days: i32,
-    pub micros: i64,
-}

@@ -19,7 +19,7 @@ use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, ErrorContextCallback, ErrorData, MemoryContext};
 
 use super::{memory, text};
-use crate::pg::Override;
+use crate::pg::sys::local::Override;
 
 /// Declares functions of PostgreSQL whose errors stay whole.
 macro_rules! guarded {
@@ -159,6 +159,10 @@ impl Caught {
         (0..prefix.len()).map(|place| digit(self.code, place)).eq(prefix.bytes())
     }
 
+    pub fn is_any(&self, prefixes: &[&str]) -> bool {
+        prefixes.iter().any(|prefix| self.is(prefix))
+    }
+
     pub fn raise(self) -> ! {
         match self.cause {
             Ok(error) => error.unwind(),
@@ -180,12 +184,8 @@ pub(in crate::pg) unsafe fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Caug
                 let data = &*error.data;
                 (data.sqlerrcode, [data.message, data.context].map(|it| text::from_c(it)))
             };
-            return Caught {
-                code,
-                message: message.unwrap_or_default(),
-                context,
-                cause: Ok(error),
-            };
+            let message = message.unwrap_or_default();
+            return Caught { code, message, context, cause: Ok(error) };
         }
         let (code, message) = match payload.downcast_ref() {
             Some(CaughtError::PostgresError(report)) => (report.sql_error_code(), report.message()),

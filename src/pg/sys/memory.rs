@@ -7,6 +7,8 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, MemoryContext};
 
+use super::local::Override;
+
 /// # Safety
 /// `parent` must be a live context.
 pub(super) unsafe fn create(parent: MemoryContext, name: &'static CStr) -> MemoryContext {
@@ -25,7 +27,7 @@ pub(in crate::pg) unsafe fn scratch<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the new context is current only during `work`, whose allocations are dead by its end.
     unsafe {
         let own = create(pg_sys::CurrentMemoryContext, c"snowflake_id scratch");
-        let current = crate::pg::Override::new(&raw mut pg_sys::CurrentMemoryContext, own);
+        let current = Override::new(&raw mut pg_sys::CurrentMemoryContext, own);
         let result = work();
         drop(current);
         pg_sys::MemoryContextDelete(own);

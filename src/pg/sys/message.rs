@@ -1,6 +1,6 @@
 //! Errors and warnings.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::ptr::null_mut;
 
 use pgrx::PgSqlErrorCode;
@@ -26,6 +26,39 @@ pub fn warning(message: impl Into<String>) -> Report {
 
 pub fn notice(message: impl Into<String>) -> Report {
     report(PgSqlErrorCode::ERRCODE_SUCCESSFUL_COMPLETION, message)
+}
+
+/// Declares an enumeration of errors, with each one's report beside it.
+macro_rules! errors {
+    (pub enum $name:ident $(<$life:lifetime>)? {
+        $($(#[$meta:meta])* $variant:ident $(($($field:ident: $type:ty),+))? => $report:expr;)+
+    }) => {
+        pub enum $name $(<$life>)? {
+            $($(#[$meta])* $variant $(($($type),+))?),+
+        }
+
+        impl $(<$life>)? $name $(<$life>)? {
+            #[cold]
+            pub fn raise(self) -> ! {
+                self.report().raise()
+            }
+
+            pub fn report(self) -> Report {
+                match self {
+                    $(Self::$variant $(($($field),+))? => $report),+
+                }
+            }
+        }
+    };
+}
+pub(crate) use errors;
+
+pub fn not_ready(message: impl Into<String>) -> Report {
+    report(PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+}
+
+pub fn bad_argument(message: impl Into<String>) -> Report {
+    report(PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE, message)
 }
 
 impl Report {
@@ -61,20 +94,12 @@ impl Report {
     fn send(self, level: u32) {
         let texts = [Some(self.message), self.detail, Some(self.hint).filter(|it| !it.is_empty())];
         let texts = texts.map(|text| text.map(|text| encode(&printable(&text))));
-        let [message, detail, hint] = texts
-            .each_ref()
-            .map(|text| text.as_ref().map_or(null_mut(), |it| it.as_ptr().cast_mut()));
-        let (elevel, sqlerrcode) = (level as _, self.code as _);
-        let funcname = c"snowflake_id".as_ptr();
-        let data = pg_sys::ErrorData {
-            elevel,
-            sqlerrcode,
-            message,
-            detail,
-            hint,
-            funcname,
-            ..Default::default()
-        };
+        let pointer =
+            |text: &Option<CString>| text.as_ref().map_or(null_mut(), |it| it.as_ptr().cast_mut());
+        let mut data =
+            pg_sys::ErrorData { funcname: c"snowflake_id".as_ptr(), ..Default::default() };
+        (data.elevel, data.sqlerrcode) = (level as _, self.code as _);
+        [data.message, data.detail, data.hint] = texts.each_ref().map(pointer);
         // SAFETY: `encode` made the strings, and `texts` outlives the call.
         unsafe { error::throw(data) };
     }

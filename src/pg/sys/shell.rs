@@ -37,10 +37,9 @@ fn run(command: &str, event: Event) -> io::Result<Vec<u8>> {
             Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
             _ => {}
         }
+        let is_too_long = output.len() > MAX_OUTPUT_BYTES;
         let failure = match status {
-            _ if output.len() > MAX_OUTPUT_BYTES => {
-                format!("it printed over {MAX_OUTPUT_BYTES} bytes")
-            }
+            _ if is_too_long => format!("it printed over {MAX_OUTPUT_BYTES} bytes"),
             Some(status) if status.success() => return Ok(output),
             Some(status) => status.to_string(),
             None if Instant::now() >= deadline => format!("it did not end within {TIME_LIMIT:?}"),

@@ -65,12 +65,9 @@ pub fn encode(text: &str) -> CString {
     }
     let mut bytes = Vec::new();
     for c in text.chars() {
-        match byte_of(c).or(u8::try_from(c).ok().filter(u8::is_ascii)) {
-            Some(byte) => bytes.push(byte),
-            None => {
-                bytes.extend(converted(c).unwrap_or_else(|| c.escape_unicode().to_string().into()))
-            }
-        }
+        let byte = byte_of(c).or(u8::try_from(c).ok().filter(u8::is_ascii));
+        let known = byte.map(|byte| vec![byte]).or_else(|| converted(c));
+        bytes.extend(known.unwrap_or_else(|| c.escape_unicode().to_string().into()));
     }
     // A message may quote only the start of a name, and cut a character in two.
     let mut done = 0;
@@ -120,6 +117,19 @@ pub(in crate::pg) unsafe fn fetch(make: impl FnOnce() -> *const c_char) -> Optio
     unsafe { memory::scratch(|| from_c(make())) }
 }
 
+/// Declares lookups that return a new C string, or NULL, which gives an empty text. The caller
+/// promises with the word `unsafe` that they take any value of their arguments.
+macro_rules! lookups {
+    (unsafe $($(#[$meta:meta])* pub fn $name:ident($($argument:ident: $type:ty),*) = $call:expr;)+) => {$(
+        $(#[$meta])*
+        pub fn $name($($argument: $type),*) -> String {
+            // SAFETY: the caller's promise.
+            unsafe { $crate::pg::sys::text::fetch(|| $call) }.unwrap_or_default()
+        }
+    )+};
+}
+pub(in crate::pg) use lookups;
+
 /// `name` as an identifier, with quotes where it needs them.
 pub fn quote(name: &str) -> String {
     let name = encode(name);
@@ -127,10 +137,9 @@ pub fn quote(name: &str) -> String {
     unsafe { fetch(|| pg_sys::quote_identifier(name.as_ptr())) }.unwrap_or_default()
 }
 
-/// `text` as a string literal, whatever `standard_conforming_strings` is.
-pub fn literal(text: &str) -> String {
-    // SAFETY: it returns a new C string.
-    unsafe { fetch(|| pg_sys::quote_literal_cstr(encode(text).as_ptr())) }.unwrap_or_default()
+lookups! { unsafe
+    /// `text` as a string literal, whatever `standard_conforming_strings` is.
+    pub fn literal(text: &str) = pg_sys::quote_literal_cstr(encode(text).as_ptr());
 }
 
 /// A name that ends in `ending`, with as many whole characters of `stem` as there is room for.

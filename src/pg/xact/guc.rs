@@ -4,10 +4,11 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use pgrx::pg_sys::{self, GucSource};
+use pgrx::pg_sys::GucContext::{PGC_SIGHUP, PGC_USERSET};
+use pgrx::pg_sys::{self, GucAction, GucSource, set_config_option};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
-use crate::pg::Override;
+use crate::pg::sys::local::Override;
 use crate::pg::sys::text::{self, printable};
 
 /// Below any level that is logged.
@@ -74,9 +75,7 @@ pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
     // SAFETY: if `work` raises an error, the abort restores the settings.
     unsafe {
         let level = pg_sys::NewGUCNestLevel();
-        settings
-            .iter()
-            .for_each(|(name, value)| set(name, value, pg_sys::GucAction::GUC_ACTION_SAVE));
+        settings.iter().for_each(|(name, value)| set(name, value, GucAction::GUC_ACTION_SAVE));
         let result = work();
         pg_sys::AtEOXact_GUC(true, level);
         result
@@ -85,24 +84,13 @@ pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
 
 /// As SET LOCAL.
 pub fn set_local(name: &CStr, value: &str) {
-    set(name, value, pg_sys::GucAction::GUC_ACTION_LOCAL);
+    set(name, value, GucAction::GUC_ACTION_LOCAL);
 }
 
-fn set(name: &CStr, value: &str, action: pg_sys::GucAction::Type) {
-    let (context, source) = (pg_sys::GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
+fn set(name: &CStr, value: &str, action: GucAction::Type) {
+    let (name, value, source) = (name.as_ptr(), text::encode(value), GucSource::PGC_S_SESSION);
     // SAFETY: it copies the strings.
-    unsafe {
-        pg_sys::set_config_option(
-            name.as_ptr(),
-            text::encode(value).as_ptr(),
-            context,
-            source,
-            action,
-            true,
-            0,
-            false,
-        )
-    };
+    unsafe { set_config_option(name, value.as_ptr(), PGC_USERSET, source, action, true, 0, false) };
 }
 
 /// Makes PostgreSQL complain of unknown names with this prefix.
@@ -131,26 +119,16 @@ impl Line {
         Self { value, source: GucSource::PGC_S_ARGV }
     }
 
-    /// Gives the setting this value as a reload would or, unless `is_for_real`, only
+    /// Gives the setting this value as a reload would or, unless `is_real`, only
     /// tries whether it can. The action is the one that a parallel operation allows.
     /// It saves nothing for a value from these sources, so no transaction undoes it.
-    pub fn apply(&self, name: &str, is_for_real: bool) -> bool {
+    pub fn apply(&self, name: &str, is_real: bool) -> bool {
         let Ok(name) = CString::new(name) else { return false };
-        let (context, action) =
-            (pg_sys::GucContext::PGC_SIGHUP, pg_sys::GucAction::GUC_ACTION_SAVE);
-        let (name, value) = (name.as_ptr(), self.value.as_ptr());
+        let (name, value, from) = (name.as_ptr(), self.value.as_ptr(), self.source);
+        let save = GucAction::GUC_ACTION_SAVE;
         // SAFETY: both are C strings, which it copies.
-        unsafe {
-            pg_sys::set_config_option(
-                name,
-                value,
-                context,
-                self.source,
-                action,
-                is_for_real,
-                SILENT,
-                false,
-            ) != 0
+        0 != unsafe {
+            set_config_option(name, value, PGC_SIGHUP, from, save, is_real, SILENT, false)
         }
     }
 }
@@ -211,20 +189,14 @@ pub fn placeholders(prefix: &str) -> Option<Vec<Placeholder>> {
                 return None;
             }
             // SET leaves the value to reset to, except in the copy that a parallel worker gets.
-            let is_worker = pg_sys::ParallelWorkerNumber >= 0;
-            let source = if is_worker {
-                setting.source.max(setting.reset_source)
-            } else {
-                setting.reset_source
-            };
+            let copied = if pg_sys::ParallelWorkerNumber >= 0 { setting.source } else { 0 };
+            let source = setting.reset_source.max(copied);
             if source != GucSource::PGC_S_DEFAULT {
                 let value = pg_sys::GetConfigOptionResetString(setting.name);
                 let own_value = (source <= GucSource::PGC_S_ARGV && !value.is_null())
                     .then(|| Line { value: CStr::from_ptr(value).into(), source });
-                found.push(Placeholder {
-                    name: String::from_utf8_lossy(name).to_lowercase(),
-                    own_value,
-                });
+                let name = String::from_utf8_lossy(name).to_lowercase();
+                found.push(Placeholder { name, own_value });
             }
         }
     }
@@ -240,7 +212,7 @@ pub fn is_reload_pending() -> bool {
 /// For a bgworker's main loop.
 pub fn reload() {
     // SAFETY: our readers of a setting copy its value.
-    unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) };
+    unsafe { pg_sys::ProcessConfigFile(PGC_SIGHUP) };
 }
 
 /// Where the value that a [`Check`] sees comes from.

@@ -15,6 +15,9 @@ guarded! {
     fn LockAcquire(tag: *const LOCKTAG, mode: LOCKMODE, for_session: bool, at_once: bool) -> LockAcquireResult::Type;
 }
 
+const SHARE: LOCKMODE = pg_sys::ShareLock as _;
+const EXCLUSIVE: LOCKMODE = pg_sys::ExclusiveLock as _;
+
 /// A relation, and the mode to lock it in.
 pub type Lock = (Oid, Mode);
 
@@ -51,47 +54,23 @@ pub(in crate::pg) fn relation_for_writer(oid: Oid) {
 
 /// Locks a number within a relation until the transaction ends, as the row at line 0, which cannot exist.
 pub(in crate::pg) fn page(relation: Oid, number: u32) {
-    // SAFETY: the tag is complete.
-    unsafe { LockAcquire(&page_tag(relation, number), pg_sys::ExclusiveLock as _, false, false) };
+    Tag::page(relation, number).acquire(EXCLUSIVE, true);
 }
 
 /// Waits for the holder of [`page`], whatever `lock_timeout` says.
 pub(in crate::pg) fn await_page(relation: Oid, number: u32) {
-    let (tag, mode) = (page_tag(relation, number), pg_sys::ShareLock as _);
-    // SAFETY: the tag is complete.
-    unsafe {
-        if LockAcquire(&tag, mode, false, true) == LockAcquireResult::LOCKACQUIRE_NOT_AVAIL {
-            with_timeout(0, || LockAcquire(&tag, mode, false, false));
-        }
-        pg_sys::LockRelease(&tag, mode, false);
-    }
-}
-
-fn page_tag(relation: Oid, number: u32) -> LOCKTAG {
-    LOCKTAG {
-        locktag_type: LockTagType::LOCKTAG_TUPLE as u8,
-        locktag_field3: number,
-        ..relation_tag(relation)
-    }
+    let tag = Tag::page(relation, number);
+    _ = tag.acquire(SHARE, false) || with_timeout(0, || tag.acquire(SHARE, true));
+    tag.release(SHARE);
 }
 
 /// Runs `work` under a lock on a table that outlasts commits, unless another connection has it. It is
 /// in the way of nothing else, and `pg_locks` shows it as one on an object of `pg_class`.
 pub fn with_job<T>(table: Oid, work: impl FnOnce() -> T) -> Option<T> {
-    let fields = [process::database().to_u32(), pg_sys::RelationRelationId.to_u32()];
-    let tag =
-        LOCKTAG { locktag_field3: table.to_u32(), ..tag(LockTagType::LOCKTAG_OBJECT, fields, 0) };
-    let mode = pg_sys::ExclusiveLock as _;
-    // SAFETY: the tag is complete. After an error, the abort releases a session's locks too.
-    unsafe {
-        (LockAcquire(&tag, mode, true, true) != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(
-            || {
-                let result = work();
-                pg_sys::LockRelease(&tag, mode, true);
-                result
-            },
-        )
-    }
+    let fields = [process::database(), pg_sys::RelationRelationId, table].map(Oid::to_u32);
+    // After an error, the abort releases a session's locks too.
+    let tag = Tag { is_for_session: true, ..Tag::new(LockTagType::LOCKTAG_OBJECT, fields, 0) };
+    tag.acquire(EXCLUSIVE, false).then(work).inspect(|_| tag.release(EXCLUSIVE))
 }
 
 pub fn unlock_relation(oid: Oid, mode: Mode) {
@@ -117,7 +96,7 @@ pub fn holders((relation, mode): Lock) -> Vec<Holder> {
     // SAFETY: the tag is complete. The array has that many entries, which are copied.
     unsafe {
         memory::scratch(|| {
-            let all = pg_sys::GetLockConflicts(&relation_tag(relation), mode as _, &mut count);
+            let all = pg_sys::GetLockConflicts(&Tag::relation(relation).tag, mode as _, &mut count);
             (0..count as usize).map(|n| Holder(*all.add(n))).collect()
         })
     }
@@ -133,18 +112,13 @@ pub fn capacity() -> (usize, usize) {
 /// `lock_timeout`, unless it is off.
 pub fn timeout() -> Option<Duration> {
     // SAFETY: a setting's variable.
-    Some(unsafe { pg_sys::LockTimeout })
-        .filter(|millis| *millis > 0)
-        .map(|millis| Duration::from_millis(millis as u64))
+    let millis = unsafe { pg_sys::LockTimeout } as u64;
+    (millis > 0).then(|| Duration::from_millis(millis))
 }
 
 pub fn deadlock_timeout() -> Duration {
     // SAFETY: as above.
     Duration::from_millis(unsafe { pg_sys::DeadlockTimeout } as u64)
-}
-
-fn relation_tag(relation: Oid) -> LOCKTAG {
-    tag(LockTagType::LOCKTAG_RELATION, [process::database().to_u32(), relation.to_u32()], 0)
 }
 
 /// Whether this backend holds any lock on a relation. It reads no catalog.
@@ -161,36 +135,50 @@ fn is_held(relation: Oid, mode: LOCKMODE) -> bool {
     // SAFETY: a lookup in the backend's own table of locks.
     unsafe {
         #[cfg(any(feature = "pg17", feature = "pg18"))]
-        return pg_sys::LockHeldByMe(&relation_tag(relation), mode, false);
+        return pg_sys::LockHeldByMe(&Tag::relation(relation).tag, mode, false);
         #[cfg(not(any(feature = "pg17", feature = "pg18")))]
-        return pg_sys::LockHeldByMe(&relation_tag(relation), mode);
+        return pg_sys::LockHeldByMe(&Tag::relation(relation).tag, mode);
     }
 }
 
 /// Whether another transaction holds the lock on that ID.
 pub(in crate::pg) fn is_transaction_locked(xid: u32) -> bool {
-    let (tag, mode) = (tag(LockTagType::LOCKTAG_TRANSACTION, [xid, 0], 0), pg_sys::ShareLock as _);
-    // SAFETY: the tag is complete, and SQL functions run in a transaction.
-    unsafe {
-        let is_locked =
-            LockAcquire(&tag, mode, false, true) == LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
-        if !is_locked {
-            pg_sys::LockRelease(&tag, mode, false);
-        }
-        is_locked
-    }
+    let tag = Tag::new(LockTagType::LOCKTAG_TRANSACTION, [xid, 0, 0], 0);
+    tag.acquire(SHARE, false).then(|| tag.release(SHARE)).is_none()
 }
 
-fn tag(kind: LockTagType::Type, [first, second]: [u32; 2], last: u16) -> LOCKTAG {
-    let is_advisory = kind == LockTagType::LOCKTAG_ADVISORY;
-    let method = if is_advisory { pg_sys::USER_LOCKMETHOD } else { pg_sys::DEFAULT_LOCKMETHOD };
-    LOCKTAG {
-        locktag_field1: first,
-        locktag_field2: second,
-        locktag_field3: 0,
-        locktag_field4: last,
-        locktag_type: kind as u8,
-        locktag_lockmethodid: method as u8,
+struct Tag {
+    tag: LOCKTAG,
+    is_for_session: bool,
+}
+
+impl Tag {
+    fn new(kind: LockTagType::Type, fields: [u32; 3], last: u16) -> Self {
+        let is_advisory = kind == LockTagType::LOCKTAG_ADVISORY;
+        let method = if is_advisory { pg_sys::USER_LOCKMETHOD } else { pg_sys::DEFAULT_LOCKMETHOD };
+        let mut tag = LOCKTAG { locktag_field4: last, ..Default::default() };
+        [tag.locktag_field1, tag.locktag_field2, tag.locktag_field3] = fields;
+        (tag.locktag_type, tag.locktag_lockmethodid) = (kind as u8, method as u8);
+        Self { tag, is_for_session: false }
+    }
+
+    fn relation(id: Oid) -> Self {
+        Self::new(LockTagType::LOCKTAG_RELATION, [process::database().into(), id.into(), 0], 0)
+    }
+
+    fn page(id: Oid, number: u32) -> Self {
+        Self::new(LockTagType::LOCKTAG_TUPLE, [process::database().into(), id.into(), number], 0)
+    }
+
+    fn acquire(&self, mode: LOCKMODE, may_wait: bool) -> bool {
+        // SAFETY: the tag is complete, and SQL functions run in a transaction.
+        let outcome = unsafe { LockAcquire(&self.tag, mode, self.is_for_session, !may_wait) };
+        outcome != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+    }
+
+    fn release(&self, mode: LOCKMODE) {
+        // SAFETY: the tag is complete. If a rollback has released the lock, this only warns.
+        unsafe { pg_sys::LockRelease(&self.tag, mode, self.is_for_session) };
     }
 }
 
@@ -201,25 +189,22 @@ pub fn with_timeout<T>(millis: u32, work: impl FnOnce() -> T) -> T {
 
 /// An exclusive advisory lock. It is only ever lent to a closure, so it cannot outlive its transaction.
 pub struct Mutex {
-    tag: LOCKTAG,
+    tag: Tag,
     is_held: bool,
 }
 
 impl Mutex {
-    const MODE: LOCKMODE = pg_sys::ExclusiveLock as _;
-
     /// Releases the mutex after `work`, if that has acquired it. After an error, the abort does.
     ///
     /// `class` is the last field of the lock's tag. SQL's advisory locks use 1 and 2, so
     /// no user can take a mutex of another class.
     pub fn with<T>(database: Option<Oid>, class: u16, work: impl FnOnce(&mut Self) -> T) -> T {
-        let fields = [database.unwrap_or_default().to_u32(), 0];
-        let mut mutex =
-            Self { tag: tag(LockTagType::LOCKTAG_ADVISORY, fields, class), is_held: false };
+        let fields = [database.unwrap_or_default().to_u32(), 0, 0];
+        let tag = Tag::new(LockTagType::LOCKTAG_ADVISORY, fields, class);
+        let mut mutex = Self { tag, is_held: false };
         let result = work(&mut mutex);
         if mutex.is_held {
-            // SAFETY: the tag is complete. If a rollback has released the lock, this only warns.
-            unsafe { pg_sys::LockRelease(&mutex.tag, Self::MODE, false) };
+            mutex.tag.release(EXCLUSIVE);
         }
         result
     }
@@ -227,13 +212,9 @@ impl Mutex {
     /// The wait ignores `lock_timeout`, which is meant for waits on other transactions. This
     /// is a wait for I/O, which that setting does not cut short for a sequence either.
     pub fn acquire(&mut self, may_wait: bool) -> bool {
-        // SAFETY: the tag is complete, and SQL functions run in a transaction.
-        let acquire = |at_once| unsafe {
-            LockAcquire(&self.tag, Self::MODE, false, at_once)
-                != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
-        };
+        let acquire = |waits| self.tag.acquire(EXCLUSIVE, waits);
         self.is_held =
-            self.is_held || acquire(true) || may_wait && with_timeout(0, || acquire(false));
+            self.is_held || acquire(false) || may_wait && with_timeout(0, || acquire(true));
         self.is_held
     }
 }

@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
-use pgrx::callconv::{Arg, ArgAbi};
 use pgrx::pg_sys;
 
 use super::guc;
-use crate::pg::Override;
 use crate::pg::sys::error::guarded;
+use crate::pg::sys::local::Override;
+use crate::pg::sys::local::from_call;
 use crate::pg::sys::memory;
 
 guarded! {
@@ -26,17 +26,10 @@ impl Call<'_> {
     pub fn begin(self, name: &std::ffi::CStr) -> Procedure {
         // SAFETY: the context is NULL or a node. A CALL that is not atomic has only its portal's snapshot.
         unsafe {
-            let context = (*self.0)
-                .context
-                .as_ref()
-                .filter(|node| node.type_ == pg_sys::NodeTag::T_CallContext);
-            let is_atomic = context.is_none_or(|node| {
-                (*std::ptr::from_ref(node).cast::<pg_sys::CallContext>()).atomic
-            });
-            PreventInTransactionBlock(
-                !is_atomic && !pg_sys::SPI_inside_nonatomic_context(),
-                name.as_ptr(),
-            );
+            let context = (*self.0).context.cast::<pg_sys::CallContext>();
+            let is_call = !context.is_null() && (*context).type_ == pg_sys::NodeTag::T_CallContext;
+            let is_top = is_call && !(*context).atomic && !pg_sys::SPI_inside_nonatomic_context();
+            PreventInTransactionBlock(is_top, name.as_ptr());
             pg_sys::ForgetPortalSnapshots();
         }
         let mut procedure = Procedure(());
@@ -62,16 +55,6 @@ impl Procedure {
     }
 }
 
-// SAFETY: it reads no argument, and lives as long as the call.
-unsafe impl<'a> ArgAbi<'a> for Call<'a> {
-    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'a>) -> Self {
-        // SAFETY: pgrx passes the running call.
-        Self(unsafe { arg.unbox_unchecked() }, PhantomData)
-    }
-
-    fn is_virtual_arg() -> bool {
-        true
-    }
-}
-
+// SAFETY: it lives as long as the call.
+from_call!(unsafe<'a> Call<'a>, |call| Self(call, PhantomData));
 pgrx::impl_sql_translatable!(Call<'_>, arg_only = "internal");

@@ -1,5 +1,5 @@
 //! An *attachment* is a trigger, rule, policy or published table: a part that keeps a column from
-//! changing its type, and that can be dropped and made anew.
+//! changing its type, and that can be dropped and recreated.
 
 use super::parts::{Part, PartKind};
 use super::print;
@@ -60,8 +60,8 @@ impl Attachment {
         let (mut owner, mut copies, mut policy) = (catalog::owner_of(part.host), Vec::new(), None);
         match part.kind {
             PartKind::Trigger if !part.is_copy => copies = spi::select(TRIGGER_COPIES, &id),
-            PartKind::Policy => policy = spi::select(POLICY, &id).pop(),
-            PartKind::Publication => owner = spi::select(PUBLISHER, &id).pop(),
+            PartKind::Policy => policy = spi::one(POLICY, &id),
+            PartKind::Publication => owner = spi::one(PUBLISHER, &id),
             PartKind::Rule => {}
             _ => return None,
         }

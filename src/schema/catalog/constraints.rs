@@ -52,20 +52,12 @@ const QUIET_TRIGGERS: &str = "
 
 impl Inherited {
     pub fn on(columns: &[Column]) -> Vec<Self> {
-        if columns.is_empty() {
-            Vec::new()
-        } else {
-            spi::select(INHERITED, &Column::arguments(columns))
-        }
+        spi::select(INHERITED, &Column::arguments(columns))
     }
 }
 
 impl QuietTrigger {
     pub fn of(foreign_keys: &[Oid]) -> Vec<Self> {
-        if foreign_keys.is_empty() {
-            Vec::new()
-        } else {
-            spi::select(QUIET_TRIGGERS, &[foreign_keys.into()])
-        }
+        spi::select_for(QUIET_TRIGGERS, foreign_keys)
     }
 }

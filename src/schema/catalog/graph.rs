@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::links::{Column, depths};
+use crate::pg::catalog::qualified_name as name;
 use crate::pg::spi::{self, record};
 use crate::pg::{Oid, catalog};
 
@@ -50,11 +51,7 @@ const DEPENDENCIES: &str = "
 impl Dependency {
     /// On each of the relations, their columns and their row types.
     pub fn on(relations: &[Oid]) -> Vec<Self> {
-        if relations.is_empty() {
-            Vec::new()
-        } else {
-            spi::select(DEPENDENCIES, &[relations.into()])
-        }
+        spi::select_for(DEPENDENCIES, relations)
     }
 
     pub fn column(&self) -> Column {
@@ -96,9 +93,7 @@ impl Graph {
         let edges: Vec<_> =
             edges.filter(|(used, view)| used != view && seen.contains(used)).collect();
         let mut views: Vec<_> = depths(&views, &edges).into_iter().collect();
-        views.sort_by_cached_key(|&(view, depth)| {
-            (depth.is_none(), depth, catalog::qualified_name(view))
-        });
+        views.sort_by_cached_key(|&(view, depth)| (depth.is_none(), depth, name(view)));
         Self { dependencies, views }
     }
 

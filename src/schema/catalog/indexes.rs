@@ -49,12 +49,12 @@ const STATISTICS: &str = "
 
 impl Index {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
-        if ids.is_empty() { Vec::new() } else { spi::select(INDEXES, &[ids.into()]) }
+        spi::select_for(INDEXES, ids)
     }
 }
 
 impl Statistics {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
-        if ids.is_empty() { Vec::new() } else { spi::select(STATISTICS, &[ids.into()]) }
+        spi::select_for(STATISTICS, ids)
     }
 }

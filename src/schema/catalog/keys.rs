@@ -1,11 +1,9 @@
 //! The columns whose values are generated.
 
-use std::collections::HashMap;
-
-use super::links::{Column, Links};
+use super::links::{Column, Links, grouped};
 use super::sequences::{Sequence, Source};
+use crate::pg::Oid;
 use crate::pg::spi::{self, StoredTree, record};
-use crate::pg::{Oid, catalog};
 
 record! {
     pub struct Extension {
@@ -25,7 +23,7 @@ const EXTENSION: &str = "
 
 impl Extension {
     pub fn read() -> Self {
-        spi::select(EXTENSION, &[]).pop().expect("the extension is installed")
+        spi::one(EXTENSION, &[]).expect("the extension is installed")
     }
 
     /// Whether a default gives IDs as they are. One that only calls a generator may give any number.
@@ -56,21 +54,13 @@ pub struct Key {
 impl Key {
     /// An inherited column counts only if it has a sequence that its parents' lack.
     pub fn all(extension: &Extension, links: &Links) -> Vec<Self> {
-        let candidates = spi::select::<(Oid, i16)>(CANDIDATES, &[]).into_iter();
-        let sources = Source::read(&Vec::from_iter(
-            candidates.map(|(table, number)| Column { table, number }),
-        ));
-        let mut sequences = HashMap::<_, Vec<_>>::new();
-        for sequence in Sequence::of(&sources) {
-            sequences.entry(sequence.column()).or_default().push(sequence);
-        }
+        let sources = Source::read(&spi::select(CANDIDATES, &[]));
+        let sequences = grouped(Sequence::of(&sources).into_iter().map(|it| (it.column(), it)));
         let of = |column: Column| sequences.get(&column).into_iter().flatten();
         let key = |source: &Source| {
             let column = Column { table: source.table, number: source.number };
-            let copy = |&table| {
-                Some(Column { table, number: catalog::column_number(table, &column.name())? })
-            };
-            let parents: Vec<_> = links.parents(column.table).iter().filter_map(copy).collect();
+            let parents = links.parents(column.table).iter();
+            let parents: Vec<_> = parents.filter_map(|&table| column.in_table(table)).collect();
             if source.default.as_ref().is_some_and(|default| extension.is_generator(default)) {
                 return parents.is_empty().then_some(Self { column, sequences: Vec::new() });
             }

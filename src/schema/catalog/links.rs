@@ -1,6 +1,7 @@
 //! Columns, and the foreign keys and inheritance that carry values from one to another.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
 use crate::pg::Oid;
 use crate::pg::catalog::types::{self, Type};
@@ -14,9 +15,20 @@ pub struct Column {
     pub number: i16,
 }
 
+impl spi::Record for Column {
+    fn read(next: &mut impl FnMut() -> spi::Field) -> Self {
+        Self { table: spi::Value::read(next()), number: spi::Value::read(next()) }
+    }
+}
+
 impl Column {
     pub fn name(self) -> String {
-        catalog::column_name(self.table, self.number).unwrap_or_default()
+        catalog::column_name(self.table, self.number)
+    }
+
+    /// The column of the same name in another table.
+    pub fn in_table(self, table: Oid) -> Option<Self> {
+        Some(Self { table, number: catalog::column_number(table, &self.name())? })
     }
 
     pub fn quoted(self) -> String {
@@ -45,9 +57,9 @@ impl Column {
 
     /// Two arrays, for `unnest($1, $2)`.
     pub fn arguments(columns: &[Self]) -> [Argument; 2] {
-        let tables: Vec<_> = columns.iter().map(|column| column.table).collect();
-        let numbers: Vec<_> = columns.iter().map(|column| column.number).collect();
-        [tables.as_slice().into(), numbers.as_slice().into()]
+        let (tables, numbers): (Vec<_>, Vec<_>) =
+            columns.iter().map(|it| (it.table, it.number)).unzip();
+        [(&tables).into(), (&numbers).into()]
     }
 }
 
@@ -71,6 +83,15 @@ const FOREIGN_KEYS: &str = "
     FROM pg_constraint WHERE contype = 'f' ORDER BY oid";
 
 impl ForeignKey {
+    pub fn quoted(&self) -> String {
+        text::quote(&catalog::constraint_name(self.id))
+    }
+
+    /// Its name in a report.
+    pub fn object(&self) -> String {
+        format!("foreign key {} on {}", self.quoted(), catalog::qualified_name(self.table))
+    }
+
     /// Each referring column, with the one that it refers to.
     pub fn pairs(&self) -> impl Iterator<Item = (Column, Column)> {
         let own = self.columns.iter().map(|&number| Column { table: self.table, number });
@@ -90,19 +111,14 @@ pub struct Links {
 impl Links {
     pub fn read() -> Self {
         let foreign_keys: Vec<ForeignKey> = spi::select(FOREIGN_KEYS, &[]);
-        let mut by_table = HashMap::<_, Vec<_>>::new();
-        for (place, key) in foreign_keys.iter().enumerate() {
-            for table in distinct([key.table, key.target]) {
-                by_table.entry(table).or_default().push(place);
-            }
-        }
-        let [mut children, mut parents] = [(); 2].map(|()| HashMap::<_, Vec<_>>::new());
+        let ends = |(place, key): (usize, &ForeignKey)| {
+            distinct([key.table, key.target]).into_iter().map(move |table| (table, place))
+        };
+        let by_table = grouped(foreign_keys.iter().enumerate().flat_map(ends));
         let query = "SELECT inhparent, inhrelid FROM pg_inherits ORDER BY inhrelid, inhseqno";
-        for (parent, child) in spi::select::<(Oid, Oid)>(query, &[]) {
-            children.entry(parent).or_default().push(child);
-            parents.entry(child).or_default().push(parent);
-        }
-        Self { foreign_keys, by_table, children, parents }
+        let pairs = spi::select::<(Oid, Oid)>(query, &[]);
+        let parents = grouped(pairs.iter().map(|&(parent, child)| (child, parent)));
+        Self { foreign_keys, by_table, children: grouped(pairs), parents }
     }
 
     /// Those from and to a table.
@@ -141,14 +157,12 @@ impl Links {
     /// The same column of its table's parents and children.
     pub fn kin(&self, column: Column) -> impl Iterator<Item = Column> {
         let tables = self.parents(column.table).iter().chain(self.children(column.table));
-        tables.filter_map(move |&table| {
-            Some(Column { table, number: catalog::column_number(table, &column.name())? })
-        })
+        tables.filter_map(move |&table| column.in_table(table))
     }
 }
 
 /// `start`, and all that `next` leads to from there. Each comes once, the nearest first.
-pub fn closure<T: Copy + Eq + std::hash::Hash>(
+pub fn closure<T: Copy + Eq + Hash>(
     start: impl IntoIterator<Item = T>,
     mut next: impl FnMut(T) -> Vec<T>,
 ) -> Vec<T> {
@@ -163,19 +177,23 @@ pub fn closure<T: Copy + Eq + std::hash::Hash>(
     found
 }
 
+/// The values of each key, in their order.
+pub fn grouped<K: Eq + Hash, V>(pairs: impl IntoIterator<Item = (K, V)>) -> HashMap<K, Vec<V>> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    groups
+}
+
 /// Each once, in their order.
-pub fn distinct<T: Copy + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+pub fn distinct<T: Copy + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     closure(items, |_| Vec::new())
 }
 
 /// For each item, the length of the longest chain of edges that ends in it. `None` for an item on
 /// or behind a cycle. Each edge joins two items.
 pub fn depths(items: &[Oid], edges: &[(Oid, Oid)]) -> HashMap<Oid, Option<usize>> {
-    let (mut waiting, mut next) = (HashMap::<Oid, usize>::new(), HashMap::<_, Vec<_>>::new());
-    for &(from, to) in edges {
-        *waiting.entry(to).or_default() += 1;
-        next.entry(from).or_default().push(to);
-    }
+    let next = grouped(edges.iter().copied());
+    let mut waiting = grouped(edges.iter().map(|&(_, to)| (to, ())));
     let mut found: HashMap<_, _> = items.iter().map(|&item| (item, None)).collect();
     let mut level: Vec<_> =
         items.iter().copied().filter(|item| !waiting.contains_key(item)).collect();
@@ -184,9 +202,7 @@ pub fn depths(items: &[Oid], edges: &[(Oid, Oid)]) -> HashMap<Oid, Option<usize>
         found.extend(level.iter().map(|&item| (item, Some(depth))));
         let reached = level.iter().filter_map(|item| next.get(item)).flatten().copied();
         let is_free = |item: &Oid| {
-            let count = waiting.get_mut(item).expect("an edge leads to it");
-            *count -= 1;
-            *count == 0
+            waiting.get_mut(item).is_some_and(|left| left.pop().is_some() && left.is_empty())
         };
         (level, depth) = (reached.filter(is_free).collect(), depth + 1);
     }

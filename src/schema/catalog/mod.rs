@@ -34,7 +34,7 @@ use self::relations::Details;
 use crate::pg::xact::lock::{Lock, Mode};
 use crate::pg::{Oid, catalog, spi};
 
-/// A view that must be made anew.
+/// A view that must be recreated.
 #[derive(PartialEq)]
 pub struct View {
     pub id: Oid,
@@ -53,7 +53,7 @@ pub struct Model {
     pub holders: Vec<Holder>,
     /// The holders that are to become `bigint`. All that follows is about those.
     pub narrow: Vec<Holder>,
-    /// Those that ALTER TABLE makes anew, with the copies on partitions.
+    /// Those that ALTER TABLE recreates, with the copies on partitions.
     pub foreign_keys: Vec<ForeignKey>,
     pub inherited: Vec<Inherited>,
     pub quiet_triggers: Vec<QuietTrigger>,
@@ -88,12 +88,9 @@ impl Model {
         let graph = Graph::read(&tables, |dependency| columns.contains(&dependency.column()));
         let hosts = distinct(tables.iter().copied().chain(graph.hosts()));
         let parts = Parts::read(&hosts);
+        let uses_narrow =
+            |part: &&Part| part.uses().iter().any(|&it| columns.contains(&part.column(it)));
         let remade = |kind| {
-            let uses_narrow = |part: &&Part| {
-                part.uses()
-                    .iter()
-                    .any(|&number| columns.contains(&Column { table: part.host, number }))
-            };
             let of_kind = tables.iter().flat_map(|&table| parts.of_kind(table, kind));
             of_kind.filter(uses_narrow).map(|part| part.id).collect::<Vec<_>>()
         };
@@ -110,26 +107,21 @@ impl Model {
         let mut attachments: Vec<_> =
             attachments.filter_map(|part| Attachment::read(part, print)).collect();
         attachments.sort_by_cached_key(|Attachment { part, .. }| {
-            catalog::qualified_name(part.host) + part.kind.keyword() + &part.name
+            catalog::qualified_name(part.host) + &part.kind.keyword() + &part.name
         });
 
         let index_ids: HashSet<_> = indexes.iter().map(|index| index.id).collect();
         let is_remade = |key: &&ForeignKey| {
             index_ids.contains(&key.index) || key.pairs().any(|(own, _)| columns.contains(&own))
         };
-        let mut foreign_keys: Vec<_> = tables
-            .iter()
-            .flat_map(|&table| links.foreign_keys_of(table))
-            .filter(is_remade)
-            .cloned()
-            .collect();
+        let linked = tables.iter().flat_map(|&table| links.foreign_keys_of(table));
+        let mut foreign_keys: Vec<_> = linked.filter(is_remade).cloned().collect();
         foreign_keys.sort_by_key(|key| key.id.to_u32());
         foreign_keys.dedup();
 
-        let of_views = views
-            .iter()
-            .flat_map(|view| view.indexes.iter().map(|(index, _)| index.id).chain([view.id]));
-        let details = Details::read(&of_views.chain(index_ids).collect::<Vec<_>>());
+        let of_views = views.iter().flat_map(|view| &view.indexes).map(|(index, _)| index.id);
+        let detailed = views.iter().map(|view| view.id).chain(of_views).chain(index_ids);
+        let details = Details::read(&Vec::from_iter(detailed));
         let unsupported =
             graph.dependencies.into_iter().filter(|it| is_unsupported(it, &parts)).collect();
 
@@ -138,15 +130,13 @@ impl Model {
         inherited.retain(|constraint| constraint.kind != 'f');
         let copies = foreign_keys.iter().filter(|key| key.parent != Oid::INVALID);
         let referring = distinct(copies.flat_map(ForeignKey::pairs).map(|(own, _)| own));
-        let remade: HashSet<_> = foreign_keys.iter().map(|key| key.id).collect();
-        inherited
-            .extend(Inherited::on(&referring).into_iter().filter(|it| remade.contains(&it.id)));
-
+        let remade: Vec<_> = foreign_keys.iter().map(|key| key.id).collect();
+        let is_remade =
+            |it: &Inherited| remade.binary_search_by_key(&it.id.to_u32(), |id| id.to_u32()).is_ok();
+        inherited.extend(Inherited::on(&referring).into_iter().filter(is_remade));
         let mut model = Self {
             inherited,
-            quiet_triggers: QuietTrigger::of(&Vec::from_iter(
-                foreign_keys.iter().map(|key| key.id),
-            )),
+            quiet_triggers: QuietTrigger::of(&remade),
             holders,
             narrow,
             foreign_keys,
@@ -166,6 +156,11 @@ impl Model {
     /// The tables with a narrow column.
     pub fn tables(&self) -> Vec<Oid> {
         distinct(self.narrow.iter().map(|holder| holder.table))
+    }
+
+    /// Those tables, and the views that are recreated.
+    pub fn relations(&self) -> Vec<Oid> {
+        self.tables().into_iter().chain(self.views.iter().map(|view| view.id)).collect()
     }
 
     /// For each table with a `numeric` holder, how many foreign keys lead from it to a `numeric` key,
@@ -188,54 +183,42 @@ impl Model {
     }
 
     fn needed_locks(&self, links: &Links) -> Vec<Lock> {
-        // A foreign key is made anew, which locks both ends.
+        // A foreign key is recreated, which locks both ends.
         let ends = self.foreign_keys.iter().flat_map(|key| [key.target, key.table]);
         let hosts = self.attachments.iter().map(|attachment| attachment.part.host);
-        let altered =
-            self.tables().into_iter().chain(ends).chain(self.views.iter().map(|view| view.id));
+        let altered = self.tables().into_iter().chain(ends).chain(self.relations());
         let altered = links.with_partitions(altered.chain(hosts));
-
         // Printing or parsing a definition locks what it reads. That must not be a long wait.
         let read = self.views.iter().flat_map(|view| view.sources.clone());
         let read =
             read.chain(self.attachments.iter().flat_map(|attachment| sources(&attachment.part)));
         // A refresh also locks what is behind other views, and partitions.
         let refreshed = self.views.iter().filter(|view| catalog::kind_of(view.id) == Some('m'));
-        let behind = closure(refreshed.flat_map(|view| view.sources.clone()), |id| {
-            match catalog::kind_of(id) {
-                Some('v') => {
-                    Parts::read(&[id]).of_kind(id, PartKind::Query).flat_map(sources).collect()
-                }
-                _ => links.children(id).to_vec(),
-            }
-        });
-        let read = read.chain(behind);
-        let rewritten = self.tables().into_iter().chain(self.views.iter().map(|view| view.id));
-        let storage = relations::storage_of(&Vec::from_iter(rewritten));
-        let exclusive =
-            altered.into_iter().chain(storage).map(|relation| (relation, Mode::AccessExclusive));
+        let behind = |id| match catalog::kind_of(id) {
+            Some('v') => View::sources(&Parts::read(&[id]), id),
+            _ => links.children(id).to_vec(),
+        };
+        let read = read.chain(closure(refreshed.flat_map(|view| view.sources.clone()), behind));
+        let altered = altered.into_iter().chain(relations::storage_of(&self.relations()));
+        let exclusive = altered.map(|relation| (relation, Mode::AccessExclusive));
         exclusive.chain(read.map(|relation| (relation, Mode::AccessShare))).collect()
     }
 }
 
 impl View {
     fn read(path: &CallersPath, parts: &Parts, id: Oid, depth: Option<usize>) -> Self {
-        let indexes = Index::read(
-            &parts.of_kind(id, PartKind::Index).map(|part| part.id).collect::<Vec<_>>(),
-        );
-        let sources = parts.of_kind(id, PartKind::Query).flat_map(sources).collect();
+        let indexes = Vec::from_iter(parts.of_kind(id, PartKind::Index).map(|part| part.id));
+        let (indexes, sources) = (Index::read(&indexes), Self::sources(parts, id));
         let default = |part: &Part| Some((*part.columns.first()?, part.print_body()?));
-        path.during(|| Self {
-            id,
-            depth,
-            query: print::view(id),
-            indexes: indexes
-                .into_iter()
-                .map(|index| (index.clone(), print::index(index.id)))
-                .collect(),
-            defaults: parts.of_kind(id, PartKind::Default).filter_map(default).collect(),
-            sources,
+        path.during(|| {
+            let indexes = indexes.iter().map(|it| (it.clone(), print::index(it.id))).collect();
+            let defaults = parts.of_kind(id, PartKind::Default).filter_map(default).collect();
+            Self { id, depth, query: print::view(id), indexes, defaults, sources }
         })
+    }
+
+    fn sources(parts: &Parts, id: Oid) -> Vec<Oid> {
+        parts.of_kind(id, PartKind::Query).flat_map(sources).collect()
     }
 }
 
@@ -244,10 +227,9 @@ fn sources(part: &Part) -> Vec<Oid> {
 }
 
 /// ALTER TABLE itself takes care of a column's constraints, indexes, statistics, sequences and own
-/// default. A view's indexes and defaults are made anew with the view.
+/// default. A view's indexes and defaults are recreated with the view.
 fn is_unsupported(dependency: &Dependency, parts: &Parts) -> bool {
-    let is_it = |part: &&Part| (part.catalog, part.id) == (dependency.catalog, dependency.id);
-    let kind = parts.of(dependency.used).iter().find(is_it).map(|part| (part.kind, &part.columns));
+    let kind = parts.dependent(dependency).map(|part| (part.kind, &part.columns));
     let is_on_view = matches!(catalog::kind_of(dependency.used), Some('v' | 'm'));
     match kind {
         _ if dependency.host.is_some() => false,

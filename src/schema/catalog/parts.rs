@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use super::graph::Dependency;
+use super::links::{Column, grouped};
 use super::print;
 use crate::pg::Oid;
 use crate::pg::catalog::{self, qualified_name as name};
@@ -9,7 +11,7 @@ use crate::pg::nodes::tree::Tree;
 use crate::pg::spi::{self, Field, StoredTree, Value, record};
 use crate::pg::sys::text;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PartKind {
     /// The query of a view.
     Query,
@@ -27,18 +29,11 @@ pub enum PartKind {
 
 impl Value for PartKind {
     fn read(field: Field) -> Self {
-        match String::read(field).as_str() {
-            "query" => Self::Query,
-            "rule" => Self::Rule,
-            "trigger" => Self::Trigger,
-            "policy" => Self::Policy,
-            "publication" => Self::Publication,
-            "check" => Self::Check,
-            "index" => Self::Index,
-            "statistics" => Self::Statistics,
-            "default" => Self::Default,
-            _ => Self::Generated,
-        }
+        use PartKind::*;
+        let kinds = [Query, Rule, Trigger, Policy, Publication, Check, Index, Statistics, Default];
+        let name = String::read(field);
+        let is_named = |kind: &Self| format!("{kind:?}").eq_ignore_ascii_case(&name);
+        kinds.into_iter().find(is_named).unwrap_or(Generated)
     }
 }
 
@@ -125,6 +120,11 @@ impl Part {
         self.state != 'N'
     }
 
+    /// A column of its host.
+    pub fn column(&self, number: i16) -> Column {
+        Column { table: self.host, number }
+    }
+
     pub fn quoted(&self) -> String {
         text::quote(&self.name)
     }
@@ -175,11 +175,7 @@ pub struct Parts(HashMap<Oid, Vec<Part>>);
 
 impl Parts {
     pub fn read(relations: &[Oid]) -> Self {
-        let mut by_host = HashMap::<_, Vec<_>>::new();
-        for part in spi::select::<Part>(PARTS, &[relations.into()]) {
-            by_host.entry(part.host).or_default().push(part);
-        }
-        Self(by_host)
+        Self(grouped(spi::select_for::<Part>(PARTS, relations).into_iter().map(|it| (it.host, it))))
     }
 
     pub fn of(&self, host: Oid) -> &[Part] {
@@ -190,6 +186,12 @@ impl Parts {
         self.of(host).iter().filter(move |part| part.kind == kind)
     }
 
+    /// The part that a dependency stands for, if it belongs to the relation that it uses.
+    pub fn dependent(&self, dependency: &Dependency) -> Option<&Part> {
+        let object = (dependency.catalog, dependency.id);
+        self.of(dependency.used).iter().find(|part| (part.catalog, part.id) == object)
+    }
+
     /// A column's default, or its generation expression.
     pub fn of_column(&self, host: Oid, number: i16, kind: PartKind) -> Option<&Part> {
         self.of_kind(host, kind).find(|part| part.columns == [number])
@@ -198,12 +200,7 @@ impl Parts {
 
 impl PartKind {
     /// As DDL names an attachment of this kind.
-    pub fn keyword(self) -> &'static str {
-        match self {
-            Self::Trigger => "TRIGGER",
-            Self::Policy => "POLICY",
-            Self::Publication => "PUBLICATION",
-            _ => "RULE",
-        }
+    pub fn keyword(self) -> String {
+        format!("{self:?}").to_uppercase()
     }
 }

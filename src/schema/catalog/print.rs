@@ -23,7 +23,7 @@ impl CallersPath {
 }
 
 fn print(query: &'static str, object: Oid) -> String {
-    let text: String = spi::select(query, &[object.into()]).pop().unwrap_or_default();
+    let text: String = spi::one(query, &[object.into()]).unwrap_or_default();
     text.strip_suffix(';').unwrap_or(&text).into()
 }
 
@@ -50,5 +50,5 @@ pub fn constraint(constraint: Oid) -> String {
 /// A list of expressions gets commas.
 pub fn expression(tree: &StoredTree, table: Oid) -> String {
     let query = "SELECT pg_catalog.pg_get_expr($1, $2)";
-    spi::select(query, &[tree.into(), table.into()]).pop().unwrap_or_default()
+    spi::one(query, &[tree.into(), table.into()]).unwrap_or_default()
 }

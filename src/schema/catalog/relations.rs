@@ -1,9 +1,11 @@
-//! What must be restored when a view, an index, a sequence or a column is made anew.
+//! What must be restored when a view, an index, a sequence or a column is recreated.
 
 use std::collections::HashMap;
 
+use super::links::grouped;
 use crate::pg::Oid;
 use crate::pg::spi::{self, record};
+use crate::pg::xact::role::RIGHT_TO_SET_ROLE;
 
 record! {
     pub struct Relation {
@@ -116,22 +118,19 @@ pub struct Details {
 
 impl Details {
     pub fn read(relations: &[Oid]) -> HashMap<Oid, Self> {
-        let mut found = HashMap::new();
         if relations.is_empty() {
-            return found;
+            return HashMap::new();
         }
-        for relation in spi::select::<Relation>(RELATIONS, &[relations.into()]) {
-            found
-                .insert(relation.id, Self { relation, attributes: Vec::new(), grants: Vec::new() });
-        }
-        for attribute in spi::select::<Attribute>(ATTRIBUTES, &[relations.into()]) {
-            found.entry(attribute.relation).and_modify(|own| own.attributes.push(attribute));
-        }
-        let acting = crate::pg::xact::role::RIGHT_TO_SET_ROLE;
-        for grant in spi::select::<Grant>(GRANTS, &[relations.into(), acting.into()]) {
-            found.entry(grant.relation).and_modify(|own| own.grants.push(grant));
-        }
-        found
+        let attributes = spi::select_for::<Attribute>(ATTRIBUTES, relations).into_iter();
+        let mut attributes = grouped(attributes.map(|it| (it.relation, it)));
+        let grants = spi::select::<Grant>(GRANTS, &[relations.into(), RIGHT_TO_SET_ROLE.into()]);
+        let mut grants = grouped(grants.into_iter().map(|it| (it.relation, it)));
+        let details = |relation: Relation| {
+            let attributes = attributes.remove(&relation.id).unwrap_or_default();
+            let grants = grants.remove(&relation.id).unwrap_or_default();
+            (relation.id, Self { relation, attributes, grants })
+        };
+        spi::select_for(RELATIONS, relations).into_iter().map(details).collect()
     }
 }
 
@@ -141,5 +140,5 @@ pub fn storage_of(relations: &[Oid]) -> Vec<Oid> {
         SELECT indexrelid FROM unnest($1) wanted JOIN pg_index ON indrelid = wanted
         UNION ALL SELECT reltoastrelid FROM unnest($1) wanted JOIN pg_class ON oid = wanted WHERE reltoastrelid <> 0
         ORDER BY 1";
-    if relations.is_empty() { Vec::new() } else { spi::select(query, &[relations.into()]) }
+    spi::select_for(query, relations)
 }

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::lexer::{self, Class, Token};
+use super::links::grouped;
 use crate::pg::spi::{self, StoredTree, record};
 use crate::pg::{Oid, catalog};
 
@@ -81,11 +82,7 @@ pub struct Wanted(HashMap<String, Vec<Oid>>);
 
 impl Wanted {
     pub fn new(relations: impl IntoIterator<Item = Oid>) -> Self {
-        let mut by_name = HashMap::<_, Vec<_>>::new();
-        relations
-            .into_iter()
-            .for_each(|it| by_name.entry(catalog::name_of(it)).or_default().push(it));
-        Self(by_name)
+        Self(grouped(relations.into_iter().map(|it| (catalog::name_of(it), it))))
     }
 
     /// A name without a schema means ours, unless the function's own path has another of that name.
@@ -93,9 +90,7 @@ impl Wanted {
         let Some(candidates) = self.0.get(name) else { return Vec::new() };
         let found = match schema {
             Some(schema) => Some(catalog::relation_in(schema, name).unwrap_or_default()),
-            None => {
-                lexer::tokens(path).find_map(|schema| catalog::relation_in(schema.name()?, name))
-            }
+            None => lexer::tokens(path).find_map(|it| catalog::relation_in(it.name()?, name)),
         };
         candidates.iter().copied().filter(|it| found.is_none_or(|found| found == *it)).collect()
     }
@@ -107,12 +102,10 @@ impl Body {
     }
 
     fn search(&self, wanted: &Wanted, mut visit: impl FnMut(&Token, &[Oid])) {
-        let (mut last_name, mut qualifier) = (None::<String>, None);
+        let (mut last_name, mut qualifier) = (None::<String>, None::<String>);
         each_token(&self.source, MAX_STRING_DEPTH, &mut |token| {
             let schema = qualifier.take();
-            let named = token
-                .name()
-                .map(|name| wanted.meant_by(Option::as_deref(&schema), name, &self.path));
+            let named = token.name().map(|it| wanted.meant_by(schema.as_deref(), it, &self.path));
             visit(&token, &named.unwrap_or_default());
             qualifier = last_name.take().filter(|_| token.is("."));
             last_name = token.name().is_some().then_some(token.text);
@@ -132,7 +125,7 @@ fn each_token(source: &str, depth: usize, visit: &mut dyn FnMut(Token)) {
 
 impl Routine {
     pub fn read(ids: &[Oid]) -> Vec<Self> {
-        if ids.is_empty() { Vec::new() } else { spi::select(ROUTINES, &[ids.into()]) }
+        spi::select_for(ROUTINES, ids)
     }
 
     /// Those whose text names one of the relations or is too long to tell, that their triggers call, or
@@ -148,13 +141,11 @@ impl Routine {
 
         // The bodies are read a megabyte at a time.
         let mut total = 0;
-        let numbered: Vec<_> = all
-            .iter()
-            .map(|&(id, bytes)| {
-                total += u64::from(bytes);
-                (total >> 20, id)
-            })
-            .collect();
+        let number = |&(id, bytes): &(Oid, u32)| {
+            total += u64::from(bytes);
+            (total >> 20, id)
+        };
+        let numbered: Vec<_> = all.iter().map(number).collect();
         for batch in numbered.chunk_by(|a, b| a.0 == b.0) {
             for body in Body::read(&Vec::from_iter(batch.iter().map(|(_, id)| *id))) {
                 body.search(&wanted, |_, named| ids.extend((!named.is_empty()).then_some(body.id)));
@@ -177,8 +168,7 @@ impl Routine {
     /// The types of its OUT arguments, or else that of its result.
     pub fn results(&self) -> Vec<Oid> {
         let outputs = self.types.iter().zip(&self.modes).filter(|(_, mode)| "obt".contains(**mode));
-        Some(outputs.map(|(sql_type, _)| *sql_type).collect::<Vec<_>>())
-            .filter(|it| !it.is_empty())
-            .unwrap_or(vec![self.result])
+        let outputs: Vec<_> = outputs.map(|(sql_type, _)| *sql_type).collect();
+        if outputs.is_empty() { vec![self.result] } else { outputs }
     }
 }

@@ -136,16 +136,15 @@ impl Sequence {
 
     /// Whether it has been set back to before its start, and so will come to the values that it gave first.
     pub fn is_before_start(&self, last: i64) -> bool {
-        (i128::from(self.start) - i128::from(last) - i128::from(self.increment))
-            * i128::from(self.increment.signum())
-            > 0
+        let next = i128::from(last) + i128::from(self.increment);
+        (i128::from(self.start) - next) * i128::from(self.increment.signum()) > 0
     }
 }
 
 impl User {
     pub fn of(sequences: &[Sequence]) -> Vec<Self> {
         let ids = super::links::distinct(sequences.iter().map(|sequence| sequence.id));
-        spi::select(USERS, &[ids.as_slice().into()])
+        spi::select_for(USERS, &ids)
     }
 }
 
@@ -156,9 +155,8 @@ impl Caller {
 }
 
 pub fn is_call_of(name: &str, node: &Tree) -> bool {
-    node.function().is_some_and(|it| {
-        types::is_built_in(it) && types::function_name(it).as_deref() == Some(name)
-    })
+    let built_in = node.function().filter(|it| types::is_built_in(*it));
+    built_in.is_some_and(|function| catalog::function_name(function) == name)
 }
 
 /// The relations that a tree's calls of a sequence function name. `table` is the one that the tree belongs to.
@@ -173,8 +171,7 @@ pub fn arguments_of(function: &str, tree: &Tree, table: Option<Oid>) -> Vec<Oid>
             lexer::tokens(text).take(5).filter_map(|it| Some(it.name()?.to_owned())).collect();
         let (name, schema) = (names.pop()?, names.pop().unwrap_or_default());
         let nearest = table.map(catalog::schema_of).unwrap_or_default();
-        spi::select(RELATION_NAMED, &[name.as_str().into(), schema.as_str().into(), nearest.into()])
-            .pop()
+        spi::one(RELATION_NAMED, &[(&name).into(), (&schema).into(), nearest.into()])
     };
     let mut found = Vec::new();
     tree.walk(&mut |node| found.extend(is_call_of(function, node).then(|| named(node)).flatten()));

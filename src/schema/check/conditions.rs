@@ -28,41 +28,36 @@ impl Condition {
     pub fn of_part(part: &Part) -> Option<Self> {
         let trees = Self::is_in(part).then(|| part.trees()).filter(|trees| !trees.is_empty())?;
         let body = part.print_body().unwrap_or("0".into());
-        let evaluated = |value: &str| format!("pg_catalog.num_nulls({value}) IS NOT NULL");
+
         let test = match part.kind {
             Check => body,
             Generated => {
-                let stored = Column { table: part.host, number: *part.columns.first()? }.sql_type();
-                let cast = format!("({body})::{}", stored.sql());
+                let stored = part.column(*part.columns.first()?).sql_type();
+                let (cast, text) = (format!("({body})::{}", stored.sql()), "pg_catalog.text");
                 // A cast cuts a string that an INSERT would refuse.
-                let is_whole = format!(
-                    "{cast}::pg_catalog.text OPERATOR(pg_catalog.=) ({body})::pg_catalog.text"
-                );
+                let is_whole = format!("{cast}::{text} OPERATOR(pg_catalog.=) ({body})::{text}");
                 if stored.is_string() { is_whole } else { evaluated(&cast) }
             }
             _ => evaluated(&body),
         };
         let filter = part.print_condition().unwrap_or("true".into());
-        let any = |is_it: fn(&Tree) -> bool| trees.iter().any(|tree| tree.any(is_it));
+        let any = |is_it: &dyn Fn(&Tree) -> bool| trees.iter().any(|tree| tree.any(is_it));
+        let may_read = |function| !types::is_built_in(function) && !types::is_immutable(function);
+        let sees_nulls =
+            |it: &Tree| matches!(it.kind, Kind::SeesNulls | Kind::Case | Kind::Call(_));
         Some(Self {
             table: part.host,
             title: part.title(),
             sql: format!("CASE WHEN ({filter}) IS NOT FALSE THEN {test} END"),
             columns: distinct(trees.iter().flat_map(Tree::columns)),
-            may_look_up: any(|node| {
-                node.function()
-                    .is_some_and(|it| !types::is_built_in(it) && !types::is_immutable(it))
-            }),
-            is_strict: part.kind == Check
-                && !any(|node| {
-                    matches!(node.kind, Kind::SeesNulls | Kind::Case | Kind::Call { .. })
-                }),
+            may_look_up: any(&|node| node.function().is_some_and(may_read)),
+            is_strict: part.kind == Check && !any(&sees_nulls),
         })
     }
 
     /// Has it compute a generated column that it reads.
     pub fn computing(self, generated: &Part) -> Self {
-        let column = Column { table: generated.host, number: generated.columns[0] };
+        let column = generated.column(generated.columns[0]);
         let Some(body) = generated.print_body().filter(|_| self.columns.contains(&column.number))
         else {
             return self;
@@ -82,11 +77,7 @@ impl Condition {
         Some(Self {
             table: column.table,
             title: format!("domain {}", domain.qualified()),
-            sql: format!(
-                "pg_catalog.num_nulls({}::{}) IS NOT NULL",
-                column.quoted(),
-                domain.qualified()
-            ),
+            sql: evaluated(&format!("{}::{}", column.quoted(), domain.qualified())),
             columns: vec![column.number],
             may_look_up: false,
             is_strict: true,
@@ -96,4 +87,9 @@ impl Condition {
     pub fn object(&self) -> String {
         format!("{} on {}", self.title, name(self.table))
     }
+}
+
+/// A condition that is true, unless evaluating the value fails.
+fn evaluated(value: &str) -> String {
+    format!("pg_catalog.num_nulls({value}) IS NOT NULL")
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::blockers::obstacles::RECREATE;
 use crate::pg::Oid;
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::schema::catalog::lexer::Token;
@@ -9,7 +10,8 @@ use crate::schema::catalog::links::Column;
 use crate::schema::catalog::routines::{Routine, Wanted};
 use crate::schema::catalog::sequences::{Caller, Sequence, User, arguments_of, is_call_of};
 use crate::schema::catalog::uses::Uses;
-use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
+use crate::schema::finding::{BREAKS, MAY_BREAK};
+use crate::schema::finding::{Finding, OBSTACLE, Severity};
 
 pub struct OldSequences<'a> {
     /// The key, and its inherited copies. All of them get the new default.
@@ -21,16 +23,11 @@ pub struct OldSequences<'a> {
 }
 
 impl<'a> OldSequences<'a> {
-    pub fn examine(
-        keys: &'a [Column],
-        sequences: &'a [Sequence],
-        users: &[User],
-        uses: &Uses,
-    ) -> Self {
+    pub fn of(keys: &'a [Column], sequences: &'a [Sequence], users: &[User], uses: &Uses) -> Self {
         let mut old = Self { keys, sequences, findings: Vec::new(), needed: HashSet::new() };
         let all_keys: HashSet<_> = keys.iter().collect();
         let is_key = |table: Option<Oid>, number| {
-            table.is_some_and(|table| all_keys.contains(&Column { table, number }))
+            all_keys.contains(&Column { table: table.unwrap_or_default(), number })
         };
         if !sequences.is_empty() {
             let callers = Caller::all().into_iter().filter(|it| !is_key(it.table, it.number));
@@ -39,8 +36,11 @@ impl<'a> OldSequences<'a> {
         for user in users.iter().filter(|user| !is_key(user.table, user.number)) {
             if user.is_owner {
                 old.needed.insert(user.sequence);
+            } else if sequences.iter().any(|it| it.id == user.sequence && it.is_identity) {
+                let problem = format!("the identity's sequence is used by {}", user.object);
+                old.findings.push(OBSTACLE.of(&user.object, problem, RECREATE));
             } else {
-                old.user(Certainty::Shown, &user.object, user.sequence);
+                old.user(BREAKS, &user.object, user.sequence);
             }
         }
         let tables = keys.iter().map(|key| key.table);
@@ -67,14 +67,14 @@ impl<'a> OldSequences<'a> {
             if reads.is_some() || is_near && tree.any(|node| is_call_of("lastval", node)) {
                 self.reader(&object);
             } else if let Some(sequence) = draws.or(sets) {
-                self.user(Certainty::Shown, &object, sequence);
+                self.user(BREAKS, &object, sequence);
             }
         }
     }
 
     fn text(&mut self, routine: &Routine, wanted: &Wanted) {
         let is_trigger = self.keys.iter().any(|key| routine.triggered_by.contains(&key.table));
-        let mut filler = Filler::new(self.keys[0].name());
+        let mut filler = Filler { column: self.keys[0].name(), ..Filler::default() };
         let (mut names_table, mut calls_lastval, mut call) = (is_trigger, false, None);
         let (mut reads, mut draws) = (false, None);
         routine.search(wanted, |token, named| {
@@ -99,34 +99,32 @@ impl<'a> OldSequences<'a> {
             let problem =
                 format!("fills {} itself, in place of the new default", self.keys[0].label());
             let hint = "Drop the trigger, or have it call snowflake_nextval().";
-            self.findings.push(Severity::Breaks(Certainty::Likely).that(&object, &problem, hint));
+            self.findings.push(MAY_BREAK.that(&object, &problem, hint));
             self.needed.extend(draws);
         } else if let Some(sequence) = draws {
-            self.user(Certainty::Likely, &object, sequence);
+            self.user(MAY_BREAK, &object, sequence);
         }
     }
 
     fn reader(&mut self, object: &str) {
+        let key = self.keys[0].label();
         let problem = format!(
-            "calls currval() or lastval(), which would give another row's key in place of {}",
-            self.keys[0].label()
+            "calls currval() or lastval(), which would give another row's key in place of {key}"
         );
-        self.findings.push(OBSTACLE.that(
-            object,
-            &problem,
-            "Take the key from INSERT ... RETURNING instead.",
-        ));
+        let hint = "Take the key from INSERT ... RETURNING instead.";
+        self.findings.push(OBSTACLE.that(object, &problem, hint));
     }
 
-    fn user(&mut self, certainty: Certainty, object: &str, sequence: Oid) {
+    fn user(&mut self, severity: Severity, object: &str, sequence: Oid) {
         let problem = format!("goes on using the old sequence {}", name(sequence));
         let hint = "Call snowflake_nextval() there, or leave the key to its default.";
-        self.findings.push(Severity::Breaks(certainty).that(object, &problem, hint));
+        self.findings.push(severity.that(object, &problem, hint));
         self.needed.insert(sequence);
     }
 }
 
 /// Looks for a statement that gives `NEW`'s key a value which is neither one of our IDs nor the old one.
+#[derive(Default)]
 struct Filler {
     column: String,
     /// The last five tokens of the statement, or fewer at its start.
@@ -137,10 +135,6 @@ struct Filler {
 }
 
 impl Filler {
-    fn new(column: String) -> Self {
-        Self { column, recent: Vec::new(), assigns: false, is_harmless: false, has_filled: false }
-    }
-
     fn take(&mut self, token: &Token) {
         if token.is_any(&[";", "begin", "then", "else", "loop"]) {
             self.has_filled |= self.assigns && !self.is_harmless;
@@ -163,10 +157,8 @@ impl Filler {
 pub fn set_back(sequences: &[Sequence], severity: Severity) -> Vec<Finding> {
     let finding = |sequence: &Sequence| {
         let last = sequence.last_value().filter(|last| sequence.is_before_start(*last))?;
-        let problem = format!(
-            "has been set back to {last}, and will meet the old keys at {}",
-            sequence.start
-        );
+        let start = sequence.start;
+        let problem = format!("has been set back to {last}, and will meet the old keys at {start}");
         let hint = "Convert the key, or widen it and restart the sequence beyond the last of the old keys.";
         Some(severity.that(&format!("sequence {}", name(sequence.id)), &problem, hint))
     };

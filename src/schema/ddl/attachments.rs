@@ -1,10 +1,9 @@
-//! Making a trigger, rule, policy or published table anew.
+//! Recreating a trigger, rule, policy or published table.
 
 use super::restore::{comment, state_change};
 use crate::pg::Oid;
 use crate::pg::catalog::qualified_name as name;
 use crate::schema::catalog::attachments::Attachment;
-use crate::schema::catalog::links::Column;
 use crate::schema::catalog::parts::{Part, PartKind};
 
 fn target(part: &Part, keyword: &str, table: Oid) -> String {
@@ -13,20 +12,17 @@ fn target(part: &Part, keyword: &str, table: Oid) -> String {
 
 pub fn drop(Attachment { part, .. }: &Attachment) -> String {
     match part.kind {
-        PartKind::Publication => {
-            format!("ALTER PUBLICATION {} DROP TABLE ONLY {}", part.quoted(), name(part.host))
-        }
-        kind => format!("DROP {}", target(part, kind.keyword(), part.host)),
+        PartKind::Publication => publication(part, "DROP"),
+        kind => format!("DROP {}", target(part, &kind.keyword(), part.host)),
     }
 }
 
 pub fn create(attachment: &Attachment) -> Vec<String> {
     let Attachment { part, printed: [first, second], copies, policy, .. } = attachment;
-    let own_target = target(part, part.kind.keyword(), part.host);
+    let own_target = target(part, &part.kind.keyword(), part.host);
     let clause = |keyword, text: &Option<String>| Some(format!("{keyword} ({})", text.as_ref()?));
-    let joined = |clauses: &[Option<String>]| {
-        Some(clauses.iter().flatten().cloned().collect::<Vec<_>>().join(" "))
-    };
+    let joined = |all: &[Option<String>]| all.iter().flatten().cloned().reduce(|a, b| a + " " + &b);
+    let own_comment = comment(&own_target, &part.comment);
     let statements = match (part.kind, policy) {
         (PartKind::Trigger, _) => {
             let states = copies.iter().map(|copy| state(part, copy.table, copy.state));
@@ -47,37 +43,23 @@ pub fn create(attachment: &Attachment) -> Vec<String> {
                 clause("USING", first),
                 clause("WITH CHECK", second),
             ]),
-            comment(&own_target, &part.comment),
+            own_comment,
         ],
         (PartKind::Publication, _) => {
-            let columns =
-                part.columns.iter().map(|&number| Column { table: part.host, number }.quoted());
-            let columns = columns.collect::<Vec<_>>().join(", ");
-            vec![joined(&[
-                Some(format!(
-                    "ALTER PUBLICATION {} ADD TABLE ONLY {}",
-                    part.quoted(),
-                    name(part.host)
-                )),
-                (!columns.is_empty()).then(|| format!("({columns})")),
-                clause("WHERE", first),
-            ])]
+            let columns = part.columns.iter().map(|&number| part.column(number).quoted());
+            let columns = columns.reduce(|a, b| a + ", " + &b).map(|list| format!("({list})"));
+            vec![joined(&[Some(publication(part, "ADD")), columns, clause("WHERE", first)])]
         }
-        _ => vec![
-            first.clone(),
-            state(part, part.host, part.state),
-            comment(&own_target, &part.comment),
-        ],
+        _ => vec![first.clone(), state(part, part.host, part.state), own_comment],
     };
     statements.into_iter().flatten().collect()
 }
 
 fn state(part: &Part, table: Oid, state: char) -> Option<String> {
-    let change = state_change(state)?;
-    Some(format!(
-        "ALTER TABLE ONLY {} {change} {} {}",
-        name(table),
-        part.kind.keyword(),
-        part.quoted()
-    ))
+    let (change, keyword) = (state_change(state)?, part.kind.keyword());
+    Some(format!("ALTER TABLE ONLY {} {change} {keyword} {}", name(table), part.quoted()))
+}
+
+fn publication(part: &Part, verb: &str) -> String {
+    format!("ALTER PUBLICATION {} {verb} TABLE ONLY {}", part.quoted(), name(part.host))
 }

@@ -10,12 +10,9 @@ pub fn after_retyping(model: &Model) -> Vec<String> {
     let mut statements = Vec::new();
     for copy in model.inherited.iter().filter(|copy| !copy.is_local) {
         let table = name(copy.table);
-        if copy.kind == 'f' && copy.name != copy.root_name {
-            statements.push(format!(
-                "ALTER TABLE {table} RENAME CONSTRAINT {} TO {}",
-                copy.root_name, copy.name
-            ));
-        }
+        let rename =
+            format!("ALTER TABLE {table} RENAME CONSTRAINT {} TO {}", copy.root_name, copy.name);
+        statements.extend((copy.kind == 'f' && copy.name != copy.root_name).then_some(rename));
         // PostgreSQL refuses to rename an inherited NOT NULL.
         let own = if copy.kind == 'n' { &copy.root_name } else { &copy.name };
         statements.extend(comment(&format!("CONSTRAINT {own} ON {table}"), &copy.comment));
@@ -29,11 +26,8 @@ fn trigger_state(trigger: &QuietTrigger) -> Option<String> {
     let [table, other, constraint, function] =
         [&name(trigger.table), &name(trigger.other_table), &trigger.constraint, &trigger.function]
             .map(|it| literal(it));
-    let change = literal(&format!(
-        "ALTER TABLE ONLY {} {} TRIGGER ",
-        name(trigger.table),
-        state_change(trigger.state)?
-    ));
+    let change = state_change(trigger.state)?;
+    let change = literal(&format!("ALTER TABLE ONLY {} {change} TRIGGER ", name(trigger.table)));
     let body = format!(
         "BEGIN EXECUTE pg_catalog.concat({change}, pg_catalog.quote_ident(tgname)) \
          FROM pg_catalog.pg_trigger JOIN pg_catalog.pg_constraint k ON k.oid OPERATOR(pg_catalog.=) tgconstraint \

@@ -1,11 +1,10 @@
-//! What an index or a statistics object loses when it is made anew.
+//! What an index or a statistics object loses when it is recreated.
 
 use super::restore::{self, comment};
 use crate::pg::catalog::qualified_name as name;
 use crate::pg::sys::text::{literal, quote};
-use crate::pg::{Oid, spi};
 use crate::schema::catalog::Model;
-use crate::schema::catalog::indexes::{Index, Statistics};
+use crate::schema::catalog::indexes::Index;
 use crate::schema::catalog::relations::Details;
 
 /// ALTER TABLE forgets some things. Of a partition's part of an index it forgets everything, even

@@ -19,15 +19,11 @@ use crate::pg::sys::text::quote;
 pub fn clear(model: &Model) -> Vec<String> {
     let mut doomed: Vec<_> = model.views.iter().collect();
     doomed.sort_by_key(|view| Reverse(view.depth));
-    model
-        .attachments
-        .iter()
-        .map(attachments::drop)
-        .chain(doomed.into_iter().map(views::drop))
-        .collect()
+    let attachments = model.attachments.iter().map(attachments::drop);
+    attachments.chain(doomed.into_iter().map(views::drop)).collect()
 }
 
-/// Makes anew what [`clear`] dropped. Materialized views are left empty.
+/// Recreates what [`clear`] dropped. Materialized views are left empty.
 pub fn remake(model: &Model) -> Vec<String> {
     let views = model.views.iter().flat_map(|view| views::create(model, view));
     views.chain(model.attachments.iter().flat_map(attachments::create)).collect()
@@ -52,7 +48,7 @@ pub fn retype(model: &Model) -> Vec<String> {
     changes.into_iter().map(statement).collect()
 }
 
-/// Restores what ALTER TABLE forgets of the objects that it makes anew.
+/// Restores what ALTER TABLE forgets of the objects that it recreates.
 pub fn mend(model: &Model) -> Vec<String> {
     [indexes::after_retyping(model), constraints::after_retyping(model)].concat()
 }

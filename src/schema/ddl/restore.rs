@@ -3,7 +3,7 @@
 use crate::pg::catalog;
 use crate::pg::sys::text::literal;
 use crate::pg::xact::guc;
-use crate::schema::catalog::relations::{Attribute, Details, Grant};
+use crate::schema::catalog::relations::Details;
 
 /// `target` is as COMMENT ON takes it.
 pub fn comment(target: &str, text: &Option<String>) -> Option<String> {
@@ -27,13 +27,10 @@ pub fn dollar_quoted(text: &str) -> String {
     format!("{tag}{text}{tag}")
 }
 
-/// What follows `ALTER COLUMN name`.
-pub fn column_settings(column: &Attribute) -> impl Iterator<Item = String> {
-    let settings = [
-        column.statistics_target.map(|target| format!("SET STATISTICS {target}")),
-        column.options.as_ref().map(|options| format!("SET ({options})")),
-    ];
-    settings.into_iter().flatten()
+/// The access method and the options, as they go into CREATE TABLE.
+pub fn storage(method: Option<&String>, options: Option<&String>) -> String {
+    let method = method.map(|method| format!(" USING {method}")).unwrap_or_default();
+    method + &options.map(|options| format!(" WITH ({options})")).unwrap_or_default()
 }
 
 /// The statistics targets of an index's expressions.
@@ -44,40 +41,21 @@ pub fn index_targets(index: &Details) -> impl Iterator<Item = String> {
     })
 }
 
-/// Revokes what default privileges will add, and then grants in the old order.
+/// Revokes what default privileges will add. It then grants in the old order, and as the old grantors.
 pub fn privileges(details: &Details) -> Vec<String> {
-    let Details { relation, .. } = details;
-    if relation.unwanted.is_empty() {
-        return grants(details, |grant| grant.column != 0);
-    }
-    let name = catalog::qualified_name(relation.id);
-    let revoke = format!("REVOKE ALL ON {name} FROM {}", relation.unwanted.join(", "));
-    [vec![revoke], grants(details, |_| true)].concat()
-}
-
-/// Each is made by the role that made it first.
-pub fn grants(details: &Details, is_wanted: impl Fn(&Grant) -> bool) -> Vec<String> {
-    let mut statements = Vec::new();
-    for grant in details.grants.iter().filter(|grant| is_wanted(grant)) {
+    let (name, unwanted) =
+        (catalog::qualified_name(details.relation.id), &details.relation.unwanted);
+    let revoke = format!("REVOKE ALL ON {name} FROM {}", unwanted.join(", "));
+    let mut statements = Vec::from_iter((!unwanted.is_empty()).then_some(revoke));
+    for grant in details.grants.iter().filter(|it| it.column != 0 || !unwanted.is_empty()) {
         let column = details.attributes.iter().find(|column| column.number == grant.column);
         let column = column.map(|column| format!(" ({})", column.name)).unwrap_or_default();
-        let privileges: Vec<_> =
-            grant.privileges.iter().map(|right| format!("{right}{column}")).collect();
-        let statement = format!(
-            "GRANT {} ON {} TO {}{}",
-            privileges.join(", "),
-            catalog::qualified_name(grant.relation),
-            grant.grantee,
-            if grant.is_grantable { " WITH GRANT OPTION" } else { "" },
-        );
-        match &grant.grantor {
-            None => statements.push(statement),
-            Some(grantor) => statements.extend([
-                format!("SET LOCAL ROLE {grantor}"),
-                statement,
-                format!("SET LOCAL ROLE {}", literal(&guc::get(c"role"))),
-            ]),
-        }
+        let rights = grant.privileges.join(&format!("{column}, ")) + &column;
+        let option = if grant.is_grantable { " WITH GRANT OPTION" } else { "" };
+        let back = || format!("SET LOCAL ROLE {}", literal(&guc::get(c"role")));
+        statements.extend(grant.grantor.as_ref().map(|role| format!("SET LOCAL ROLE {role}")));
+        statements.push(format!("GRANT {rights} ON {name} TO {}{option}", grant.grantee));
+        statements.extend(grant.grantor.is_some().then(back));
     }
     statements
 }

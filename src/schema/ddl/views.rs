@@ -1,4 +1,4 @@
-//! Making a view anew.
+//! Recreating a view.
 
 use super::restore::{self, comment};
 use crate::pg::Oid;
@@ -17,23 +17,11 @@ pub fn create(model: &Model, view: &View) -> Vec<String> {
     let Some(details) = model.details.get(&view.id) else { return Vec::new() };
     let (relation, keyword, own_name) = (&details.relation, view_keyword(view.id), name(view.id));
     let (target, is_materialized) = (format!("{keyword} {own_name}"), relation.kind == 'm');
+    let temporary = if relation.is_temporary { "TEMP " } else { "" };
+    let storage = restore::storage(relation.access_method.as_ref(), relation.options.as_ref());
+    let data = if is_materialized { "\nWITH NO DATA" } else { "" };
     let mut statements = vec![
-        format!(
-            "CREATE {}{target}{}{} AS\n{}{}",
-            if relation.is_temporary { "TEMP " } else { "" },
-            relation
-                .access_method
-                .as_ref()
-                .map(|method| format!(" USING {method}"))
-                .unwrap_or_default(),
-            relation
-                .options
-                .as_ref()
-                .map(|options| format!(" WITH ({options})"))
-                .unwrap_or_default(),
-            view.query,
-            if is_materialized { "\nWITH NO DATA" } else { "" },
-        ),
+        format!("CREATE {temporary}{target}{storage} AS\n{}{data}", view.query),
         format!("ALTER {target} OWNER TO {}", relation.owner),
     ];
 
@@ -49,26 +37,24 @@ pub fn create(model: &Model, view: &View) -> Vec<String> {
         let index_target = format!("INDEX {}", name(index.id));
         indexes.push(definition.clone());
         placing.extend(moved(&index_target, &own.relation.needed_tablespace));
-        placing.extend(
-            index.is_clustered.then(|| format!("ALTER {target} CLUSTER ON {}", quote(&index.name))),
-        );
+        let cluster = format!("ALTER {target} CLUSTER ON {}", quote(&index.name));
+        placing.extend(index.is_clustered.then_some(cluster));
         settings.extend(restore::index_targets(own));
         comments.extend(comment(&index_target, &own.relation.comment));
     }
     for column in &details.attributes {
         let default = view.defaults.iter().find(|(number, _)| *number == column.number);
-        let stored = [
-            column.storage.as_ref().map(|storage| format!("SET STORAGE {storage}")),
-            column.compression.as_ref().map(|method| format!("SET COMPRESSION {method}")),
+        let changes = [
+            column.statistics_target.map(|target| format!("STATISTICS {target}")),
+            column.options.as_ref().map(|options| format!("({options})")),
+            default.map(|(_, default)| format!("DEFAULT {default}")),
+            column.storage.as_ref().map(|storage| format!("STORAGE {storage}")),
+            column.compression.as_ref().map(|method| format!("COMPRESSION {method}")),
         ];
-        let changes = restore::column_settings(column)
-            .chain(default.map(|(_, default)| format!("SET DEFAULT {default}")))
-            .chain(stored.into_iter().flatten().filter(|_| is_materialized));
-        settings.extend(
-            changes.map(|change| format!("ALTER {target} ALTER COLUMN {} {change}", column.name)),
-        );
-        column_comments
-            .extend(comment(&format!("COLUMN {own_name}.{}", column.name), &column.comment));
+        let changes = changes.into_iter().take(if is_materialized { 5 } else { 3 }).flatten();
+        let name = &column.name;
+        settings.extend(changes.map(|it| format!("ALTER {target} ALTER COLUMN {name} SET {it}")));
+        column_comments.extend(comment(&format!("COLUMN {own_name}.{name}"), &column.comment));
     }
     for mut group in [indexes, placing, settings, comments, column_comments] {
         group.sort();

@@ -67,7 +67,7 @@ pub fn read<T>(work: impl Fn() -> T) -> T {
 pub fn require_room(count: usize) {
     let (processes, each) = lock::capacity();
     if count > processes * each {
-        Refusal::TooManyLocks { count, setting: each + count.div_ceil(processes) }.raise();
+        Refusal::TooManyLocks(count, each + count.div_ceil(processes)).raise();
     }
 }
 
@@ -83,8 +83,7 @@ impl Races {
     }
 
     fn explain(&mut self, error: &Caught) -> bool {
-        let is_race =
-            RACES.iter().any(|code| error.is(code)) && invalidation::count() != self.invalidations;
+        let is_race = error.is_any(&RACES) && invalidation::count() != self.invalidations;
         self.count += u32::from(is_race);
         is_race && self.count <= MAX_RACES
     }
@@ -191,11 +190,9 @@ impl Locker {
             // The writers that we held up get at least as long to catch up.
             let pause = (began.elapsed() + ATTEMPT / 20).mul_f64(1.0 + fastrand::f64());
             let Some(&missed) = locks.get(place.get()) else {
-                let waiting =
-                    notice("still waiting for a lock that a statement of the change needs");
-                self.note_wait(locks.first().map(|lock| lock.0), || {
-                    Some(waiting.detail(error.context?))
-                });
+                let message = "still waiting for a lock that a statement of the change needs";
+                let waiting = || Some(notice(message).detail(error.context?));
+                self.note_wait(locks.first().map(|lock| lock.0), waiting);
                 self.pause = pause.max(PAUSE_AFTER_DDL);
                 return None;
             };
@@ -309,7 +306,7 @@ fn blocker(locks: &[Lock]) -> Option<Report> {
     };
     let relations: Vec<_> = locks.iter().map(|lock| lock.0).collect();
     let (relation, holder): (Oid, String) =
-        spi::select(BLOCKERS, &[relations.as_slice().into(), harmless.into()]).pop()?;
+        spi::one(BLOCKERS, &[(&relations).into(), harmless.into()])?;
     let name = catalog::qualified_name(relation);
     Some(notice(format!("still waiting to lock {name}, which is held by {holder}")))
 }

@@ -10,6 +10,7 @@ use crate::pg::xact::lock::Mode;
 use crate::pg::xact::{guc, role, subtransaction};
 use crate::pg::{Oid, catalog};
 use crate::schema::catalog::parts::{PartKind, Parts};
+use crate::schema::refusal::Refusal;
 
 const CALLS_CODE: &str = "
     SELECT EXISTS (
@@ -26,12 +27,16 @@ pub fn has_code(tables: &[Oid]) -> bool {
     let own = tables.iter().map(|table| (catalog::RELATIONS, *table));
     let (catalogs, ids): (Vec<_>, Vec<_>) =
         planned.map(|it| (it.catalog, it.id)).chain(own).unzip();
-    spi::select::<bool>(CALLS_CODE, &[catalogs.as_slice().into(), ids.as_slice().into()]) == [true]
+    spi::one(CALLS_CODE, &[(&catalogs).into(), (&ids).into()]) == Some(true)
 }
 
 /// The relation's owner, if the caller has that role's rights.
 pub fn of(relation: Oid) -> Option<Oid> {
     catalog::owner_of(relation).filter(|owner| role::has_rights_of(*owner))
+}
+
+pub fn require(relation: Oid) -> Oid {
+    of(relation).unwrap_or_else(|| Refusal::NotOwner(relation).raise())
 }
 
 /// Runs `work` as the owner, and undoes it. `None` if the caller lacks the owner's rights.

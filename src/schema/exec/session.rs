@@ -65,6 +65,6 @@ impl Session {
     pub fn may_execute(&self, role: Oid, signature: &str) -> bool {
         let function = format!("{}.{signature}", self.extension.schema);
         let query = "SELECT has_function_privilege($1, $2, 'EXECUTE')";
-        spi::select::<bool>(query, &[role.into(), function.as_str().into()]) == [true]
+        spi::one(query, &[role.into(), (&function).into()]) == Some(true)
     }
 }

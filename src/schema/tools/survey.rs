@@ -11,66 +11,46 @@ use crate::schema::check::hints::references::{Reference, References};
 use crate::schema::exec::locks;
 use crate::schema::exec::session::Session;
 
-const SIZES: &str = "SELECT id, pg_total_relation_size(id) FROM unnest($1) id";
-
 pub struct Surveyed {
     pub column: Column,
     pub generator: &'static str,
     pub used: Option<f64>,
-    pub narrow_columns: Vec<String>,
+    pub narrow: Vec<Column>,
     pub rewrite_bytes: i64,
 }
 
 pub fn keys(session: &Session) -> Vec<Surveyed> {
-    let (keys, links) = locks::look(|| {
-        spi::at_one_moment(|| {
-            let links = Links::read();
-            Some((Key::all(&session.extension, &links), links))
-        })
+    let (mut keys, links) = locks::read(|| {
+        let links = Links::read();
+        (Key::all(&session.extension, &links), links)
     });
-    let narrow = |key: &Key| {
-        let holders = links.holders(&[key.column]).into_iter();
-        holders
-            .filter(|holder| holder.sql_type().base().oid != types::BIGINT.oid)
-            .collect::<Vec<_>>()
+    keys.sort_by_cached_key(|key| key.column.label());
+    let mut sizes = HashMap::new();
+    let mut size_of = |table: Oid| {
+        let read = || spi::one("SELECT pg_total_relation_size($1)", &[table.into()]);
+        sizes.entry(table).or_insert_with(read).unwrap_or(0)
     };
-    let narrow: Vec<_> = keys.iter().map(narrow).collect();
-    let tables = distinct(narrow.iter().flatten().map(|holder| holder.table));
-    let sizes: HashMap<Oid, i64> =
-        spi::select(SIZES, &[tables.as_slice().into()]).into_iter().collect();
-
-    let row = |(key, narrow): (Key, Vec<Column>)| {
-        let ceiling =
-            narrow.iter().filter_map(|holder| holder.sql_type().base().max_integer()).min();
-        let mut narrow_columns: Vec<_> = narrow.iter().map(|holder| holder.label()).collect();
-        narrow_columns.sort();
-        Surveyed {
-            column: key.column,
-            generator: match &key.sequences[..] {
-                [] => "snowflake",
-                all if all.iter().any(|sequence| sequence.is_identity) => "identity",
-                _ => "sequence",
-            },
-            used: key
-                .sequences
-                .iter()
-                .filter_map(|it| used(it, ceiling.unwrap_or(i64::MAX)))
-                .reduce(f64::max),
-            narrow_columns,
-            rewrite_bytes: distinct(narrow.iter().map(|holder| holder.table))
-                .iter()
-                .map(|table| sizes[table])
-                .sum(),
-        }
+    let row = |Key { column, sequences }| {
+        let mut narrow = links.holders(&[column]);
+        narrow.retain(|holder| holder.sql_type().base().oid != types::BIGINT.oid);
+        narrow.sort_by_cached_key(|holder| holder.label());
+        let limits = narrow.iter().filter_map(|holder| holder.sql_type().base().max_integer());
+        let ceiling = limits.min().unwrap_or(i64::MAX);
+        let generator = match &sequences[..] {
+            [] => "snowflake",
+            all if all.iter().any(|sequence| sequence.is_identity) => "identity",
+            _ => "sequence",
+        };
+        let used = sequences.iter().filter_map(|it| used(it, ceiling)).reduce(f64::max);
+        let tables = distinct(narrow.iter().map(|holder| holder.table)).into_iter();
+        Surveyed { column, generator, used, narrow, rewrite_bytes: tables.map(&mut size_of).sum() }
     };
-    let mut rows: Vec<_> = keys.into_iter().zip(narrow).map(row).collect();
-    rows.sort_by_cached_key(|row| row.column.label());
-    rows
+    keys.into_iter().map(row).collect()
 }
 
 pub fn references(session: &Session) -> Vec<Reference> {
     let read = || References::read(&session.extension, &Links::read(), &[]).all;
-    let mut rows = locks::look(|| Some(spi::at_one_moment(read)));
+    let mut rows = locks::read(read);
     rows.sort_by_cached_key(|row| row.column.label());
     rows
 }

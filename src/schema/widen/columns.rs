@@ -21,30 +21,19 @@ pub fn argument(columns: &[Column]) -> String {
 }
 
 fn one(session: &Session, name: &str) -> Column {
-    let split = || {
-        subtransaction::tried(|| {
-            spi::select::<Vec<String>>("SELECT parse_ident($1)", &[name.into()]).pop()
-        })
-    };
-    let parts = (name.chars().count() <= MAX_LENGTH)
-        .then(split)
-        .and_then(|parts| parts.ok()?)
-        .unwrap_or_default();
+    let split =
+        || subtransaction::tried(|| spi::one("SELECT parse_ident($1)", &[name.into()])).ok()?;
+    let parts: Vec<String> =
+        (name.chars().count() <= MAX_LENGTH).then(split).flatten().unwrap_or_default();
     let Some((column, path)) = parts.split_last().filter(|(_, path)| (1..=2).contains(&path.len()))
     else {
         Refusal::BadColumnName(name).raise()
     };
 
     let path = path.iter().map(|part| quote(part)).collect::<Vec<_>>().join(".");
-    let find = || {
-        spi::select::<Option<Oid>>(
-            "SELECT pg_catalog.to_regclass($1)::pg_catalog.oid",
-            &[path.as_str().into()],
-        )
-        .pop()
-    };
-    let table =
-        session.path.during(find).flatten().unwrap_or_else(|| Refusal::NoSuchTable(&path).raise());
+    let query = "SELECT pg_catalog.to_regclass($1)::pg_catalog.oid";
+    let table = session.path.during(|| spi::one::<Option<Oid>>(query, &[(&path).into()]));
+    let table = table.flatten().unwrap_or_else(|| Refusal::NoSuchTable(&path).raise());
     if !matches!(catalog::kind_of(table), Some('r' | 'p')) {
         Refusal::NotATable(table).raise();
     }

@@ -1,9 +1,7 @@
-//! A *family* is a table with its partitions or heirs. Their columns can only change type together.
-
-use std::collections::HashMap;
+//! A *family* is a table with its partitions or children. Their columns can only change type together.
 
 use crate::pg::{Oid, catalog};
-use crate::schema::catalog::links::{Column, Links, closure, distinct};
+use crate::schema::catalog::links::{Column, Links, closure, distinct, grouped};
 
 pub struct Family {
     /// Those that are narrow.
@@ -23,17 +21,10 @@ impl Family {
             !links.kin(*column).any(|other| links.parents(column.table).contains(&other.table))
         };
         let tables = distinct(columns.iter().map(|column| column.table));
-        let mut numbers = HashMap::<_, Vec<_>>::new();
-        for column in &columns {
-            numbers.entry(column.table).or_default().push(column.number);
-        }
+        let mut numbers = grouped(columns.iter().map(|column| (column.table, column.number)));
         numbers.values_mut().for_each(|own| own.sort());
         let leaves = tables.iter().filter(|table| catalog::kind_of(**table) == Some('r'));
-        Self {
-            roots: columns.iter().copied().filter(is_root).collect(),
-            leaves: leaves.filter_map(|table| numbers.remove_entry(table)).collect(),
-            tables,
-            columns,
-        }
+        let leaves = leaves.filter_map(|table| numbers.remove_entry(table)).collect();
+        Self { roots: columns.iter().copied().filter(is_root).collect(), leaves, tables, columns }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::job::{Job, require_owner};
+use super::job::Job;
 use super::leaf::{Hidden, Leaf, Progress};
 use super::work::Work;
 use crate::pg::catalog::{self, qualified_name as name};
@@ -10,9 +10,11 @@ use crate::pg::storage::hidden::{self, Notes};
 use crate::pg::xact::lock::Mode;
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::graph::Graph;
-use crate::schema::catalog::links::{Column, distinct};
+use crate::schema::catalog::links::{Column, grouped};
 use crate::schema::ddl::views;
 use crate::schema::exec::locks::{self, Locker};
+use crate::schema::exec::owner;
+use crate::schema::exec::session::Session;
 
 /// What an earlier script for some keys has left.
 pub struct Left {
@@ -37,8 +39,8 @@ impl Left {
         let (mut copied, mut strays) = (Vec::new(), Vec::new());
         for table in copies.into_iter().map(|copy| copy.host) {
             let (own, is_holder) = (notes.remove(&table), tables.contains(&table));
-            if is_holder || own.and_then(Progress::read).is_some_and(|it| tables.contains(&it.root))
-            {
+            let root = own.and_then(Progress::read).map(|progress| progress.root);
+            if is_holder || root.is_some_and(|root| tables.contains(&root)) {
                 copied.push(table);
                 let is_stray =
                     !is_holder || !narrow.contains(&table) && Leaf::read(table).is_none();
@@ -46,44 +48,28 @@ impl Left {
             }
         }
 
-        let root = |table: Oid| {
-            spi::select::<Option<Oid>>("SELECT pg_partition_root($1)::oid", &[table.into()])
-                .pop()
-                .flatten()
-                .unwrap_or(table)
-        };
-        let swapped: Vec<_> = work
-            .tables
-            .iter()
-            .filter(|table| notes.contains_key(table))
-            .map(|&table| (root(table), table))
-            .collect();
-        let with_partitions =
-            |top: Oid| (top, swapped.iter().filter(|it| it.0 == top).map(|it| it.1).collect());
-        let mut due: Vec<_> =
-            distinct(swapped.iter().map(|it| it.0)).into_iter().map(with_partitions).collect();
+        let query = "SELECT coalesce(pg_partition_root($1)::oid, $1)";
+        let with_root = |&table: &Oid| (spi::one(query, &[table.into()]).unwrap_or(table), table);
+        let swapped =
+            Vec::from_iter(work.tables.iter().filter(|it| notes.contains_key(it)).map(with_root));
+        let mut due = Vec::from_iter(grouped(swapped.iter().copied()));
+        due.sort_by_key(|(root, _)| root.to_u32());
         if notes.len() > swapped.len() {
             let views = Graph::read(&work.tables, |_| true).views.into_iter().map(|(view, _)| view);
-            due.extend(
-                views.filter(|view| notes.contains_key(view)).map(|view| (view, vec![view])),
-            );
+            due.extend(views.filter(|it| notes.contains_key(it)).map(|view| (view, vec![view])));
         }
         Self { copied, strays, due }
     }
 
     fn of(job: &mut Job, keys: &[Column]) -> Self {
-        job.transaction(|_| {
-            locks::look(|| Some(spi::at_one_moment(|| Self::read(&Work::read(keys)))))
-        })
+        job.transaction(|_| locks::read(|| Self::read(&Work::read(keys))))
     }
 }
 
 pub fn run(job: &mut Job, keys: &[Column]) {
     let read = |_: &_| spi::at_one_moment(|| Work::read(keys).with_ready_sequences());
-    job.change(read, Work::sequence_locks, |session, work| {
-        session.run(&work.sequence_statements())
-    });
-
+    let widen = |session: &Session, work: Work| session.run(&work.sequence_statements());
+    job.change(read, Work::sequence_locks, widen);
     let left = Left::of(job, keys);
     for (relation, hosts) in left.due {
         job.transaction(|session| {
@@ -94,17 +80,15 @@ pub fn run(job: &mut Job, keys: &[Column]) {
             }
             let mut locker = Locker::yielding();
             for &host in &hosts {
-                require_owner(host);
+                owner::require(host);
                 locker.await_grant((host, Mode::ShareUpdateExclusive));
             }
             match catalog::kind_of(relation) {
                 Some('m') => session.run(&views::refresh(relation)),
                 _ => session.run(&[format!("ANALYZE {}", name(relation))]),
             }
-            Hidden::of(&hosts)
-                .iter()
-                .filter(|it| notes.contains(it))
-                .for_each(|it| hidden::drop(it.id));
+            let unchanged = Hidden::of(&hosts).into_iter().filter(|it| notes.contains(it));
+            unchanged.for_each(|it| hidden::drop(it.id));
         });
     }
     left.strays.into_iter().for_each(|table| remove_copy(job, table));
@@ -117,7 +101,7 @@ pub fn remove(job: &mut Job, keys: &[Column]) {
 fn remove_copy(job: &mut Job, table: Oid) {
     let read = |_: &_| {
         let all = Hidden::of(&[table]);
-        all.iter().for_each(|it| _ = require_owner(it.host));
+        all.iter().for_each(|it| _ = owner::require(it.host));
         all
     };
     let needs =

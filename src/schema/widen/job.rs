@@ -7,11 +7,10 @@ use crate::pg::xact::lock::{self, Lock};
 use crate::pg::xact::procedure::Procedure;
 use crate::pg::{Oid, catalog, spi};
 use crate::schema::exec::locks::Locker;
-use crate::schema::exec::owner;
 use crate::schema::exec::session::Session;
 use crate::schema::refusal::Refusal;
 
-pub const POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(50);
 
 /// The processes that run a step in this database, and their tables.
 const RUNNING: &str = "
@@ -23,10 +22,6 @@ pub struct Job(pub Procedure);
 
 pub fn running() -> Vec<(Oid, i32)> {
     spi::select(RUNNING, &[])
-}
-
-pub fn require_owner(relation: Oid) -> Oid {
-    owner::of(relation).unwrap_or_else(|| Refusal::NotOwner(relation).raise())
 }
 
 pub fn refuse_changed(table: Oid) -> ! {
@@ -61,16 +56,20 @@ impl Job {
     pub fn alone(&mut self, table: Oid, work: impl Fn(&mut Self)) {
         let mut locker = Locker::yielding();
         while lock::with_job(table, || work(self)).is_none() {
-            self.transaction(|_| {
-                locker.note_wait(Some(table), || {
-                    let (_, pid) = running().into_iter().find(|(other, _)| *other == table)?;
-                    let name = catalog::qualified_name(table);
-                    Some(notice(format!(
-                        "still waiting for process {pid}, which is widening {name} too"
-                    )))
-                });
-                locker.pause(POLL);
-            });
+            let other = || {
+                let (_, pid) = running().into_iter().find(|(other, _)| *other == table)?;
+                Some(format!(
+                    "process {pid}, which is widening {} too",
+                    catalog::qualified_name(table)
+                ))
+            };
+            self.transaction(|_| poll(&mut locker, table, other));
         }
     }
+}
+
+/// Pauses before the next look at a table. After a long wait it says what it is waiting for.
+pub fn poll(locker: &mut Locker, table: Oid, awaited: impl FnOnce() -> Option<String>) {
+    locker.note_wait(Some(table), || Some(notice(format!("still waiting for {}", awaited()?))));
+    locker.pause(POLL);
 }

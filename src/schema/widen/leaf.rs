@@ -69,21 +69,13 @@ pub struct Progress {
 impl Progress {
     pub fn read(notes: Notes) -> Option<Self> {
         let [root, filled, verified, built] = notes.read()?;
-        Some(Self {
-            root: (root as u32).into(),
-            filled: filled as u32,
-            verified: verified as u32,
-            built: built as u64,
-        })
+        let [root, filled, verified] = [root, filled, verified].map(|number| number as u32);
+        Some(Self { root: root.into(), filled, verified, built: built as u64 })
     }
 
     pub fn write(self, notes: Notes) {
-        notes.write([
-            self.root.to_u32().into(),
-            self.filled.into(),
-            self.verified.into(),
-            self.built as i64,
-        ]);
+        let Self { root, filled, verified, built } = self;
+        notes.write([root.to_u32().into(), filled.into(), verified.into(), built as i64]);
     }
 }
 
@@ -105,17 +97,10 @@ impl Leaf {
         hidden.iter().find(|it| it.id == copy.id && it.is_untouched)?;
         let notes = Notes(hidden.iter().find(|it| !it.is_copy)?.id);
         let (twins, mut untwinned) = (Twin::all(copy), twins::indexes_of(table));
-        untwinned.retain(|index| {
-            !twins.iter().any(|twin| twin.is_valid && twin.original == Some(*index))
-        });
-        Some(Self {
-            copy,
-            notes,
-            progress: Progress::read(notes)?,
-            twins,
-            untwinned,
-            condition: copy.condition()?,
-        })
+        untwinned
+            .retain(|index| !twins.iter().any(|it| it.is_valid && it.original == Some(*index)));
+        let (progress, condition) = (Progress::read(notes)?, copy.condition()?);
+        Some(Self { copy, notes, progress, twins, untwinned, condition })
     }
 
     /// `None` also if the copy widens other columns.
@@ -126,14 +111,12 @@ impl Leaf {
     /// The steps that are left, in order. The last is the swap.
     pub fn steps(&self) -> Vec<Step> {
         let (is_filled, is_indexed) = (self.progress.filled == ALL, self.untwinned.is_empty());
+        let is_frozen = self.condition.frozen_before >= self.progress.built;
         let steps = [
             (Step::Fill, is_filled),
             (Step::Index, is_indexed),
             (Step::Verify, self.progress.verified == ALL),
-            (
-                Step::Freeze,
-                is_filled && is_indexed && self.condition.frozen_before >= self.progress.built,
-            ),
+            (Step::Freeze, is_filled && is_indexed && is_frozen),
             (Step::Swap, false),
         ];
         steps.into_iter().filter(|(_, is_done)| !is_done).map(|(step, _)| step).collect()

@@ -2,7 +2,8 @@
 //!
 //! A rewrite proves checks and uniqueness again on the rows. A swap has no rows to prove them on.
 
-use crate::pg::catalog::types;
+use crate::pg::Oid;
+use crate::pg::catalog::{function_name, operator_name, types};
 use crate::pg::nodes::tree::{Kind, Tree};
 use crate::pg::sys::wait;
 
@@ -17,31 +18,27 @@ pub fn is_kept(tree: &Tree, widened: &[i16]) -> bool {
 /// Whether its type will change. `None` if its value may.
 fn widens(tree: &Tree, widened: &[i16]) -> Option<bool> {
     wait::check_depth();
-    if let Kind::Column { number, .. } = tree.kind {
+    if let Kind::Column(.., number) = tree.kind {
         return Some(widened.contains(&number));
     }
     let parts: Option<Vec<_>> = tree.parts.iter().map(|part| widens(part, widened)).collect();
     if !parts?.contains(&true) {
         return Some(false);
     }
-    let is_one_of = |name: Option<String>, known: &[&str]| {
-        name.is_some_and(|name| known.contains(&name.as_str()))
+    let known = |id: Oid, name_of: fn(Oid) -> String, names: &[&str]| {
+        types::is_built_in(id) && names.contains(&name_of(id).as_str())
     };
     let result = tree.sql_type.base().scalar();
     let is_plain = result.is_string() || result.oid == types::BOOLEAN;
     match tree.kind {
-        Kind::Cast { .. } => {
+        Kind::Cast | Kind::ImplicitCast => {
             let is_number = types::is_small_integer(result.oid)
                 || result.is_float()
                 || [types::BIGINT.oid, types::NUMERIC].contains(&result.oid);
             (is_number || result.is_string()).then_some(false)
         }
-        Kind::Operator { operator, .. } => (types::is_built_in(operator)
-            && is_one_of(types::operator_name(operator), &OPERATORS))
-        .then_some(!is_plain),
-        Kind::Call { function, .. } => (types::is_built_in(function)
-            && is_one_of(types::function_name(function), &FUNCTIONS))
-        .then_some(!is_plain),
+        Kind::Operator(operator, _) if !known(operator, operator_name, &OPERATORS) => None,
+        Kind::Call(function) if !known(function, function_name, &FUNCTIONS) => None,
         _ => Some(!is_plain),
     }
 }

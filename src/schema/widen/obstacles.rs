@@ -1,12 +1,13 @@
 //! What keeps a table from being widened online, although a rewrite could widen it.
 
+use std::collections::HashSet;
+
 use super::family::Family;
 use super::meaning;
 use super::work::{ACTION, common_obstacles};
 use crate::pg::Oid;
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::spi;
-use crate::pg::sys::text::quote;
 use crate::pg::xact::{guc, role};
 use crate::schema::catalog::Model;
 use crate::schema::catalog::links::{Links, distinct};
@@ -14,7 +15,7 @@ use crate::schema::catalog::parts::{Part, PartKind};
 use crate::schema::check::blockers::rebuilds;
 use crate::schema::exec::owner;
 use crate::schema::exec::session::Session;
-use crate::schema::finding::{self, Finding, OBSTACLE};
+use crate::schema::finding::{Finding, OBSTACLE};
 use crate::schema::refusal::{self, Refusal};
 
 const HINT: &str =
@@ -48,10 +49,7 @@ pub fn refuse(object: &str, problem: &str) -> ! {
 /// The family's model, for a step. It refuses whatever has come into the way since the script was made.
 pub fn model(session: &Session, links: &Links, family: &Family) -> Model {
     let model = Model::read(&session.path, links, &family.columns);
-    refusal::if_blocked(
-        ACTION,
-        &finding::in_order([common_obstacles(&model), all(family, &model)].concat()),
-    );
+    refusal::if_blocked(ACTION, &[common_obstacles(&model), all(family, &model)].concat());
     model
 }
 
@@ -66,39 +64,25 @@ pub fn all(family: &Family, model: &Model) -> Vec<Finding> {
         found.push(finding("wal_level", "is minimal"));
     }
     if altering_role(model).is_none() {
-        found.push(finding(
-            &name(family.tables[0]),
-            "has expressions that call users' code, and partitions or heirs of several owners",
-        ));
+        let problem = "calls users' code, and has partitions or children of several owners";
+        found.push(finding(&name(family.tables[0]), problem));
     }
-
-    let deciding: std::collections::HashSet<Oid> =
-        spi::select(DECIDING_INDEXES, &tables).into_iter().collect();
+    let deciding = HashSet::<Oid>::from_iter(spi::select(DECIDING_INDEXES, &tables));
     for (table, widened) in &family.leaves {
         for part in model.parts.of(*table) {
             let is_proven = part.kind == PartKind::Check && part.state == 'O'
                 || part.kind == PartKind::Index && deciding.contains(&part.id);
             if part.kind == PartKind::Index && part.reads(0) {
                 found.push(finding(&part.object(), "reads the whole row"));
-            } else if is_proven && !part.trees().iter().all(|tree| meaning::is_kept(tree, widened))
-            {
+            } else if is_proven && !part.trees().iter().all(|it| meaning::is_kept(it, widened)) {
                 found.push(finding(&part.object(), "may mean something else for a bigint"));
             }
         }
     }
 
-    let others = model
-        .foreign_keys
-        .iter()
-        .filter(|key| key.parent == Oid::INVALID && owner::of(key.table).is_none());
-    found.extend(others.map(|key| {
-        let object = format!(
-            "foreign key {} on {}",
-            quote(&catalog::constraint_name(key.id)),
-            name(key.table)
-        );
-        finding(&object, "must be made anew, and belongs to another role")
-    }));
+    let keys = model.foreign_keys.iter().filter(|key| key.parent == Oid::INVALID);
+    let others = keys.filter(|key| owner::of(key.table).is_none()).map(|key| key.object());
+    found.extend(others.map(|it| finding(&it, "must be recreated, but belongs to another role")));
     found
 }
 
@@ -108,12 +92,9 @@ pub fn altering_role(model: &Model) -> Option<Oid> {
     let tables = model.tables();
     let owners = distinct(tables.iter().filter_map(|table| catalog::owner_of(*table)));
     let parts: Vec<&Part> = tables.iter().flat_map(|table| model.parts.of(*table)).collect();
+    let has_code = || owner::has_code(&tables) || rebuilds::has_domain_literal(&parts);
     match owners[..] {
-        _ if owners == [role::current()]
-            || !owner::has_code(&tables) && !rebuilds::has_domain_literal(&parts) =>
-        {
-            Some(role::current())
-        }
+        _ if owners == [role::current()] || !has_code() => Some(role::current()),
         [owner] => Some(owner),
         _ => None,
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::job::{Job, POLL, refuse_changed, require_owner};
+use super::job::{Job, poll, refuse_changed};
 use super::leaf::{ALL, Hidden, Leaf, Progress};
 use super::steps::Step;
 use crate::pg::catalog::qualified_name as name;
@@ -11,11 +11,11 @@ use crate::pg::spi;
 use crate::pg::storage::twins::Twin;
 use crate::pg::storage::walk::{self, Filled, RANGE_PAGES};
 use crate::pg::storage::{hidden, utility};
-use crate::pg::sys::message::notice;
 use crate::pg::sys::wait::{self, Event};
 use crate::pg::xact::lock::{self, Lock, Mode};
 use crate::pg::xact::{guc, role, transaction};
 use crate::schema::exec::locks::Locker;
+use crate::schema::exec::owner;
 use crate::schema::exec::session::Session;
 
 const NOTE_EVERY: Duration = Duration::from_secs(1);
@@ -52,24 +52,14 @@ pub fn fill(job: &mut Job, leaf: Leaf) {
             (Some(Filled::Wholly), true) => _ = again.pop_front(),
             (Some(Filled::Awaiting(_)), false) => again.extend(ranges.next()),
             (Some(Filled::Awaiting(xid)), true) => job.transaction(|_| {
-                let locker = locker.get_or_insert_with(Locker::yielding);
-                locker.note_wait(Some(copy.table), || {
-                    let writer: String =
-                        spi::select(WRITER, &[xid.to_string().as_str().into()]).pop()?;
-                    Some(notice(format!(
-                        "still waiting for {writer}, which has changed a row of {}",
-                        name(copy.table)
-                    )))
-                });
-                locker.pause(POLL);
+                poll(locker.get_or_insert_with(Locker::yielding), copy.table, || {
+                    let writer: String = spi::one(WRITER, &[(&xid.to_string()).into()])?;
+                    Some(format!("{writer}, which has changed a row of {}", name(copy.table)))
+                })
             }),
         }
     }
-    end(job, &leaf, |progress| Progress {
-        filled: ALL,
-        built: transaction::next_xid(),
-        ..progress
-    });
+    end(job, &leaf, |it| Progress { filled: ALL, built: transaction::next_xid(), ..it });
 }
 
 /// Each range has its own snapshot. That is enough, since the trigger keeps equal what is equal.
@@ -137,22 +127,16 @@ fn as_now(leaf: &Leaf) -> Leaf {
 /// The phases of CREATE INDEX CONCURRENTLY, but for its wait for old snapshots: the freeze has that.
 pub fn index(job: &mut Job, leaf: Leaf) {
     let copy = leaf.copy;
-    let needs = |_: &Leaf| {
-        [vec![(copy.table, Mode::ShareRowExclusive)], Hidden::locks(&Hidden::of(&[copy.table]))]
-            .concat()
+    let hidden = || Hidden::locks(&Hidden::of(&[copy.table]));
+    let needs = |_: &Leaf| [vec![(copy.table, Mode::ShareRowExclusive)], hidden()].concat();
+    let create = |_: &Session, now: Leaf| {
+        let stale = now.twins.iter().filter(|twin| !twin.is_valid || twin.original.is_none());
+        stale.for_each(|twin| hidden::drop(twin.id));
+        let create = || now.untwinned.iter().for_each(|index| Twin::create(copy, *index));
+        role::restricted(owner::require(copy.table), create);
+        Vec::from_iter(Twin::all(copy).into_iter().filter(|twin| !twin.is_valid))
     };
-    let new = job.change(
-        |_| as_now(&leaf),
-        needs,
-        |_, now| {
-            let stale = now.twins.iter().filter(|twin| !twin.is_valid || twin.original.is_none());
-            stale.for_each(|twin| hidden::drop(twin.id));
-            role::restricted(require_owner(copy.table), || {
-                now.untwinned.iter().for_each(|index| Twin::create(copy, *index))
-            });
-            Vec::from_iter(Twin::all(copy).into_iter().filter(|twin| !twin.is_valid))
-        },
-    );
+    let new = job.change(|_| as_now(&leaf), needs, create);
     // A lock on the table would keep its writers queued behind any DDL for as long as a build takes.
     let lock_copy = |twin: &Twin| {
         acquire((copy.id, Mode::ShareUpdateExclusive));
@@ -179,23 +163,15 @@ pub fn index(job: &mut Job, leaf: Leaf) {
 pub fn freeze(job: &mut Job, leaf: Leaf) {
     let (copy, mut locker) = (leaf.copy, Locker::yielding());
     while job.transaction(|_| as_now(&leaf).steps()[0] == Step::Freeze) {
-        let is_seen = job.transaction(|_| {
-            let is_seen = utility::horizon(copy.table) >= Some(leaf.progress.built);
-            match is_seen {
-                true => locker.await_grant((copy.id, Mode::ShareUpdateExclusive)),
-                false => locker.note_wait(Some(copy.table), || {
-                    let holder: String = spi::select(OLDEST, &[]).pop()?;
-                    Some(notice(format!(
-                        "still waiting for {holder}, which is older than the copy of {}",
-                        name(copy.table)
-                    )))
-                }),
-            }
-            is_seen
-        });
-        match is_seen {
-            true => utility::freeze(&mut job.0, copy.id),
-            false => locker.pause(POLL),
+        let oldest = || {
+            let holder: String = spi::one(OLDEST, &[])?;
+            Some(format!("{holder}, which is older than the copy of {}", name(copy.table)))
+        };
+        if job.transaction(|_| utility::horizon(copy.table) >= Some(leaf.progress.built)) {
+            job.transaction(|_| locker.await_grant((copy.id, Mode::ShareUpdateExclusive)));
+            utility::freeze(&mut job.0, copy.id);
+        } else {
+            job.transaction(|_| poll(&mut locker, copy.table, oldest));
         }
     }
 }

@@ -8,11 +8,10 @@ use super::leaf::Leaf;
 use super::steps::Step;
 use super::work::{ACTION, Work, common_obstacles};
 use super::{columns, obstacles, offline};
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::spi;
 use crate::pg::storage::twins;
 use crate::schema::catalog::Model;
 use crate::schema::catalog::links::Column;
+use crate::schema::catalog::parts::describe_view;
 use crate::schema::catalog::sequences::Sequence;
 use crate::schema::catalog::uses::Uses;
 use crate::schema::check::blockers::unparsable::Trial;
@@ -23,7 +22,8 @@ use crate::schema::check::overflows::flow;
 use crate::schema::check::{self, old_sequences};
 use crate::schema::exec::locks;
 use crate::schema::exec::session::Session;
-use crate::schema::finding::{self, Certainty, Finding, Severity};
+use crate::schema::finding::BREAKS;
+use crate::schema::finding::{self, Finding};
 use crate::schema::{ddl, refusal};
 
 /// A key that no `integer` holds.
@@ -33,29 +33,19 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
     let (statements, findings) = locks::read(|| {
         let work = Work::read(keys);
         let model = work.model(session);
-        let (uses, stale_plans) = (Uses::read(&model.holders, &[]), StalePlans::of(&model));
-        let mut findings =
-            [consequences(session, keys, &work, &model, &uses), stale_plans.findings()].concat();
+        let stale = StalePlans::of(&model);
+        let mut findings = [consequences(session, keys, &work, &model), stale.findings()].concat();
         if !is_online {
-            refusal::if_blocked(ACTION, &finding::in_order(offline::obstacles(&work, &model)));
-            return (Vec::from_iter(offline::script(keys, &work, &model, &stale_plans)), findings);
+            refusal::if_blocked(ACTION, &offline::obstacles(&work, &model));
+            return (Vec::from_iter(offline::script(keys, &work, &model, &stale)), findings);
         }
 
         let (families, left) = (work.families(), Left::read(&work));
-        refusal::if_blocked(
-            ACTION,
-            &finding::in_order(online_obstacles(session, &work, &model, &families)),
-        );
-        findings.extend(ddl::populated(&model).map(|view| {
+        refusal::if_blocked(ACTION, &online_obstacles(session, &work, &model, &families));
+        for view in ddl::populated(&model).map(describe_view) {
             let hint = "The script refreshes it right after the swap.";
-            let view = format!("materialized view {}", name(view));
-            Severity::Breaks(Certainty::Shown).that(
-                &view,
-                "gives 55000 from a swap until its refresh",
-                hint,
-            )
-        }));
-
+            findings.push(BREAKS.that(&view, "gives 55000 from a swap until its refresh", hint));
+        }
         let finish = call(Step::Finish, keys);
         let has_sequences = !work.with_ready_sequences().sequence_statements().is_empty();
         let is_behind = has_sequences || !left.due.is_empty() || !left.strays.is_empty();
@@ -77,11 +67,7 @@ pub fn abort(keys: &[Column]) -> Vec<String> {
         let not_owned = check::blockers::obstacles::not_owned(left.copied.iter().copied());
         refusal::if_blocked("abort that widening", &not_owned);
         let steps = [(Step::Remove, left.copied.is_empty()), (Step::Finish, left.due.is_empty())];
-        steps
-            .into_iter()
-            .filter(|(_, is_done)| !is_done)
-            .map(|(step, _)| call(step, keys))
-            .collect()
+        steps.iter().filter(|(_, is_done)| !is_done).map(|(step, _)| call(*step, keys)).collect()
     }))
 }
 
@@ -100,15 +86,10 @@ fn steps(family: &Family) -> BTreeSet<Step> {
 }
 
 /// A definition must also parse in each state between two swaps.
-fn online_obstacles(
-    session: &Session,
-    work: &Work,
-    model: &Model,
-    families: &[Family],
-) -> Vec<Finding> {
+fn online_obstacles(session: &Session, work: &Work, model: &Model, all: &[Family]) -> Vec<Finding> {
     let (mut found, mut at_the_end, mut between) =
         (common_obstacles(model), Trial::of(model), Trial::default());
-    for family in families {
+    for family in all {
         let own = Model::read(&session.path, &work.links, &family.columns);
         locks::require_room(2 * own.lock_count());
         found.extend([common_obstacles(&own), obstacles::all(family, &own)].concat());
@@ -122,23 +103,15 @@ fn online_obstacles(
 
 /// What fails once keys outgrow `integer`. It would fail no sooner than the key itself does today,
 /// so none of it stops a widening.
-fn consequences(
-    session: &Session,
-    keys: &[Column],
-    work: &Work,
-    model: &Model,
-    uses: &Uses,
-) -> Vec<Finding> {
-    let at_most_breaks = |found: Finding| Finding {
-        severity: found.severity.max(Severity::Breaks(Certainty::Shown)),
-        ..found
-    };
+fn consequences(session: &Session, keys: &[Column], work: &Work, model: &Model) -> Vec<Finding> {
+    let at_most_breaks = |it: Finding| Finding { severity: it.severity.max(BREAKS), ..it };
+    let uses = &Uses::read(&model.holders, &[]);
     let references = References::read(&session.extension, &work.links, keys);
     let all = [
         flow::too_narrow(&model.holders, uses, BIG_KEY).into_iter().map(at_most_breaks).collect(),
         suspects::all(uses, &references.columns()),
         references.findings(keys),
-        old_sequences::set_back(&Sequence::read(keys), Severity::Breaks(Certainty::Shown)),
+        old_sequences::set_back(&Sequence::read(keys), BREAKS),
         connections::subscribers(model),
         work.sequence_findings(),
     ];

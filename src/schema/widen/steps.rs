@@ -3,18 +3,19 @@
 //! A client may skip, repeat or cancel any step, so each reads the state anew and checks what it needs.
 
 use super::family::Family;
-use super::job::{Job, refuse_changed, require_owner};
+use super::job::{Job, refuse_changed};
 use super::leaf::{Hidden, Leaf, Progress};
 use super::{finish, obstacles, passes, swap};
 use crate::pg::storage::copy::TableCopy;
 use crate::pg::storage::hidden::{self, Notes};
 use crate::pg::xact::lock::Mode;
-use crate::pg::{Oid, catalog, spi};
+use crate::pg::{Oid, catalog};
 use crate::schema::catalog::links::{Column, Links};
 use crate::schema::exec::locks::{self, Locker};
 use crate::schema::exec::owner;
+use crate::schema::exec::session::Session;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     // These take a family's roots.
     Prepare,
@@ -29,23 +30,14 @@ pub enum Step {
 }
 
 impl Step {
-    const NAMES: [(Self, &str); 8] = [
-        (Self::Prepare, "prepare"),
-        (Self::Fill, "fill"),
-        (Self::Index, "index"),
-        (Self::Verify, "verify"),
-        (Self::Freeze, "freeze"),
-        (Self::Swap, "swap"),
-        (Self::Finish, "finish"),
-        (Self::Remove, "remove"),
-    ];
-
     pub fn named(name: &str) -> Option<Self> {
-        Self::NAMES.into_iter().find_map(|(step, own)| (own == name).then_some(step))
+        use Step::*;
+        let all = [Prepare, Fill, Index, Verify, Freeze, Swap, Finish, Remove];
+        all.into_iter().find(|step| step.name() == name)
     }
 
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
     }
 }
 
@@ -65,13 +57,11 @@ pub fn run(job: &mut Job, step: Step, columns: &[Column]) {
 fn on_family(job: &mut Job, step: Step, roots: &[Column]) {
     let family = job.transaction(|session| {
         let family = Family::of(&Links::read(), roots);
-        family.tables.iter().for_each(|table| _ = require_owner(*table));
+        family.tables.iter().for_each(|table| _ = owner::require(*table));
         let mut locker = Locker::yielding();
         family.tables.iter().for_each(|table| locker.await_grant((*table, Mode::AccessShare)));
         if matches!(step, Step::Prepare | Step::Index) {
-            locks::look(|| {
-                Some(spi::at_one_moment(|| obstacles::model(session, &Links::read(), &family)))
-            });
+            locks::read(|| obstacles::model(session, &Links::read(), &family));
         }
         family
     });
@@ -95,21 +85,17 @@ fn prepare(job: &mut Job, family: &Family) {
             let mode = if old.is_empty() { Mode::ShareRowExclusive } else { Mode::AccessExclusive };
             [vec![(table, mode)], Hidden::locks(old)].concat()
         };
-        job.change(
-            |_| Hidden::of(&[table]),
-            needs,
-            |session, old| {
-                if !numbers.iter().all(|&number| Column { table, number }.is_small_integer()) {
-                    refuse_changed(table);
-                }
-                require_owner(table);
-                old.iter().for_each(|it| hidden::drop(it.id));
-                TableCopy::create(table, &numbers, &session.path.for_others());
-                let progress =
-                    Progress { root: family.roots[0].table, filled: 0, verified: 0, built: 0 };
-                progress.write(Notes::create(table));
-            },
-        );
+        let create = |session: &Session, old: Vec<Hidden>| {
+            if !numbers.iter().all(|&number| Column { table, number }.is_small_integer()) {
+                refuse_changed(table);
+            }
+            owner::require(table);
+            old.iter().for_each(|it| hidden::drop(it.id));
+            TableCopy::create(table, &numbers, &session.path.for_others());
+            let root = family.roots[0].table;
+            Progress { root, filled: 0, verified: 0, built: 0 }.write(Notes::create(table));
+        };
+        job.change(|_| Hidden::of(&[table]), needs, create);
     }
 }
 

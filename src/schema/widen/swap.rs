@@ -82,31 +82,24 @@ pub fn run(job: &mut Job, roots: &[Column]) {
             swap.family.leaves.iter().map(|it| ready(it).unwrap_or_else(|| refuse_changed(it.0)));
         (leaves.collect::<Vec<_>>(), swap)
     };
-    job.change(
-        read,
-        |(_, swap)| swap.locks(),
-        |session, (leaves, swap)| {
-            let due = swap.due_views();
-            swap.alter(session, || leaves.iter().for_each(adopt));
-            session.run(&recompilations);
-            due.iter()
-                .filter_map(|(schema, view)| catalog::relation_in(schema, view))
-                .for_each(|view| _ = Notes::create(view));
-        },
-    );
+    let swap = |session: &Session, (leaves, swap): (Vec<Leaf>, Swap)| {
+        let due = swap.due_views();
+        swap.alter(session, || leaves.iter().for_each(adopt));
+        session.run(&recompilations);
+        let due = due.iter().filter_map(|(schema, view)| catalog::relation_in(schema, view));
+        due.for_each(|view| _ = Notes::create(view));
+    };
+    job.change(read, |(_, swap)| swap.locks(), swap);
 }
 
 fn adopt(leaf: &Leaf) {
     let table = leaf.copy.table;
     let built = leaf.twins.iter().filter(|twin| twin.is_valid && twin.original.is_some());
     let built: Vec<_> = built.map(|twin| twin.id).collect();
-    let pairs =
-        spi::select(PAIRS, &[twins::indexes_of(table).as_slice().into(), built.as_slice().into()]);
+    let pairs = spi::select(PAIRS, &[(&twins::indexes_of(table)).into(), (&built).into()]);
     if !exchange::adopt(leaf.copy, &pairs) {
-        obstacles::refuse(
-            &name(table),
-            "is not like its copy after ALTER TABLE, which has changed an index or fired an event trigger",
-        );
+        let problem = "is not like its copy after ALTER TABLE, which has changed an index or fired an event trigger";
+        obstacles::refuse(&name(table), problem);
     }
 }
 
@@ -119,8 +112,7 @@ impl Swap {
             let keys = family.tables.iter().flat_map(|table| links.foreign_keys_of(*table));
             let ends = keys.flat_map(|key| [key.table, key.target]);
             let neighbours = distinct(family.tables.iter().copied().chain(ends));
-            let hosts = family.tables.iter().copied().chain(model.views.iter().map(|view| view.id));
-            Self { hidden: Hidden::of(&Vec::from_iter(hosts)), family, model, neighbours }
+            Self { hidden: Hidden::of(&model.relations()), family, model, neighbours }
         })
     }
 
@@ -132,12 +124,9 @@ impl Swap {
     /// The schemas and names of the materialized views that must get rows again.
     fn due_views(&self) -> Vec<(String, String)> {
         let noted: HashSet<_> = self.hidden.iter().map(|it| it.host).collect();
-        let still_due =
-            self.model.views.iter().map(|view| view.id).filter(|view| noted.contains(view));
-        let due = distinct(ddl::populated(&self.model).chain(still_due));
-        due.into_iter()
-            .map(|view| (catalog::schema_name_of(view), catalog::name_of(view)))
-            .collect()
+        let still_due = self.model.views.iter().map(|view| view.id).filter(|it| noted.contains(it));
+        let due = distinct(ddl::populated(&self.model).chain(still_due)).into_iter();
+        due.map(|view| (catalog::schema_name_of(view), catalog::name_of(view))).collect()
     }
 
     /// `refill` is called when the empty tables are as they should be in all else.
@@ -145,7 +134,7 @@ impl Swap {
         let model = &self.model;
         // They hold now, no value changes, and we have the locks of both ends. So they need no scan.
         let keys = Vec::from_iter(model.foreign_keys.iter().map(|key| key.id));
-        let keys: Vec<ForeignKey> = spi::select(FOREIGN_KEYS, &[keys.as_slice().into()]);
+        let keys: Vec<ForeignKey> = spi::select_for(FOREIGN_KEYS, &keys);
         let alter = |key: &ForeignKey, verb, rest: &str| {
             format!("ALTER TABLE {} {verb} CONSTRAINT {} {rest}", name(key.table), key.name)
         };
@@ -163,16 +152,12 @@ impl Swap {
             (ddl::retype(model), ddl::remake(model), obstacles::altering_role(model));
 
         session.run(&[ddl::clear(model), drops].concat());
-        self.family
-            .leaves
-            .iter()
-            .for_each(|(table, _)| session.as_caller(|| exchange::set_aside(*table)));
+        session.as_caller(|| self.family.leaves.iter().for_each(|it| exchange::set_aside(it.0)));
         session.run_as(role.unwrap_or_else(|| refuse_changed(self.family.tables[0])), &retyping);
         session.as_caller(|| additions.iter().for_each(|key| utility::add_proven_key(key)));
         session.run(&mending);
         // The lock also betrays an UPDATE or a DELETE that found no row.
-        if let Some(table) = self.neighbours.iter().find(|table| lock::is_held_for_writing(**table))
-        {
+        if let Some(table) = self.neighbours.iter().find(|it| lock::is_held_for_writing(**it)) {
             obstacles::refuse(&name(*table), "is written by an event trigger during the swap");
         }
         refill();

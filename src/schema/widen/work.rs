@@ -1,18 +1,21 @@
 //! All that is left to do for some keys.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::family::Family;
 use crate::pg::Oid;
 use crate::pg::catalog::{qualified_name as name, types};
 use crate::pg::xact::lock::{Lock, Mode};
 use crate::schema::catalog::Model;
-use crate::schema::catalog::links::{Column, ForeignKey, Links, closure, depths, distinct};
+use crate::schema::catalog::links::{
+    Column, ForeignKey, Links, closure, depths, distinct, grouped,
+};
 use crate::schema::catalog::sequences::Sequence;
 use crate::schema::check::blockers::{obstacles, rebuilds};
 use crate::schema::exec::session::Session;
-use crate::schema::finding::{Certainty, Finding, Severity};
+use crate::schema::finding::BREAKS;
+use crate::schema::finding::Finding;
 
 pub const ACTION: &str = "widen those columns";
 
@@ -31,12 +34,8 @@ impl Work {
         let holders = links.holders(keys);
         let mut sequences = Sequence::read(&holders);
         sequences.retain(|it| it.sql_type != types::BIGINT.oid || limits(it) != (it.min, it.max));
-        Self {
-            tables: distinct(holders.iter().map(|holder| holder.table)),
-            links,
-            holders,
-            sequences,
-        }
+        let tables = distinct(holders.iter().map(|holder| holder.table));
+        Self { links, holders, tables, sequences }
     }
 
     pub fn model(&self, session: &Session) -> Model {
@@ -56,10 +55,8 @@ impl Work {
     /// Those with a narrow holder. Referring tables come first, so that they can hold any key by the
     /// time that the key's own table can.
     pub fn families(&self) -> Vec<Family> {
-        let mut narrow = HashMap::<_, Vec<_>>::new();
-        for holder in self.holders.iter().filter(|holder| holder.is_narrow()) {
-            narrow.entry(holder.table).or_default().push(*holder);
-        }
+        let narrow = self.holders.iter().filter(|holder| holder.is_narrow());
+        let mut narrow = grouped(narrow.map(|holder| (holder.table, *holder)));
         let held: HashSet<_> = self.holders.iter().collect();
         let pairs = self.links.foreign_keys.iter().flat_map(ForeignKey::pairs);
         let pairs = pairs.filter(|(_, target)| held.contains(target));
@@ -68,18 +65,13 @@ impl Work {
         let depths = depths(&self.tables, &edges);
 
         let mut tables = self.tables.clone();
-        tables.sort_by_cached_key(|table| {
-            (Reverse(depths[table].unwrap_or(usize::MAX)), name(*table))
-        });
+        tables.sort_by_cached_key(|it| (Reverse(depths[it].unwrap_or(usize::MAX)), name(*it)));
         let family = |first: Oid| {
             let mut columns = Vec::new();
             closure([first], |table| {
                 let own = narrow.remove(&table).unwrap_or_default();
                 columns.extend(&own);
-                own.into_iter()
-                    .flat_map(|column| self.links.kin(column))
-                    .map(|it| it.table)
-                    .collect()
+                own.iter().flat_map(|it| self.links.kin(*it)).map(|it| it.table).collect()
             });
             columns.sort_by_cached_key(|column: &Column| (name(column.table), column.number));
             (!columns.is_empty()).then(|| Family::of(&self.links, &columns))
@@ -99,24 +91,15 @@ impl Work {
     }
 
     pub fn sequence_locks(&self) -> Vec<Lock> {
-        self.sequences
-            .iter()
-            .filter(|sequence| sequence.is_callers)
-            .map(|it| (it.id, Mode::ShareRowExclusive))
-            .collect()
+        let own = self.sequences.iter().filter(|sequence| sequence.is_callers);
+        own.map(|it| (it.id, Mode::ShareRowExclusive)).collect()
     }
 
     pub fn sequence_findings(&self) -> Vec<Finding> {
-        let finding = |sequence: &Sequence| {
-            let (own, hint) =
-                (name(sequence.id), "Have its owner run ALTER SEQUENCE ... AS bigint.");
-            Severity::Breaks(Certainty::Shown).that(
-                &format!("sequence {own}"),
-                "belongs to another role, and stays narrow",
-                hint,
-            )
-        };
-        self.sequences.iter().filter(|sequence| !sequence.is_callers).map(finding).collect()
+        let others = self.sequences.iter().filter(|sequence| !sequence.is_callers);
+        let problem = "belongs to another role, and stays narrow";
+        let hint = "Have its owner run ALTER SEQUENCE ... AS bigint.";
+        others.map(|it| BREAKS.that(&format!("sequence {}", name(it.id)), problem, hint)).collect()
     }
 }
 

@@ -106,14 +106,9 @@ impl Store for Postgres {
         rows.first().map(|row| parse(row).ok_or_else(|| key.unreadable())).transpose()
     }
 
-    fn compare_and_set(
-        &mut self,
-        key: Key,
-        expected: Option<Version>,
-        entry: &Entry,
-    ) -> Result<bool> {
+    fn compare_and_set(&mut self, key: Key, old: Option<Version>, entry: &Entry) -> Result<bool> {
         let (number, note) = (entry.number, self.client.quote(&entry.note)?);
-        let write = match expected {
+        let write = match old {
             None => format!(
                 "INSERT INTO {TABLE} VALUES ({}, {number}, {note}, 1) ON CONFLICT DO NOTHING",
                 self.values(key)?

@@ -12,7 +12,8 @@ use crate::schema::catalog::holders::Holder;
 use crate::schema::catalog::links::Column;
 use crate::schema::catalog::sequences::Sequence;
 use crate::schema::exec::owner;
-use crate::schema::finding::{Cause, Finding, OBSTACLE, Severity};
+use crate::schema::finding::NO_RIGHT;
+use crate::schema::finding::{Finding, OBSTACLE};
 
 record! {
     struct StoredRow {
@@ -52,35 +53,24 @@ const INVALID_UNIQUE: &str = "
     SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indexrelid
     WHERE indrelid = ANY ($1) AND relkind = 'i' AND indisunique AND NOT indisvalid";
 
-pub const DROP_AND_REMAKE: &str = "Drop it, change the table, and then make it again.";
+pub const RECREATE: &str = "Drop it, change the table, and then create it again.";
 
 /// Those of the tables that the caller does not own.
 pub fn not_owned(tables: impl IntoIterator<Item = Oid>) -> Vec<Finding> {
-    let finding = |table| {
-        let hint = "Call it as a role that owns every table that has to change.";
-        Severity::Blocks(Cause::Rights).of(
-            &name(table),
-            format!("must be owner of {}", name(table)),
-            hint,
-        )
-    };
-    tables.into_iter().filter(|table| owner::of(*table).is_none()).map(finding).collect()
+    let hint = "Call it as a role that owns every table that has to change.";
+    let others = tables.into_iter().filter(|table| owner::of(*table).is_none()).map(name);
+    others.map(|table| NO_RIGHT.of(&table, format!("must be owner of {table}"), hint)).collect()
 }
 
 pub fn all(model: &Model) -> Vec<Finding> {
     let mut found: Vec<_> = model.holders.iter().filter_map(of_type).collect();
     if !model.narrow.is_empty() {
         let columns: Vec<_> = model.narrow.iter().map(Holder::column).collect();
-        found.extend(model.narrow.iter().flat_map(of_column));
-        found.extend(
-            [
-                of_foreign_keys(model),
-                of_indexes(model, &columns),
-                stored_rows(model),
-                of_constraints(model),
-            ]
-            .concat(),
-        );
+        model.narrow.iter().for_each(|holder| of_column(holder, &mut found));
+        of_foreign_keys(model, &mut found);
+        of_indexes(model, &columns, &mut found);
+        stored_rows(model, &mut found);
+        of_constraints(model, &mut found);
         found.extend(distributed(&columns, |_| true));
     }
     found
@@ -95,137 +85,87 @@ fn of_type(holder: &Holder) -> Option<Finding> {
 }
 
 pub fn generated(holder: &Holder) -> Option<Finding> {
-    let label = || holder.column().label();
-    holder
-        .is_generated
-        .then(|| OBSTACLE.that(&label(), "is a generated column", "Drop its expression first."))
+    let (problem, hint) = ("is a generated column", "Drop its expression first.");
+    holder.is_generated.then(|| OBSTACLE.that(&holder.column().label(), problem, hint))
 }
 
-fn of_column(holder: &Holder) -> Vec<Finding> {
-    let table = || name(holder.table);
-    let found = [
-        generated(holder),
-        holder.is_in_partition_key.then(|| {
-            let hint = "Move the rows to a new table in which it is a bigint.";
-            OBSTACLE.that(&holder.column().label(), "is in the partition key", hint)
-        }),
-        holder.table_type.as_ref().map(|of| {
-            OBSTACLE.that(
-                &table(),
-                &format!("is a table of type {of}"),
-                "Use ALTER TABLE ... NOT OF.",
-            )
-        }),
-        (holder.table_kind == 'f').then(|| {
-            let hint = "Detach it, change the table, widen it at both ends, and attach it again.";
-            OBSTACLE.that(
-                &table(),
-                "is a foreign table, whose remote column would stay narrow",
-                hint,
-            )
-        }),
-    ];
-    found.into_iter().flatten().collect()
+fn of_column(holder: &Holder, found: &mut Vec<Finding>) {
+    found.extend(generated(holder));
+    if holder.is_in_partition_key {
+        let hint = "Move the rows to a new table in which it is a bigint.";
+        found.push(OBSTACLE.that(&holder.column().label(), "is in the partition key", hint));
+    }
+    if let Some(of) = &holder.table_type {
+        let problem = format!("is a table of type {of}");
+        found.push(OBSTACLE.that(&name(holder.table), &problem, "Use ALTER TABLE ... NOT OF."));
+    }
+    if holder.table_kind == 'f' {
+        let problem = "is a foreign table, whose remote column would stay narrow";
+        let hint = "Detach it, change the table, widen it at both ends, and attach it again.";
+        found.push(OBSTACLE.that(&name(holder.table), problem, hint));
+    }
 }
 
-fn of_foreign_keys(model: &Model) -> Vec<Finding> {
-    // ALTER TABLE drops the parent's index before it sees what needs the partition's.
-    let parts = model.indexes.iter().filter(|index| index.root.is_some());
-    let parts: HashSet<_> = parts.map(|index| index.id).collect();
-    let keys = model
-        .foreign_keys
-        .iter()
-        .filter(|key| key.parent == Oid::INVALID && parts.contains(&key.index));
-    let to_partitions = keys.map(|key| {
-        let (own, table) = (quote(&catalog::constraint_name(key.id)), name(key.table));
-        let problem =
-            format!("foreign key {own} of {table} refers to the partition {}", name(key.target));
-        OBSTACLE.of(&format!("foreign key {own} on {table}"), problem, DROP_AND_REMAKE)
-    });
-    // It recreates an index, but not a foreign key that only rests on the index.
+fn of_foreign_keys(model: &Model, found: &mut Vec<Finding>) {
     let narrow: HashSet<_> = model.narrow.iter().map(Holder::column).collect();
-    let indexes: HashSet<_> = model.indexes.iter().map(|index| index.id).collect();
-    let resting = model.foreign_keys.iter().filter(|key| {
-        key.parent == Oid::INVALID
-            && indexes.contains(&key.index)
-            && !key.pairs().any(|(_, target)| narrow.contains(&target))
-    });
-    let resting = resting.map(|key| {
-        let object = format!(
-            "foreign key {} on {}",
-            quote(&catalog::constraint_name(key.id)),
-            name(key.table)
-        );
-        let problem = format!("rests on the index {}, which includes the key", name(key.index));
-        OBSTACLE.that(&object, &problem, DROP_AND_REMAKE)
-    });
-    let in_cycles =
-        model.numeric_distances().into_iter().filter(|(_, distance)| distance.is_none());
-    let in_cycles = in_cycles.map(|(table, _)| {
+    let indexes: HashMap<_, _> = model.indexes.iter().map(|index| (index.id, index)).collect();
+    for key in model.foreign_keys.iter().filter(|key| key.parent == Oid::INVALID) {
+        let Some(index) = indexes.get(&key.index) else { continue };
+        // ALTER TABLE drops the parent's index before it sees what needs the partition's.
+        if index.root.is_some() {
+            let problem = format!("refers to the partition {}", name(key.target));
+            found.push(OBSTACLE.that(&key.object(), &problem, RECREATE));
+        }
+        // It recreates an index, but not a foreign key that only rests on the index.
+        if !key.pairs().any(|(_, target)| narrow.contains(&target)) {
+            let problem = format!("rests on the index {}, which includes the key", name(index.id));
+            found.push(OBSTACLE.that(&key.object(), &problem, RECREATE));
+        }
+    }
+    for (table, _) in model.numeric_distances().into_iter().filter(|it| it.1.is_none()) {
+        let problem = "depends on a cycle of foreign keys between numeric columns";
         let hint = "Drop one of them, change the table, and add it again.";
-        OBSTACLE.that(
-            &name(table),
-            "depends on a cycle of foreign keys between numeric columns",
-            hint,
-        )
-    });
-    to_partitions.chain(resting).chain(in_cycles).collect()
+        found.push(OBSTACLE.that(&name(table), problem, hint));
+    }
 }
 
-fn of_constraints(model: &Model) -> Vec<Finding> {
+fn of_constraints(model: &Model, found: &mut Vec<Finding>) {
     // ALTER TABLE fails on these in PostgreSQL 18.
-    let renamed = model
-        .inherited
-        .iter()
-        .filter(|it| it.kind == 'n' && it.is_local && it.name != it.root_name);
-    let renamed = renamed.map(|constraint| {
-        let problem = format!(
-            "has a NOT NULL constraint {} of its own on the inherited key",
-            constraint.name
-        );
-        let hint =
-            "Use ALTER TABLE ... NO INHERIT, change both tables, and then use INHERIT again.";
-        OBSTACLE.that(&name(constraint.table), &problem, hint)
-    });
-    let quiet = model.quiet_triggers.iter().filter(|_| !role::is_superuser()).map(|trigger| {
+    let own = model.inherited.iter().filter(|it| it.kind == 'n' && it.is_local);
+    for it in own.filter(|it| it.name != it.root_name) {
         let problem =
-            format!("has a disabled trigger of the foreign key {}", quote(&trigger.constraint));
-        Severity::Blocks(Cause::Rights).that(
-            &name(trigger.table),
-            &problem,
-            "Only a superuser can disable it again, so call this as one.",
-        )
-    });
-    renamed.chain(quiet).collect()
+            format!("has a NOT NULL constraint {} of its own on the inherited key", it.name);
+        let hint = "Use ALTER TABLE ... NO INHERIT, change both tables, and then INHERIT again.";
+        found.push(OBSTACLE.that(&name(it.table), &problem, hint));
+    }
+    for it in model.quiet_triggers.iter().filter(|_| !role::is_superuser()) {
+        let problem =
+            format!("has a disabled trigger of the foreign key {}", quote(&it.constraint));
+        let hint = "Only a superuser can disable it again, so call this as one.";
+        found.push(NO_RIGHT.that(&name(it.table), &problem, hint));
+    }
 }
 
-fn of_indexes(model: &Model, columns: &[Column]) -> Vec<Finding> {
+fn of_indexes(model: &Model, columns: &[Column], found: &mut Vec<Finding>) {
     let object = |index| format!("index {}", name(index));
-    let classes = spi::select::<(Oid, String)>(NARROW_CLASSES, &Column::arguments(columns));
-    let classes = classes.into_iter().map(|(index, class)| {
-        let problem = format!(
-            "has the operator class {}, and none for bigint would take its place",
-            quote(&class)
-        );
-        OBSTACLE.that(&object(index), &problem, DROP_AND_REMAKE)
-    });
-    let invalid = spi::select(INVALID_UNIQUE, &[model.tables().as_slice().into()]).into_iter();
-    let invalid = invalid.map(|index| {
+    for (index, class) in spi::select::<(_, String)>(NARROW_CLASSES, &Column::arguments(columns)) {
+        let problem =
+            format!("has the operator class {}, which has no match for bigint", quote(&class));
+        found.push(OBSTACLE.that(&object(index), &problem, RECREATE));
+    }
+    for index in spi::select_for(INVALID_UNIQUE, &model.tables()) {
         let problem = "is unique but not valid, and the rewrite would build it";
-        OBSTACLE.that(&object(index), problem, "Drop it.")
-    });
-    classes.chain(invalid).collect()
+        found.push(OBSTACLE.that(&object(index), problem, "Drop it."));
+    }
 }
 
-fn stored_rows(model: &Model) -> Vec<Finding> {
-    let remade: HashSet<_> = model.details.keys().collect();
-    let rows = spi::select::<StoredRow>(STORED_ROWS, &[model.tables().as_slice().into()]);
-    let finding = |row: StoredRow| {
+fn stored_rows(model: &Model, found: &mut Vec<Finding>) {
+    let rows = spi::select_for::<StoredRow>(STORED_ROWS, &model.tables());
+    for row in rows.iter().filter(|row| !model.details.contains_key(&row.table)) {
         let label = Column { table: row.table, number: row.number }.label();
         let problem = format!("the row type of {} is used by {label}", name(row.stored));
-        OBSTACLE.of(&label, problem, "Give that column a type of its own.")
-    };
-    rows.into_iter().filter(|row| !remade.contains(&row.table)).map(finding).collect()
+        found.push(OBSTACLE.of(&label, problem, "Give that column a type of its own."));
+    }
 }
 
 /// Citus changes no distribution column, which it keeps as the text of a node. Nor does it change the
@@ -239,38 +179,28 @@ pub fn distributed(columns: &[Column], changes: fn(&Sequence) -> bool) -> Vec<Fi
     let counted: HashSet<_> =
         Sequence::read(columns).into_iter().filter(changes).map(|it| it.column()).collect();
     let finding = |column: &Column| {
-        let problem = match keys.get(&column.table)? {
-            key if key.contains(&format!(":varattno {} ", column.number)) => {
-                "is a Citus distribution column"
-            }
-            _ if counted.contains(column) => "is a serial or identity column of a Citus table",
-            _ => return None,
+        let is_key = keys.get(&column.table)?.contains(&format!(":varattno {} ", column.number));
+        let problem = match is_key {
+            true => "is a Citus distribution column",
+            false if counted.contains(column) => "is a serial or identity column of a Citus table",
+            false => return None,
         };
-        Some(OBSTACLE.that(
-            &column.label(),
-            problem,
-            "Undistribute the table, change it, and distribute it again.",
-        ))
+        let hint = "Undistribute the table, change it, and distribute it again.";
+        Some(OBSTACLE.that(&column.label(), problem, hint))
     };
     columns.iter().filter_map(finding).collect()
 }
 
 /// Scans each `numeric` holder for values that `bigint` cannot hold.
 pub fn unfit_numbers(model: &Model) -> Vec<Finding> {
-    let holds_one = |holder: &&Holder| {
-        let (table, column) = (name(holder.table), quote(&holder.name));
-        let query = format!(
-            "SELECT true FROM {table} WHERE {column} <> trunc({column}) OR {column} NOT BETWEEN {} AND {} LIMIT 1",
-            i64::MIN,
-            i64::MAX
-        );
-        holder.is_numeric()
-            && !holder.is_inherited
-            && !owner::read::<bool>(holder.table, &query).is_empty()
-    };
     let finding = |holder: &Holder| {
+        let (table, key, range) = (name(holder.table), quote(&holder.name), [i64::MIN, i64::MAX]);
+        let fits = format!("{key} = trunc({key}) AND {key} BETWEEN {} AND {}", range[0], range[1]);
+        let query = format!("SELECT true FROM {table} WHERE NOT ({fits}) LIMIT 1");
+        owner::read::<bool>(holder.table, &query).pop()?;
         let problem = "holds values that are not whole or do not fit bigint";
-        OBSTACLE.that(&holder.column().label(), problem, "Give those rows other keys.")
+        Some(OBSTACLE.that(&holder.column().label(), problem, "Give those rows other keys."))
     };
-    model.narrow.iter().filter(holds_one).map(finding).collect()
+    let numeric = model.narrow.iter().filter(|it| it.is_numeric() && !it.is_inherited);
+    numeric.filter_map(finding).collect()
 }

@@ -1,6 +1,6 @@
-//! What is in the way of a widening, and cannot be made anew as it is.
+//! What is in the way of a widening, and cannot be recreated as it is.
 
-use super::obstacles::DROP_AND_REMAKE;
+use super::obstacles::RECREATE;
 use crate::pg::Oid;
 use crate::pg::catalog::{self, qualified_name as name, types};
 use crate::pg::nodes::tree::Kind;
@@ -8,7 +8,6 @@ use crate::pg::spi::{self, record};
 use crate::pg::xact::role;
 use crate::schema::catalog::graph::Dependency;
 use crate::schema::catalog::parts::{Part, PartKind, describe_view};
-use crate::schema::catalog::sequences::Sequence;
 use crate::schema::catalog::{Model, View};
 use crate::schema::finding::{Finding, OBSTACLE};
 
@@ -57,61 +56,40 @@ const HOLDS_DOMAIN: &str = "
     )
     SELECT EXISTS (SELECT FROM part JOIN pg_type ON oid = type WHERE typtype = 'd')";
 
-const USERS_OF_SEQUENCE: &str = "
-    SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
-    WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, $1, 'n')";
-
 pub fn all(model: &Model) -> Vec<Finding> {
     let mut found: Vec<_> = model.unsupported.iter().map(|it| unsupported(model, it)).collect();
     let mut add = |object: &str, problem: Option<&str>| {
-        found.extend(problem.map(|problem| OBSTACLE.that(object, problem, DROP_AND_REMAKE)));
+        found.extend(problem.map(|problem| OBSTACLE.that(object, problem, RECREATE)));
     };
     for attachment in &model.attachments {
         let part = &attachment.part;
         add(&part.object(), of_object((part.catalog, part.id), attachment.owner, &[part]));
     }
     for view in &model.views {
-        let (object, owner) =
-            (describe_view(view.id), catalog::owner_of(view.id).unwrap_or_default());
-        let is_own = |part: &&Part| {
-            matches!(part.kind, PartKind::Query | PartKind::Default | PartKind::Index)
-        };
-        let parts: Vec<_> = model.parts.of(view.id).iter().filter(is_own).collect();
+        let (object, owner) = (describe_view(view.id), catalog::owner_of(view.id));
+        let kinds = [PartKind::Query, PartKind::Default, PartKind::Index];
+        let parts =
+            Vec::from_iter(model.parts.of(view.id).iter().filter(|it| kinds.contains(&it.kind)));
+        let owner = owner.unwrap_or_default();
         add(&object, of_object((catalog::RELATIONS, view.id), owner, &parts));
         add(&object, of_view(model, view));
     }
     found
 }
 
-/// For an identity's sequence that is dropped.
-pub fn users_of(sequence: &Sequence) -> Vec<Finding> {
-    let finding = |object: String| {
-        OBSTACLE.of(
-            &object,
-            format!("the identity's sequence is used by {object}"),
-            DROP_AND_REMAKE,
-        )
-    };
-    spi::select(USERS_OF_SEQUENCE, &[sequence.id.into()]).into_iter().map(finding).collect()
-}
-
 fn unsupported(model: &Model, dependency: &Dependency) -> Finding {
     let is_view = matches!(catalog::kind_of(dependency.used), Some('v' | 'm'));
     let used = if is_view { name(dependency.used) } else { dependency.column().label() };
-    let part = model
-        .parts
-        .of(dependency.used)
-        .iter()
-        .find(|it| (it.catalog, it.id) == (dependency.catalog, dependency.id));
+    let part = model.parts.dependent(dependency);
     let object = part.map_or_else(|| dependency.object(), Part::object);
-    OBSTACLE.of(&object, format!("{used} is used by {object}"), DROP_AND_REMAKE)
+    OBSTACLE.of(&object, format!("{used} is used by {object}"), RECREATE)
 }
 
 /// Why the caller cannot make an object anew, with those of its parts that are parsed again.
 pub fn of_object((catalog, id): (Oid, Oid), owner: Oid, parts: &[&Part]) -> Option<&'static str> {
-    let marks: Marks = spi::select(MARKS, &[catalog.into(), id.into()]).pop()?;
+    let marks: Marks = spi::one(MARKS, &[catalog.into(), id.into()])?;
     if !role::has_rights_of(owner) {
-        Some("must be made anew, and belongs to another role")
+        Some("must be recreated, but belongs to another role")
     } else if marks.is_of_extension {
         Some("belongs to an extension")
     } else if marks.has_security_label {
@@ -133,29 +111,21 @@ pub fn has_domain_literal(parts: &[&Part]) -> bool {
             }
         });
     }
-    !literals.is_empty()
-        && spi::select::<bool>(HOLDS_DOMAIN, &[literals.as_slice().into()]) == [true]
+    spi::select_for::<bool>(HOLDS_DOMAIN, &literals) == [true]
 }
 
 fn of_view(model: &Model, view: &View) -> Option<&'static str> {
-    let arguments =
-        [view.id.into(), view.sources.as_slice().into(), role::RIGHT_TO_SET_ROLE.into()];
-    let rights: ViewRights = spi::select(VIEW_RIGHTS, &arguments).pop()?;
-    let grants = &model.details.get(&view.id)?.grants;
+    let arguments = [view.id.into(), (&view.sources).into(), role::RIGHT_TO_SET_ROLE.into()];
+    let rights: ViewRights = spi::one(VIEW_RIGHTS, &arguments)?;
+    let can_grant = model.details.get(&view.id)?.grants.iter().all(|it| it.can_act_as_grantor);
     let problems = [
         (view.depth.is_none(), "depends on a view that reads itself"),
         (!rights.can_act_as_owner, "must be given back to a role that you cannot act as"),
         (rights.is_of_other_session, "belongs to another session"),
         (rights.has_type_privileges, "has a row type with privileges of its own"),
         (!rights.can_be_created, "is in a schema where you or its owner may not create it"),
-        (
-            grants.iter().any(|grant| !grant.can_act_as_grantor),
-            "has a grant from a role that you cannot act as",
-        ),
-        (
-            !rights.can_be_refreshed,
-            "cannot be refreshed: it reads something that is not populated, or closed to its owner",
-        ),
+        (!can_grant, "has a grant from a role that you cannot act as"),
+        (!rights.can_be_refreshed, "cannot be refreshed, since its owner cannot read its sources"),
     ];
     problems.into_iter().find_map(|(applies, problem)| applies.then_some(problem))
 }

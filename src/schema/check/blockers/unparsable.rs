@@ -1,10 +1,11 @@
-//! Parses each definition that is made anew as if the columns were `bigint` already.
+//! Parses each definition that is recreated as if the columns were `bigint` already.
 
 use crate::pg::Oid;
-use crate::pg::catalog::{self, qualified_name as name, types};
+use crate::pg::catalog::{qualified_name as name, types};
 use crate::pg::nodes::retyped::{self, Retyped};
 use crate::pg::nodes::tree::Tree;
 use crate::pg::sys::text;
+use crate::schema::catalog::links::Column;
 use crate::schema::catalog::parts::{PartKind, describe_view};
 use crate::schema::catalog::{Model, print};
 use crate::schema::check::conditions::Condition;
@@ -27,14 +28,12 @@ impl Trial {
     }
 
     pub fn add(&mut self, model: &Model) {
-        self.retyped
-            .extend(model.narrow.iter().map(|it| ((it.table, it.number), types::BIGINT.oid)));
+        let narrow = model.narrow.iter().map(|it| (it.table, it.number));
+        self.retyped.extend(narrow.map(|column| (column, types::BIGINT.oid)));
         for view in model.views.iter().map(|view| view.id) {
             let query = self.parse(view, || describe_view(view), &print::view(view));
             for (number, output) in (1..).zip(query.iter().flat_map(Tree::outputs)) {
-                if catalog::column_type(view, number)
-                    .is_some_and(|old| old.oid != output.sql_type.oid)
-                {
+                if (Column { table: view, number }).sql_type().oid != output.sql_type.oid {
                     self.retyped.insert((view, number), output.sql_type.oid);
                 }
             }
@@ -47,16 +46,15 @@ impl Trial {
                     let clauses = [part.print_condition(), part.print_body()].into_iter().flatten();
                     format!(
                         "SELECT {} FROM {}",
-                        clauses.collect::<Vec<_>>().join(", "),
+                        Vec::from_iter(clauses).join(", "),
                         name(part.host)
                     )
                 }
             };
             self.parse(part.host, || part.object(), &statement);
         }
-        let hosts = model.tables().into_iter().chain(model.views.iter().map(|view| view.id));
-        for condition in hosts.flat_map(|host| model.parts.of(host)).filter_map(Condition::of_part)
-        {
+        let parts = model.relations().into_iter().flat_map(|host| model.parts.of(host));
+        for condition in parts.filter_map(Condition::of_part) {
             let query = format!("SELECT {} FROM {}", condition.sql, name(condition.table));
             self.parse(condition.table, || condition.object(), &query);
         }
@@ -72,11 +70,8 @@ impl Trial {
             // If its owner could not make it now, the caller still may.
             Some(Err(error)) if !error.is("42501") => {
                 let problem = format!("would not fit bigint: {}", error.message);
-                self.findings.push(OBSTACLE.that(
-                    &object(),
-                    &problem,
-                    "Make it work for bigint, or drop it.",
-                ));
+                let hint = "Make it work for bigint, or drop it.";
+                self.findings.push(OBSTACLE.that(&object(), &problem, hint));
             }
             _ => {}
         }

@@ -3,13 +3,15 @@
 //! PL/pgSQL keeps a plan for each record's field, such as `NEW.id`, by the field's type. After a
 //! widening that plan fails with 42804, until the function is compiled again.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use crate::pg::sys::text::quote;
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::Model;
+use crate::schema::catalog::links::grouped;
 use crate::schema::catalog::routines::Routine;
-use crate::schema::finding::{Certainty, Finding, Severity};
+use crate::schema::finding::Finding;
+use crate::schema::finding::{BREAKS, MAY_BREAK};
 
 const PUBLISHED: &str = "
     SELECT pubname, relid FROM pg_publication, pg_get_publication_tables(pubname::text) WHERE relid = ANY ($1)";
@@ -19,14 +21,8 @@ pub struct StalePlans(Vec<Routine>);
 
 impl StalePlans {
     pub fn of(model: &Model) -> Self {
-        let relations: Vec<_> =
-            model.tables().into_iter().chain(model.views.iter().map(|view| view.id)).collect();
-        Self(
-            Routine::around(&relations)
-                .into_iter()
-                .filter(|routine| routine.language == "plpgsql")
-                .collect(),
-        )
+        let around = Routine::around(&model.relations()).into_iter();
+        Self(around.filter(|routine| routine.language == "plpgsql").collect())
     }
 
     /// Any change of a function makes all connections compile it again.
@@ -37,42 +33,27 @@ impl StalePlans {
 
     pub fn findings(&self) -> Vec<Finding> {
         let finding = |routine: &Routine| {
-            let problem =
-                "belongs to another role, and may fail with 42804 in connections that are open";
+            let problem = "belongs to another role, and may fail with 42804 in open connections";
             let hint =
                 format!("Afterwards reconnect, or have its owner run {}.", routine.idle_change);
-            Severity::Breaks(Certainty::Likely).that(&routine.object(), problem, hint)
+            MAY_BREAK.that(&routine.object(), problem, hint)
         };
         self.0.iter().filter(|routine| !routine.is_callers).map(finding).collect()
     }
 }
 
 pub fn subscribers(model: &Model) -> Vec<Finding> {
-    let mut labels = BTreeMap::<String, Vec<String>>::new();
-    let mut by_table = std::collections::HashMap::<_, Vec<_>>::new();
-    for holder in model.narrow.iter().filter(|holder| !holder.is_numeric()) {
-        by_table.entry(holder.table).or_default().push(holder.column());
-    }
+    let integers = model.narrow.iter().filter(|holder| !holder.is_numeric());
+    let by_table = grouped(integers.map(|holder| (holder.table, holder.column())));
     let tables: Vec<_> = by_table.keys().copied().collect();
-    for (publication, table) in spi::select::<(String, Oid)>(PUBLISHED, &[tables.as_slice().into()])
-    {
-        labels
-            .entry(publication)
-            .or_default()
-            .extend(by_table[&table].iter().map(|column| column.label()));
-    }
-    let finding = |(publication, mut labels): (String, Vec<_>)| {
-        labels.sort();
+    let finding = |(publication, tables): (String, Vec<Oid>)| {
+        let columns = tables.iter().flat_map(|table| &by_table[table]);
+        let labels = Vec::from_iter(BTreeSet::from_iter(columns.map(|it| it.label()))).join(", ");
         let object = format!("publication {}", quote(&publication));
         let problem = format!(
-            "the subscribers of {object} halt at the first big key, unless they have widened {}",
-            labels.join(", ")
+            "the subscribers of {object} halt at the first big key, unless they have widened {labels}"
         );
-        Severity::Breaks(Certainty::Shown).of(
-            &object,
-            problem,
-            "Widen those columns on each subscriber first.",
-        )
+        BREAKS.of(&object, problem, "Widen those columns on each subscriber first.")
     };
-    labels.into_iter().map(finding).collect()
+    grouped(spi::select_for(PUBLISHED, &tables)).into_iter().map(finding).collect()
 }

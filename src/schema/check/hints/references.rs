@@ -1,11 +1,11 @@
 //! Guesses, from their names and values, which narrow columns refer to a key without a foreign key.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use crate::pg::catalog;
 use crate::pg::sys::text;
 use crate::schema::catalog::keys::{Extension, Key};
-use crate::schema::catalog::links::{Column, Links, distinct};
+use crate::schema::catalog::links::{Column, Links, distinct, grouped};
 use crate::schema::catalog::narrow::Narrow;
 use crate::schema::finding::{Certainty, Finding, Severity};
 
@@ -27,37 +27,32 @@ impl References {
     pub fn read(extension: &Extension, links: &Links, named: &[Column]) -> Self {
         let keys = Key::all(extension, links);
         let columns = distinct(keys.iter().map(|key| key.column).chain(named.iter().copied()));
-        let tables = columns
-            .iter()
-            .flat_map(|key| singulars(&plain(&catalog::name_of(key.table))))
-            .collect();
-        let (mut anywhere, mut by_schema) =
-            (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
-        for key in columns {
-            for ending in HashSet::<_>::from_iter(endings(key, &tables)) {
-                by_schema
-                    .entry((catalog::schema_of(key.table), ending.clone()))
-                    .or_default()
-                    .push(key);
-                anywhere.entry(ending).or_default().push(key);
-            }
-        }
+        let names = columns.iter().map(|key| plain(&catalog::name_of(key.table)));
+        let tables = names.flat_map(|name| singulars(&name)).collect();
+        // Each key is there under its own schema, and under none.
+        let entries = |key: Column| {
+            let schemas = [None, Some(catalog::schema_of(key.table))];
+            endings(key, &tables)
+                .into_iter()
+                .flat_map(move |it| schemas.map(|schema| ((schema, it.clone()), key)))
+        };
+        let by_ending = grouped(columns.into_iter().flat_map(entries));
         // The longest ending counts, and then the column's own schema.
         let probable_key = |column: Column| {
             let (words, schema) = (words(&column.name()), catalog::schema_of(column.table));
-            let mut endings = (0..words.len())
-                .map(|skipped| words[skipped..].concat().trim_end_matches('s').to_owned());
-            let keys = endings
-                .find_map(|it| by_schema.get(&(schema, it.clone())).or(anywhere.get(&it)))?;
+            let ending = |skipped| words[skipped..].concat().trim_end_matches('s').to_owned();
+            let find = |it: String| {
+                by_ending.get(&(Some(schema), it.clone())).or(by_ending.get(&(None, it)))
+            };
+            let keys = (0..words.len()).map(ending).find_map(find)?;
             (keys.len() == 1).then(|| keys[0])
         };
 
         let (key_names, named): (HashSet<_>, HashSet<_>) =
             named.iter().map(|key| (key.name(), *key)).unzip();
         let mut found = Self { all: Vec::new(), namesakes: Vec::new() };
-        for Narrow { column, used } in
-            Narrow::all(&keys, links).into_iter().filter(|it| !named.contains(&it.column))
-        {
+        let narrow = Narrow::all(&keys, links).into_iter();
+        for Narrow { column, used } in narrow.filter(|it| !named.contains(&it.column)) {
             let is_named = matches!(&words(&column.name())[..], [_, .., last] if last == "id" || last == "ids");
             if is_named || used.is_some_and(|used| used > 0.5) {
                 found.all.push(Reference { column, probable_key: probable_key(column), used });
@@ -78,20 +73,17 @@ impl References {
         let keys: HashSet<_> = keys.iter().collect();
         let finding = |&Reference { column, probable_key, .. }: &Reference| {
             let (label, key) = (column.label(), probable_key.filter(|key| keys.contains(key))?);
+            let (table, stays) = (catalog::qualified_name(key.table), column.sql_type().sql());
             let problem = format!(
-                "looks like a reference to {}, but has no foreign key and stays {}",
-                catalog::qualified_name(key.table),
-                column.sql_type().sql()
+                "looks like a reference to {table}, but has no foreign key and stays {stays}"
             );
-            let hint = match column.is_narrow() {
-                true => format!(
-                    "If it holds this key, widen it: snowflake_widen_script(ARRAY[{}]).",
-                    text::literal(&label)
-                ),
-                false => {
-                    "If it holds this key, change it to bigint, or to an array of bigint.".into()
+            let cure = match column.is_narrow() {
+                true => {
+                    format!("widen it: snowflake_widen_script(ARRAY[{}])", text::literal(&label))
                 }
+                false => "change it to bigint, or to an array of bigint".into(),
             };
+            let hint = format!("If it holds this key, {cure}.");
             Some(Severity::Breaks(Certainty::Guessed).that(&label, &problem, hint))
         };
         self.all.iter().filter_map(finding).collect()
@@ -101,12 +93,10 @@ impl References {
     pub fn findings(&self, keys: &[Column]) -> Vec<Finding> {
         let mut found = self.to(keys);
         let others = self.all.len() - found.len();
-        let problem = format!(
-            "snowflake_references has {others} other narrow columns that no foreign key leads to"
-        );
+        let view = "snowflake_references";
+        let problem = format!("has {others} other narrow columns that no foreign key leads to");
         let hint = "Look through that view, and widen each column that holds this key.";
-        found
-            .extend((others > 0).then(|| Severity::Note.of("snowflake_references", problem, hint)));
+        found.extend((others > 0).then(|| Severity::Note.that(view, &problem, hint)));
         found
     }
 }
@@ -114,22 +104,19 @@ impl References {
 /// How the name of a reference may end, as plain words. For the key `id` of `shop_categories` that
 /// is `shopcategoryid`, and `categoryid` unless another table is called so. For `staff_id` it is
 /// also `staffid`.
-fn endings(key: Column, tables: &HashSet<String>) -> Vec<String> {
+fn endings(key: Column, tables: &HashSet<String>) -> HashSet<String> {
     let (table, column) = (words(&catalog::name_of(key.table)), plain(&key.name()));
     let without_prefix = (1..table.len()).flat_map(|skipped| singulars(&table[skipped..].concat()));
-    let stems = singulars(&table.concat())
-        .into_iter()
-        .chain(without_prefix.filter(|stem| !tables.contains(stem)));
+    let without_prefix = without_prefix.filter(|stem| !tables.contains(stem));
+    let stems = singulars(&table.concat()).into_iter().chain(without_prefix);
     let own = Some(column.clone()).filter(|name| name.len() > 2 && name.ends_with("id"));
     stems.flat_map(|stem| [format!("{stem}id"), format!("{stem}{column}")]).chain(own).collect()
 }
 
 fn singulars(name: &str) -> Vec<String> {
     let forms = [("", ""), ("s", ""), ("es", ""), ("ies", "y")];
-    forms
-        .iter()
-        .filter_map(|(plural, singular)| Some(format!("{}{singular}", name.strip_suffix(plural)?)))
-        .collect()
+    let singular = |(plural, end): (&str, &str)| Some(name.strip_suffix(plural)?.to_owned() + end);
+    forms.into_iter().filter_map(singular).collect()
 }
 
 fn plain(name: &str) -> String {
@@ -138,17 +125,10 @@ fn plain(name: &str) -> String {
 
 /// In lower case. A word begins after an underscore, or with a capital after a small letter.
 fn words(name: &str) -> Vec<String> {
-    let before = [' '].into_iter().chain(name.chars());
-    let marked = name.chars().zip(before).flat_map(|(c, before)| {
-        (c.is_ascii_uppercase() && before.is_ascii_lowercase())
-            .then_some('_')
-            .into_iter()
-            .chain([c.to_ascii_lowercase()])
-    });
-    marked
-        .collect::<String>()
-        .split('_')
-        .filter(|word| !word.is_empty())
-        .map(String::from)
-        .collect()
+    let mut marked = String::new();
+    for (c, before) in name.chars().zip(" ".chars().chain(name.chars())) {
+        marked.extend((c.is_ascii_uppercase() && before.is_ascii_lowercase()).then_some('_'));
+        marked.push(c.to_ascii_lowercase());
+    }
+    marked.split('_').filter(|word| !word.is_empty()).map(String::from).collect()
 }

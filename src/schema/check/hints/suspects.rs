@@ -8,10 +8,10 @@ use crate::pg::spi;
 use crate::schema::catalog::links::Column;
 use crate::schema::catalog::routines::{MAX_SOURCE_BYTES, Routine, Wanted};
 use crate::schema::catalog::uses::Uses;
-use crate::schema::finding::{self, Certainty, Finding, Severity};
+use crate::schema::finding::MAY_BREAK;
+use crate::schema::finding::{self, Finding};
 
-const NARROW_TYPES: [&str; 9] =
-    ["int", "integer", "int2", "int4", "smallint", "real", "float", "float4", "float8"];
+const NARROW_TYPES: &str = "int integer int2 int4 smallint real float float4 float8 precision";
 
 /// A user's narrow domains, and functions with a narrow argument.
 const NARROW_NAMES: &str = "
@@ -29,6 +29,8 @@ pub fn all(uses: &Uses, references: &[Column]) -> Vec<Finding> {
     let others = references.iter().map(|column| column.table).filter(|table| !own.contains(table));
     let wanted = Wanted::new(own.iter().copied().chain(others));
     let names: HashSet<String> = spi::select(NARROW_NAMES, &[]).into_iter().collect();
+    let takes_narrow =
+        |it: &str| names.contains(it) || it.starts_with("pg_") && it.contains("advisory");
     let is_suspect = |routine: &&Routine| {
         let mut types = routine.types.iter().chain([&routine.result]);
         let mut is_narrow = types.any(|it| Type::of(*it).scalar().exact_limit().is_some());
@@ -36,11 +38,8 @@ pub fn all(uses: &Uses, references: &[Column]) -> Vec<Finding> {
         routine.search(&wanted, |token, named| {
             has_key |= named.iter().any(|it| own.contains(it));
             is_narrow |= named.iter().any(|it| !own.contains(it))
-                || token.is_any(&NARROW_TYPES)
-                || token.is("precision")
-                || token.name().is_some_and(|name| {
-                    names.contains(name) || name.starts_with("pg_") && name.contains("advisory")
-                });
+                || NARROW_TYPES.split(' ').any(|it| token.is(it))
+                || token.name().is_some_and(takes_narrow);
         });
         has_key && is_narrow
     };
@@ -50,20 +49,14 @@ pub fn all(uses: &Uses, references: &[Column]) -> Vec<Finding> {
     let reason = format!("it has over {} MB", MAX_SOURCE_BYTES >> 20);
     let mut found: Vec<_> =
         too_long.iter().map(|it| finding::not_examined(&it.object(), &reason)).collect();
-    let suspects: Vec<_> = searched
-        .into_iter()
-        .filter(|it| it.tree.is_none())
-        .filter(is_suspect)
-        .map(|it| it.signature.as_str())
-        .collect();
-    if !suspects.is_empty() {
+    let suspects = searched.into_iter().filter(|it| it.tree.is_none()).filter(is_suspect);
+    if let Some(list) = suspects.map(|it| it.signature.clone()).reduce(|a, b| a + ", " + &b) {
         let problem = format!(
-            "these functions use the key's tables and something narrow, and so are suspects, but only suspects: {}",
-            suspects.join(", ")
+            "these functions use the key's tables and a narrow type, so they are suspects: {list}"
         );
         let hint = "Read them, or run plpgsql_check on a converted copy of the database. Make each variable, \
                     argument and result that can hold the key a bigint.";
-        found.push(Severity::Breaks(Certainty::Likely).of("functions", problem, hint));
+        found.push(MAY_BREAK.of("functions", problem, hint));
     }
     found
 }

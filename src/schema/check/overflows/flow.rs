@@ -22,7 +22,8 @@ use crate::schema::catalog::links::Column;
 use crate::schema::catalog::parts::{Part, PartKind, Parts};
 use crate::schema::catalog::routines::Routine;
 use crate::schema::catalog::uses::Uses;
-use crate::schema::finding::{self, Certainty, Finding, OBSTACLE, Severity};
+use crate::schema::finding::BREAKS;
+use crate::schema::finding::{self, Finding, OBSTACLE};
 use crate::schema::refusal::Refusal;
 
 /// How deep calls of functions with SQL-standard bodies are followed.
@@ -33,11 +34,20 @@ const MAX_STEPS: usize = 50_000;
 
 /// What would fail once the holders have values like `sample`.
 pub fn too_narrow(holders: &[Holder], uses: &Uses, sample: i64) -> Vec<Finding> {
-    let mut flow = Flow::new(holders, &uses.parts, sample);
+    let children = holders.iter().filter(|it| it.is_inherited && !it.is_in_partition);
+    let mut flow = Flow {
+        parts: &uses.parts,
+        holders: holders.iter().map(Holder::column).collect(),
+        children: children.map(|holder| holder.table).collect(),
+        results: HashMap::new(),
+        routines: HashMap::new(),
+        walk: Walk { samples: Rc::new(Samples::new(sample)), ..Walk::default() },
+        steps: 0,
+        findings: Vec::new(),
+    };
     let parts = uses.hosts.iter().flat_map(|host| uses.parts.of(*host));
-    for part in parts.filter(|it| {
-        !it.is_copy && it.is_enforced() && (it.condition.is_some() || it.body.is_some())
-    }) {
+    let has_tree = |part: &&Part| part.condition.is_some() || part.body.is_some();
+    for part in parts.filter(|it| !it.is_copy && it.is_enforced()).filter(has_tree) {
         flow.within_budget(|| part.object(), |flow| flow.part(part));
     }
     for &function in &uses.functions {
@@ -60,42 +70,16 @@ struct Flow<'a> {
     findings: Vec<Finding>,
 }
 
-impl<'a> Flow<'a> {
-    fn new(holders: &[Holder], parts: &'a Parts, sample: i64) -> Self {
-        let children =
-            holders.iter().filter(|holder| holder.is_inherited && !holder.is_in_partition);
-        Self {
-            parts,
-            steps: 0,
-            holders: holders.iter().map(Holder::column).collect(),
-            children: children.map(|holder| holder.table).collect(),
-            results: HashMap::new(),
-            routines: HashMap::new(),
-            walk: Walk { samples: Rc::new(Samples::new(sample)), ..Walk::default() },
-            findings: Vec::new(),
-        }
-    }
-
-    fn within_budget(
-        &mut self,
-        name: impl FnOnce() -> String,
-        evaluate: impl FnOnce(&mut Self) -> Value,
-    ) {
+impl Flow<'_> {
+    fn within_budget(&mut self, name: impl Fn() -> String, work: impl Fn(&mut Self) -> Value) {
         self.steps = 0;
         self.walk = Walk { samples: self.walk.samples.clone(), ..Walk::default() };
-        match subtransaction::tried(|| evaluate(self)) {
-            Err(error) if error.is("54") => {
-                self.findings.push(finding::not_examined(&name(), "it is too complex"))
-            }
+        let too_complex = || finding::not_examined(&name(), "it is too complex");
+        match subtransaction::tried(|| work(self)) {
+            Err(error) if error.is("54") => self.findings.push(too_complex()),
             Err(error) => error.raise(),
             Ok(_) => {}
         }
-    }
-
-    /// The holder whose values a column of a table or view shows, unless they are made small.
-    fn origin(&mut self, column: Column) -> Option<Column> {
-        let Value::Key(key) = self.column(column) else { return None };
-        key.is_big().then_some(key.origin)
     }
 
     fn part(&mut self, part: &Part) -> Value {
@@ -113,9 +97,9 @@ impl<'a> Flow<'a> {
             }
             flow.walk.has_check_option = part.state == 'C';
             let guard = flow.each(&condition).pop();
-            flow.guarded(guard.as_ref(), true, |flow| match (&body[..], &part.columns[..]) {
+            flow.guarded(guard.as_ref(), |flow| match (&body[..], &part.columns[..]) {
                 ([value], &[number]) if part.kind == PartKind::Generated => {
-                    flow.assigned(value, Column { table: part.host, number }.sql_type())
+                    flow.assigned(value, part.column(number).sql_type())
                 }
                 _ => flow.each(&body).pop().unwrap_or_default(),
             })
@@ -148,15 +132,11 @@ impl<'a> Flow<'a> {
         let outer = replace(&mut self.walk, own);
         let value = evaluate(self);
         if let Some(failure) = replace(&mut self.walk, outer).failure {
-            let severity =
-                if blocks(&failure) { OBSTACLE } else { Severity::Breaks(Certainty::Shown) };
+            let severity = if blocks(&failure) { OBSTACLE } else { BREAKS };
             let (name, label) = (name(), failure.origin.label());
             let problem = format!("new values of {label} would not fit {name}: {}", failure.reason);
-            self.findings.push(severity.of(
-                &name,
-                problem,
-                "Make it work for any bigint, or drop it.",
-            ));
+            let hint = "Make it work for any bigint, or drop it.";
+            self.findings.push(severity.of(&name, problem, hint));
         }
         self.results.insert(id, value.clone());
         value
@@ -171,10 +151,8 @@ impl<'a> Flow<'a> {
             let row = self.part(query);
             self.field(&row, number)
         } else {
-            parts
-                .of_column(table, number, PartKind::Generated)
-                .map(|part| self.part(part))
-                .unwrap_or_default()
+            let generated = parts.of_column(table, number, PartKind::Generated);
+            generated.map(|part| self.part(part)).unwrap_or_default()
         }
     }
 
@@ -185,10 +163,9 @@ impl<'a> Flow<'a> {
             Value::Row(values) => values.get((number - 1) as usize).cloned().unwrap_or_default(),
             _ => Value::Unknown,
         };
-        if matches!(&value, Value::Key(key) if self.walk.excluded.contains(&key.origin)) {
-            Value::Unknown
-        } else {
-            value
+        match value {
+            Value::Key(key) if self.walk.excluded.contains(&key.origin) => Value::Unknown,
+            value => value,
         }
     }
 
@@ -204,30 +181,24 @@ impl<'a> Flow<'a> {
         }
         let parts = &tree.parts[..];
         match &tree.kind {
-            Kind::Column { level, source, number } => {
-                let frame = self.walk.frames.iter().rev().nth(*level);
-                let (row, is_written) =
-                    frame.and_then(|frame| frame.sources.get(*source)).cloned().unwrap_or_default();
-                match self.field(&row, *number) {
-                    Value::Key(key) => {
-                        Value::Key(Key { is_sure: key.is_sure && is_written, ..key })
-                    }
-                    other => other,
+            Kind::Column(level, source, number) => {
+                let source = self.walk.frame(*level).and_then(|frame| frame.sources.get(*source));
+                let (row, is_written) = source.cloned().unwrap_or_default();
+                let mut value = self.field(&row, *number);
+                if let Value::Key(key) = &mut value {
+                    key.is_sure &= is_written;
                 }
+                value
             }
             Kind::Constant(Some(text)) => {
                 Value::Constant(Scalar { text: text.clone(), sql_type: tree.sql_type.oid })
             }
-            Kind::Parameter(place) => self
-                .walk
-                .calls
-                .last()
-                .and_then(|call| call.get(*place))
-                .cloned()
-                .unwrap_or_default(),
+            Kind::Parameter(place) => {
+                self.walk.calls.last().and_then(|it| it.get(*place)).cloned().unwrap_or_default()
+            }
             Kind::Query(query) => self.query(query),
             Kind::Case => self.case(parts),
-            Kind::Junction { is_and } => self.junction(parts, *is_and),
+            Kind::And | Kind::Or => self.junction(parts, matches!(tree.kind, Kind::And)),
             _ => {
                 let arguments = self.each(parts);
                 self.apply(tree, arguments)
@@ -237,47 +208,38 @@ impl<'a> Flow<'a> {
 
     fn apply(&mut self, tree: &Tree, mut arguments: Vec<Value>) -> Value {
         let first = arguments.first().cloned().unwrap_or_default();
+        let is_row = matches!(first, Value::RowOf(_));
         match tree.kind {
-            Kind::Cast { is_implicit: true } if self.walk.skips_implicit_casts => first,
+            Kind::ImplicitCast if self.walk.skips_implicit_casts => first,
             // Nobody asks a function such as power() for a key's digits.
-            Kind::Cast { is_implicit } => {
-                self.walk.cast(first, tree.sql_type, !(is_implicit && tree.sql_type.is_float()))
-            }
-            Kind::Field { number } => self.field(&first, number),
+            Kind::ImplicitCast => self.walk.cast(first, tree.sql_type, !tree.sql_type.is_float()),
+            Kind::Cast => self.walk.cast(first, tree.sql_type, true),
+            Kind::Field(number) => self.field(&first, number),
             Kind::Subscript => {
-                let (subscripts, array): (Vec<_>, Vec<_>) = tree
-                    .parts
-                    .iter()
-                    .zip(arguments)
-                    .partition(|(part, _)| types::is_small_integer(part.sql_type.oid));
-                subscripts
-                    .into_iter()
-                    .for_each(|(part, value)| _ = self.walk.cast(value, part.sql_type, false));
-                any_of(array.into_iter().map(|(_, value)| value))
+                let mut array = Vec::new();
+                for (part, value) in tree.parts.iter().zip(arguments) {
+                    match types::is_small_integer(part.sql_type.oid) {
+                        true => _ = self.walk.cast(value, part.sql_type, false),
+                        false => array.push(value),
+                    }
+                }
+                any_of(array)
             }
             Kind::Row => Value::row(arguments),
-            Kind::Subquery { gives_value: true } => {
-                self.field(&arguments.pop().unwrap_or_default(), 1)
-            }
-            Kind::Call { function, .. } if !types::is_built_in(function) => {
-                self.user_function(function, arguments)
+            Kind::Subquery => self.field(&arguments.pop().unwrap_or_default(), 1),
+            Kind::Call(it) | Kind::SetCall(it) if !types::is_built_in(it) => {
+                self.user_function(it, arguments)
             }
             _ if !arguments.iter().any(Value::carries) => Value::Unknown,
-            Kind::Call { .. } if matches!(first, Value::RowOf(_)) && tree.sql_type.is_json() => {
-                first
-            }
-            Kind::Call { function, .. } | Kind::Aggregate { function }
-                if types::is_polymorphic(function) =>
+            Kind::Call(_) | Kind::SetCall(_) if is_row && tree.sql_type.is_json() => first,
+            Kind::Call(it) | Kind::SetCall(it) | Kind::Aggregate(it)
+                if types::is_polymorphic(it) =>
             {
                 any_of(arguments)
             }
-            Kind::Call { function, returns_set: false } => {
-                self.walk.call(function, &tree.parts, &arguments)
-            }
-            Kind::Aggregate { function } => {
-                self.walk.call(function, &tree.parts[..1], &arguments[..1])
-            }
-            Kind::Operator { operator, function } => match (&first, arguments.last()) {
+            Kind::Call(it) => self.walk.call(it, &tree.parts, &arguments),
+            Kind::Aggregate(it) => self.walk.call(it, &tree.parts[..1], &arguments[..1]),
+            Kind::Operator(operator, function) => match (&first, arguments.last()) {
                 (Value::RowOf(table), Some(Value::Constant(name)))
                     if tree.parts[0].sql_type.is_json() =>
                 {
@@ -288,21 +250,14 @@ impl<'a> Flow<'a> {
                 _ if types::is_polymorphic(function) => any_of(arguments),
                 _ => self.walk.compute(function, &tree.parts, &arguments, |sql| {
                     let (last, first) = sql.split_last().expect("an operator has an operand");
-                    let name = types::operator_name(operator).unwrap_or_default();
+                    let name = catalog::operator_name(operator);
                     format!("{} OPERATOR(pg_catalog.{name}) {last}", first.concat())
                 }),
             },
             // COALESCE, ARRAY and the like give one of their parts.
             Kind::SeesNulls | Kind::Other => {
-                let is_like =
-                    |part: &Tree| part.sql_type.scalar().oid == tree.sql_type.scalar().oid;
-                any_of(
-                    tree.parts
-                        .iter()
-                        .zip(arguments)
-                        .filter(|(part, _)| is_like(part))
-                        .map(|(_, value)| value),
-                )
+                let (own, parts) = (tree.sql_type.scalar().oid, tree.parts.iter().zip(arguments));
+                any_of(parts.filter(|(it, _)| it.sql_type.scalar().oid == own).map(|it| it.1))
             }
             _ => Value::Unknown,
         }
@@ -314,17 +269,10 @@ impl<'a> Flow<'a> {
         self.walk.store(value, to)
     }
 
-    /// Evaluates what is reached only if `condition` is `wanted`.
-    fn guarded<T>(
-        &mut self,
-        condition: Option<&Value>,
-        wanted: bool,
-        work: impl FnOnce(&mut Self) -> T,
-    ) -> T {
+    /// Evaluates what is reached only if `test` is true.
+    fn guarded<T>(&mut self, test: Option<&Value>, work: impl FnOnce(&mut Self) -> T) -> T {
         let (count, was_conditional) = (self.walk.excluded.len(), self.walk.is_conditional);
-        if let Some(condition) = condition {
-            self.walk.assume(condition, wanted);
-        }
+        test.inspect(|test| self.walk.assume(test, true));
         let result = work(self);
         self.walk.excluded.truncate(count);
         self.walk.is_conditional = was_conditional;
@@ -335,11 +283,11 @@ impl<'a> Flow<'a> {
         // In `CASE x WHEN ...`, x comes first.
         let (tested, arms) = parts.split_at(1 - parts.len() % 2);
         self.each(tested);
-        self.guarded(None, true, |flow| {
+        self.guarded(None, |flow| {
             let results = arms.chunks(2).map(|arm| {
                 let first = flow.value(&arm[0]);
                 let Some(result) = arm.get(1) else { return first };
-                let result = flow.guarded(Some(&first), true, |flow| flow.value(result));
+                let result = flow.guarded(Some(&first), |flow| flow.value(result));
                 flow.walk.assume(&first, false);
                 result
             });
@@ -348,7 +296,7 @@ impl<'a> Flow<'a> {
     }
 
     fn junction(&mut self, parts: &[Tree], is_and: bool) -> Value {
-        let values: Vec<_> = self.guarded(None, true, |flow| {
+        let values: Vec<_> = self.guarded(None, |flow| {
             let each = |part| {
                 let value = flow.value(part);
                 flow.walk.assume(&value, is_and);
@@ -378,24 +326,18 @@ impl<'a> Flow<'a> {
             let skipped = replace(&mut self.walk.skips_implicit_casts, is_join);
             let values = self.each(&source.trees);
             self.walk.skips_implicit_casts = skipped;
+            let row_type = || source.trees.first().and_then(|call| call.sql_type.relation());
             let row = match &source.kind {
                 SourceKind::Relation(table) => Value::RowOf(*table),
-                SourceKind::With { name, level } => self
-                    .walk
-                    .frames
-                    .iter()
-                    .rev()
-                    .nth(*level)
-                    .and_then(|frame| frame.with.get(name))
-                    .cloned()
-                    .unwrap_or_default(),
-                SourceKind::Functions => {
-                    match source.trees.first().and_then(|call| call.sql_type.relation()) {
-                        Some(table) => Value::RowOf(table),
-                        None if matches!(values[..], [Value::Row(_)]) => any_of(values),
-                        None => Value::row(values),
-                    }
+                SourceKind::With(name, level) => {
+                    let frame = self.walk.frame(*level);
+                    frame.and_then(|frame| frame.with.get(name)).cloned().unwrap_or_default()
                 }
+                SourceKind::Functions => match row_type() {
+                    Some(table) => Value::RowOf(table),
+                    None if matches!(values[..], [Value::Row(_)]) => any_of(values),
+                    None => Value::row(values),
+                },
                 SourceKind::Subquery | SourceKind::Rows | SourceKind::Join => merged(&values),
             };
             let is_written = match source.kind {
@@ -412,11 +354,11 @@ impl<'a> Flow<'a> {
         if self.walk.has_check_option && self.walk.frames.len() == 2 {
             condition.iter().for_each(|verdict| self.walk.demand(verdict));
         }
-        let outputs = self.guarded(condition.as_ref(), true, |flow| {
+        let outputs = self.guarded(condition.as_ref(), |flow| {
             flow.each(&query.rest);
             for (number, tree) in &query.assignments {
                 let target = Column { table: query.target.unwrap_or_default(), number: *number };
-                let is_wide = flow.origin(target).is_some();
+                let is_wide = matches!(flow.column(target), Value::Key(key) if key.is_big());
                 flow.assigned(tree, if is_wide { types::BIGINT } else { target.sql_type() });
             }
             flow.each(&query.outputs)
@@ -429,22 +371,14 @@ impl<'a> Flow<'a> {
     /// A function that fails on its arguments is its caller's failure.
     fn user_function(&mut self, function: Oid, arguments: Vec<Value>) -> Value {
         let read = || Routine::read(&[function]).pop().map(Rc::new);
-        let Some(routine) = self.routines.entry(function).or_insert_with(read).clone() else {
-            return Value::Unknown;
-        };
-        let is_followed = arguments.iter().any(Value::carries) && self.walk.calls.len() < MAX_CALLS;
-        if routine.tree.is_none() {
-            return Value::Unknown;
-        }
-        if is_followed {
+        let routine = self.routines.entry(function).or_insert_with(read).clone();
+        let Some(routine) = routine.filter(|it| it.tree.is_some()) else { return Value::Unknown };
+        if arguments.iter().any(Value::carries) && self.walk.calls.len() < MAX_CALLS {
             return self.body(&routine, arguments);
         }
-        self.object(
-            (catalog::FUNCTIONS, function),
-            || routine.object(),
-            |flow| flow.body(&routine, Vec::new()),
-            |failure| failure.loses_digits,
-        )
+        let evaluate = |flow: &mut Self| flow.body(&routine, Vec::new());
+        let id = (catalog::FUNCTIONS, function);
+        self.object(id, || routine.object(), evaluate, |failure| failure.loses_digits)
     }
 
     fn body(&mut self, routine: &Routine, arguments: Vec<Value>) -> Value {

@@ -15,7 +15,8 @@ use crate::schema::catalog::print;
 use crate::schema::check::conditions::Condition;
 use crate::schema::exec::owner;
 use crate::schema::exec::session::Session;
-use crate::schema::finding::{Certainty, Finding, OBSTACLE, Severity};
+use crate::schema::finding::BREAKS;
+use crate::schema::finding::{Finding, OBSTACLE, Severity};
 
 record! {
     struct PartitionKey {
@@ -44,11 +45,8 @@ impl Misfits<'_> {
     pub fn all(&self) -> Vec<Finding> {
         let mut found = Vec::new();
         for holder in self.holders.iter().filter(|holder| !holder.is_in_partition) {
-            found.extend(
-                Condition::of_domain(holder.column())
-                    .filter(|_| !holder.is_inherited)
-                    .and_then(|domain| self.judge(holder, holder.column(), &domain)),
-            );
+            let domain = Condition::of_domain(holder.column()).filter(|_| !holder.is_inherited);
+            found.extend(domain.and_then(|domain| self.judge(holder, holder.column(), &domain)));
             self.visit(holder, holder.column(), &mut found);
         }
         found
@@ -62,13 +60,8 @@ impl Misfits<'_> {
         let is_reached = |part: &&Part| {
             part.reads(column.number) || derived.iter().any(|it| part.reads(it.columns[0]))
         };
-        for part in self
-            .parts
-            .of(column.table)
-            .iter()
-            .filter(|part| Condition::is_in(part) && part.is_enforced())
-            .filter(is_reached)
-        {
+        let parts = self.parts.of(column.table).iter().filter(|part| Condition::is_in(part));
+        for part in parts.filter(|part| part.is_enforced()).filter(is_reached) {
             let condition = self.session.path.during(|| {
                 Some(derived.iter().copied().fold(Condition::of_part(part)?, Condition::computing))
             });
@@ -83,19 +76,14 @@ impl Misfits<'_> {
         if !partitions.is_empty() && reached.iter().flatten().any(Vec::is_empty) {
             let (label, table) = (column.label(), name(column.table));
             let problem = format!("new IDs in {label} would not fit any partition of {table}");
-            found.push(OBSTACLE.of(
-                &label,
-                problem,
-                "Add a partition for them, or a default partition.",
-            ));
+            let hint = "Add a partition for them, or a default partition.";
+            found.push(OBSTACLE.of(&label, problem, hint));
         }
         for (place, partition) in partitions.iter().enumerate() {
             let is_reached =
                 reached.as_ref().is_none_or(|each| each.iter().any(|it| it.contains(&place)));
-            if let Some(number) =
-                catalog::column_number(partition.id, &holder.name).filter(|_| is_reached)
-            {
-                self.visit(holder, Column { table: partition.id, number }, found);
+            if let Some(copy) = column.in_table(partition.id).filter(|_| is_reached) {
+                self.visit(holder, copy, found);
             }
         }
     }
@@ -103,12 +91,11 @@ impl Misfits<'_> {
     /// For each sample, the places of the bounds that may take it. `None` if that cannot be told,
     /// as when the table is partitioned by something else. Only a key's first column is considered.
     fn reached(&self, column: Column, bounds: &[Bound]) -> Option<Vec<Vec<usize>>> {
-        let key: PartitionKey = spi::select(PARTITION_KEY, &[column.table.into()]).pop()?;
+        let key: PartitionKey = spi::one(PARTITION_KEY, &[column.table.into()])?;
+        let reads_no_other = |tree: &Tree| tree.columns().iter().all(|it| *it == column.number);
         let values: Vec<i128> = match (&key.columns[..], &key.expressions) {
             ([first, ..], _) if *first == column.number => self.samples.map(i128::from).into(),
-            ([0], Some(tree))
-                if tree.read().iter().flat_map(Tree::columns).all(|it| it == column.number) =>
-            {
+            ([0], Some(tree)) if tree.read().iter().all(reads_no_other) => {
                 let value = self.session.path.during(|| print::expression(tree, column.table));
                 let values = self.evaluate::<String>(column, &[], &self.samples, &value)?.ok()?;
                 values.iter().map(|value| value.parse().ok()).collect::<Option<_>>()?
@@ -142,19 +129,14 @@ impl Misfits<'_> {
         let others =
             condition.columns.iter().filter(|&&number| number > 0 && number != column.number);
         let others: Vec<_> = others.map(|&number| Column { number, ..column }).collect();
+        // Another holder would have a new ID too.
+        let is_holder = |other| self.holders.iter().any(|it| it.column() == other);
         let with = |is_filled: &dyn Fn(Column) -> bool| {
-            // Another holder would have a new ID too.
-            let guess = |other: Column| {
-                Scalar::guess(other.sql_type()).filter(|_| {
-                    is_filled(other) && !self.holders.iter().any(|it| it.column() == other)
-                })
+            let guess = |it: Column| {
+                Scalar::guess(it.sql_type()).filter(|_| is_filled(it) && !is_holder(it))
             };
-            self.judge_with(
-                holder,
-                column,
-                condition,
-                &others.iter().map(|&other| (other, guess(other))).collect::<Vec<_>>(),
-            )
+            let others: Vec<_> = others.iter().map(|&other| (other, guess(other))).collect();
+            self.judge_with(holder, column, condition, &others)
         };
         with(&|other| catalog::is_not_null(other.table, other.number))
             .or_else(|| with(&|_| true).filter(|_| !others.is_empty()))
@@ -177,10 +159,8 @@ impl Misfits<'_> {
         let is_alone = condition.columns == [column.number];
         let takes_small_keys = attempt(&[1])?.is_ok_and(|verdicts| verdicts == [true]);
         if let Some(error) = error.as_ref().filter(|error| error.is("42501") && !takes_small_keys) {
-            let problem = format!(
-                "new IDs in {label} could not be tried on {}: {}",
-                condition.title, error.message
-            );
+            let (title, reason) = (&condition.title, &error.message);
+            let problem = format!("new IDs in {label} could not be tried on {title}: {reason}");
             return Some(Severity::Note.of(&condition.object(), problem, hint));
         }
         if !is_alone && !takes_small_keys {
@@ -188,16 +168,14 @@ impl Misfits<'_> {
         }
         // An inheritance child often holds only old rows. And the samples are in no table yet, as a
         // real ID would be.
-        let may_pass = holder.is_inherited
-            || match error {
-                Some(_) => condition.may_look_up && !takes_small_keys,
-                None => {
-                    condition.may_look_up
-                        || others.iter().any(|(_, guess)| guess.is_some())
-                        || !is_alone && !condition.is_strict
-                }
-            };
-        let severity = if may_pass { Severity::Breaks(Certainty::Shown) } else { OBSTACLE };
+        let is_guessed =
+            others.iter().any(|it| it.1.is_some()) || !is_alone && !condition.is_strict;
+        let may_pass = match error {
+            _ if holder.is_inherited => true,
+            Some(_) => condition.may_look_up && !takes_small_keys,
+            None => condition.may_look_up || is_guessed,
+        };
+        let severity = if may_pass { BREAKS } else { OBSTACLE };
         let reason = error.map(|error| format!(": {}", error.message)).unwrap_or_default();
         let problem = format!("new IDs in {label} would not fit {}{reason}", condition.title);
         Some(severity.of(&condition.object(), problem, hint))
@@ -216,12 +194,9 @@ impl Misfits<'_> {
             format!(", {value}::{} AS {}", other.sql_type().base().qualified(), other.quoted())
         });
         let rows: Vec<_> = samples.iter().map(|sample| format!("({sample}::bigint)")).collect();
-        let query = format!(
-            "SELECT {expression} FROM (SELECT *{} FROM (VALUES {}) sample ({}) OFFSET 0) sample",
-            others.collect::<String>(),
-            rows.join(", "),
-            column.quoted(),
-        );
+        let (others, rows, key) = (others.collect::<String>(), rows.join(", "), column.quoted());
+        let rows = format!("SELECT *{others} FROM (VALUES {rows}) sample ({key}) OFFSET 0");
+        let query = format!("SELECT {expression} FROM ({rows}) sample");
         owner::try_as(column.table, |_| self.session.path.during(|| spi::select_freely(&query)))
     }
 }

@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use crate::pg::catalog;
 use crate::pg::catalog::types::{self, Type};
 use crate::pg::sys::text::literal;
 use crate::pg::xact::subtransaction;
@@ -64,12 +65,10 @@ impl Samples {
     /// Whether a function may be evaluated. One that takes any type, or formats a number, is marked
     /// stable only because of settings.
     pub fn may_call(function: Oid) -> bool {
-        let only_prints = || {
-            types::takes_any_type(function)
-                || types::function_name(function).as_deref() == Some("to_char")
-        };
-        types::is_built_in(function)
-            && (types::is_immutable(function) || !types::is_volatile(function) && only_prints())
+        let formats = catalog::function_name(function) == "to_char";
+        let only_prints =
+            (formats || types::takes_any_type(function)) && !types::is_volatile(function);
+        types::is_built_in(function) && (types::is_immutable(function) || only_prints)
     }
 
     /// `keeps_digits` says that a result of any type should show the whole key, as a string should.
@@ -90,16 +89,13 @@ impl Samples {
         let mut outcomes = self.outcomes.borrow_mut();
         let outcome = outcomes.entry(expression.into()).or_insert_with(|| {
             let query =
-                format!("SELECT v::text, pg_typeof(v)::oid FROM (SELECT {expression}) result (v)");
-            match subtransaction::tried(|| {
-                spi::select_freely::<(Option<String>, Oid)>(&query).pop()
-            }) {
+                format!("SELECT v::text, pg_typeof(v)::oid FROM (SELECT {expression}) r (v)");
+            let select = || spi::select_freely::<(Option<String>, Oid)>(&query).pop();
+            match subtransaction::tried(select) {
                 Ok(Some((Some(text), sql_type))) if text.len() <= MAX_TEXT_BYTES => {
                     Outcome::Value(Scalar { text, sql_type })
                 }
-                Err(error) if OVERFLOWS.iter().any(|code| error.is(code)) => {
-                    Outcome::Overflow(error.message)
-                }
+                Err(error) if error.is_any(&OVERFLOWS) => Outcome::Overflow(error.message),
                 _ => Outcome::Unknown,
             }
         });

@@ -62,14 +62,8 @@ pub fn any_of(values: impl IntoIterator<Item = Value>) -> Value {
 
 /// One row that stands for several, as in VALUES or a UNION.
 pub fn merged(values: &[Value]) -> Value {
-    let rows: Vec<_> = values
-        .iter()
-        .filter_map(|row| if let Value::Row(row) = row { Some(row) } else { None })
-        .collect();
-    let width = rows.iter().map(|row| row.len()).max().unwrap_or(0);
-    Value::row(
-        (0..width)
-            .map(|place| any_of(rows.iter().filter_map(|row| row.get(place).cloned())))
-            .collect(),
-    )
+    let rows = values.iter().map(|row| if let Value::Row(row) = row { &row[..] } else { &[] });
+    let width = rows.clone().map(<[_]>::len).max().unwrap_or(0);
+    let column = |place: usize| any_of(rows.clone().filter_map(|row| row.get(place).cloned()));
+    Value::row((0..width).map(column).collect())
 }

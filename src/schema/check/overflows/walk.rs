@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::samples::{Outcome, Samples, Scalar};
 use super::values::{Key, Value, any_of};
 use crate::pg::Oid;
+use crate::pg::catalog;
 use crate::pg::catalog::types::{self, Type};
 use crate::pg::nodes::tree::Tree;
 use crate::pg::sys::text::quote;
@@ -49,10 +50,14 @@ pub struct Failure {
 
 impl Walk {
     pub fn call(&mut self, function: Oid, parts: &[Tree], arguments: &[Value]) -> Value {
-        let name = quote(&types::function_name(function).unwrap_or_default());
-        self.compute(function, parts, arguments, |sql| {
-            format!("pg_catalog.{name}({})", sql.join(", "))
-        })
+        let name = quote(&catalog::function_name(function));
+        let write = |sql: &[String]| format!("pg_catalog.{name}({})", sql.join(", "));
+        self.compute(function, parts, arguments, write)
+    }
+
+    /// That of the query which is `level` queries further out.
+    pub fn frame(&self, level: usize) -> Option<&Frame> {
+        self.frames.iter().rev().nth(level)
     }
 
     /// `write` makes the expression from its arguments' SQL.
@@ -76,10 +81,8 @@ impl Walk {
         // A test of the key itself against a constant holds for all new keys, or for none.
         let is_telling = is_exact && key.value.text == self.samples.key;
         let outcome = self.samples.evaluate(&write(&sql), false);
-        match self.follow(
-            Key { is_sure: key.is_sure && is_exact, is_exact: key.is_exact && is_exact, ..key },
-            outcome,
-        ) {
+        let (is_sure, is_exact) = (key.is_sure && is_exact, key.is_exact && is_exact);
+        match self.follow(Key { is_sure, is_exact, ..key }, outcome) {
             value if value.verdict().is_some() && !is_telling => Value::Unknown,
             value => value,
         }
@@ -89,9 +92,8 @@ impl Walk {
         let to = to.scalar();
         match value {
             Value::Key(key) if types::is_built_in(to.oid) => {
-                let outcome = self
-                    .samples
-                    .evaluate(&format!("{}::{}", key.value.sql(), to.sql()), keeps_digits);
+                let cast = format!("{}::{}", key.value.sql(), to.sql());
+                let outcome = self.samples.evaluate(&cast, keeps_digits);
                 self.follow(key, outcome)
             }
             Value::Constant(constant) if types::is_built_in(to.oid) => {
@@ -107,10 +109,8 @@ impl Walk {
         if let (Value::Key(key), Some(length)) = (&value, to.scalar().max_length())
             && key.value.text.len() > length
         {
-            return self.follow(
-                key.clone(),
-                Outcome::Overflow(format!("value too long for type {}", to.sql())),
-            );
+            let reason = format!("value too long for type {}", to.sql());
+            return self.follow(key.clone(), Outcome::Overflow(reason));
         }
         self.cast(value, to, true)
     }
@@ -124,12 +124,10 @@ impl Walk {
         };
         let loses_digits = !is_error && key.is_exact;
         let is_sure = is_error && key.is_sure && !self.is_conditional;
-        if self.failure.as_ref().is_none_or(|known| {
-            (known.loses_digits, known.is_sure, known.is_error) < (loses_digits, is_sure, is_error)
-        }) {
-            self.failure =
-                Some(Failure { origin: key.origin, reason, is_error, loses_digits, is_sure });
-        }
+        let new = Failure { origin: key.origin, reason, is_error, loses_digits, is_sure };
+        let gravity = |it: &Failure| (it.loses_digits, it.is_sure, it.is_error);
+        self.failure =
+            self.failure.take().filter(|old| gravity(old) >= gravity(&new)).or(Some(new));
         Value::Unknown
     }
 

@@ -1,6 +1,7 @@
 //! What in the key's values, or in the state of the server, stands against a conversion.
 
 use super::plan::Plan;
+use crate::error::Error;
 use crate::generator::status::{self, Status};
 use crate::id::layout::SERIAL_KEYS;
 use crate::id::time::UnixMillis;
@@ -11,7 +12,8 @@ use crate::pg::xact::role;
 use crate::schema::catalog::holders::Holder;
 use crate::schema::exec::owner;
 use crate::schema::exec::session::Session;
-use crate::schema::finding::{Cause, Certainty, Finding, Severity};
+use crate::schema::finding::Finding;
+use crate::schema::finding::{BREAKS, NO_RIGHT, NOT_READY};
 use crate::settings;
 
 /// How far the mark's margin can put IDs ahead.
@@ -40,23 +42,23 @@ impl Extremes {
     pub fn findings(self, session: &Session, plan: &Plan) -> Vec<Finding> {
         let (status, key) = (status::status(), plan.key());
         let is_counted = !plan.sequences.is_empty() && plan.generator.is_some();
-        let misdated = self.highest.filter(|highest| is_counted && *highest >= SERIAL_KEYS).map(|highest| {
-            let problem = format!("has keys as high as {highest}, which snowflake_drop_partitions would take for IDs of some time");
-            Severity::Breaks(Certainty::Shown).that(&key.column().label(), &problem, "Drop the partitions with old keys by hand.")
+        let (label, table) = (key.column().label(), name(key.table));
+        let misdated = self.highest.filter(|it| is_counted && *it >= SERIAL_KEYS).map(|highest| {
+            let problem = format!(
+                "has keys as high as {highest}, which snowflake_drop_partitions would take for IDs"
+            );
+            BREAKS.that(&label, &problem, "Drop the partitions with old keys by hand.")
         });
         let negative = self.lowest.filter(|lowest| *lowest < 0).map(|lowest| {
             let problem = format!(
                 "has negative keys, such as {lowest}, and snowflake_timestamp fails on those"
             );
             let hint = "Give those rows other keys, or leave them out wherever a key is decoded.";
-            Severity::Breaks(Certainty::Shown).that(&key.column().label(), &problem, hint)
+            BREAKS.that(&label, &problem, hint)
         });
-        let too_high =
-            self.highest.and_then(|highest| too_high(session, &status, &name(key.table), highest));
-        let not_ready = status.problem.map(|problem| {
-            let report = problem.report();
-            Severity::Blocks(Cause::NotReady).of("this server", report.summary(), report.hint)
-        });
+        let too_high = self.highest.and_then(|it| too_high(session, &status, &table, it));
+        let not_ready = status.problem.map(Error::report);
+        let not_ready = not_ready.map(|it| NOT_READY.of("this server", it.summary(), it.hint));
         not_ready.or(too_high).into_iter().chain(negative).chain(misdated).collect()
     }
 }
@@ -65,25 +67,15 @@ fn too_high(session: &Session, status: &Status, table: &str, highest: i64) -> Op
     let (layout, now) = (status.layout?, clock::now());
     let is_beyond =
         |millis: i64| highest > layout.max_id(UnixMillis::plus(now, millis + MARGIN_MILLIS)).get();
-    if settings::max_lag_millis()
-        .is_some_and(|lag| is_beyond(lag + i64::from(settings::MAX_LEAD_MILLIS.get())))
-    {
+    let may_advance = || session.may_execute(role::current(), "snowflake_advance(bigint)");
+    let lead = i64::from(settings::MAX_LEAD_MILLIS.get());
+    if settings::max_lag_millis().is_some_and(|lag| is_beyond(lag + lead)) {
         let problem = format!("the key {highest}, read as an ID, is too far ahead of the clock");
-        Some(Severity::Blocks(Cause::NotReady).of(
-            table,
-            problem,
-            "Check the layout, or raise snowflake_id.max_clock_lag.",
-        ))
-    } else if is_beyond(status.lead_millis?)
-        && !session.may_execute(role::current(), "snowflake_advance(bigint)")
-    {
+        Some(NOT_READY.of(table, problem, "Check the layout, or raise snowflake_id.max_clock_lag."))
+    } else if is_beyond(status.lead_millis?) && !may_advance() {
         let problem =
             format!("the key {highest} is above the next ID, and you may not advance past it");
-        Some(Severity::Blocks(Cause::Rights).of(
-            table,
-            problem,
-            "Have EXECUTE on snowflake_advance granted.",
-        ))
+        Some(NO_RIGHT.of(table, problem, "Have EXECUTE on snowflake_advance granted."))
     } else {
         None
     }
@@ -91,18 +83,11 @@ fn too_high(session: &Session, status: &Status, table: &str, highest: i64) -> Op
 
 /// Makes later IDs exceed `highest`. It draws an ID, and so holds back feeds, only if that is in doubt.
 pub fn advance_past(session: &Session, highest: i64) {
-    let status = status::status();
-    let next = status
-        .layout
-        .zip(status.lead_millis)
-        .map(|(layout, lead)| layout.min_id(clock::now().plus(lead - 1)));
-    if next.is_none_or(|next| highest >= next.get()) {
-        let schema = &session.extension.schema;
-        let is_above = spi::select_freely::<bool>(&format!(
-            "SELECT {highest} >= {schema}.snowflake_nextval()"
-        ));
-        if is_above == [true] {
-            spi::execute(&format!("SELECT {schema}.snowflake_advance({highest}::bigint)"));
-        }
+    let (Status { layout, lead_millis, .. }, schema) =
+        (status::status(), &session.extension.schema);
+    let next = layout.zip(lead_millis).map(|(it, lead)| it.min_id(clock::now().plus(lead - 1)));
+    let is_above = format!("SELECT {highest} >= {schema}.snowflake_nextval()");
+    if next.is_none_or(|next| highest >= next.get()) && spi::select_freely::<bool>(&is_above)[0] {
+        spi::execute(&format!("SELECT {schema}.snowflake_advance({highest}::bigint)"));
     }
 }

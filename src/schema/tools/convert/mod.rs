@@ -54,10 +54,10 @@ pub fn convert(
         let counts = |found: &&Finding| !is_dry_run || found.cause() != Some(Cause::NotReady);
         refusal::if_blocked(&action, report.findings.iter().filter(counts));
 
+        let needed = &report.needed_sequences;
         let statements = || {
             ddl::terminated(
-                [report.recompilations.clone(), plan.statements(session, &report.needed_sequences)]
-                    .concat(),
+                [report.recompilations.clone(), plan.statements(session, needed)].concat(),
             )
         };
         let outcome = if is_dry_run {
@@ -67,7 +67,7 @@ pub fn convert(
                 Refusal::Isolation.raise();
             }
             locks::require_room(plan.model.lock_count() + plan.keys.len());
-            locker.hold(&plan.locks(&report.needed_sequences), || {
+            locker.hold(&plan.locks(needed), || {
                 if Plan::read(session, key).0 != plan {
                     return None;
                 }
@@ -76,8 +76,7 @@ pub fn convert(
                 let extremes = Extremes::read(plan.key());
                 refusal::if_blocked(&action, &extremes.findings(session, &plan));
 
-                let (statements, notes) =
-                    (statements(), notes::last_values(&plan, &report.needed_sequences));
+                let (statements, notes) = (statements(), notes::last_values(&plan, needed));
                 session.run(&statements);
                 // Last, because no rollback undoes an advance.
                 extremes.highest.inspect(|highest| data::advance_past(session, *highest));
@@ -111,15 +110,12 @@ fn key(table: Oid, column: Option<&str>) -> Option<Column> {
         Refusal::NotATable(table).raise();
     }
     let Some(name) = column else {
-        let numbers: Vec<i16> = spi::select(PRIMARY_KEY, &[table.into()]).pop()?;
+        let numbers: Vec<i16> = spi::one(PRIMARY_KEY, &[table.into()])?;
         return (numbers.len() == 1).then(|| Column { table, number: numbers[0] });
     };
     let exact = catalog::column_number(table, name).filter(|number| *number > 0);
-    match exact.map_or_else(
-        || spi::select(LOOSE_MATCHES, &[table.into(), name.into()]),
-        |number| vec![number],
-    )[..]
-    {
+    let loose = || spi::select(LOOSE_MATCHES, &[table.into(), name.into()]);
+    match exact.map_or_else(loose, |number| vec![number])[..] {
         [number] => Some(Column { table, number }),
         [] => Refusal::NoSuchColumn(table, &quote(name)).raise(),
         _ => Refusal::AmbiguousColumn(table, &quote(name)).raise(),

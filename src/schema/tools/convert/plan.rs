@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::pg::catalog::{self, qualified_name as name};
+use crate::pg::catalog::qualified_name as name;
 use crate::pg::xact::lock::{Lock, Mode};
 use crate::pg::{Oid, spi};
 use crate::schema::catalog::Model;
@@ -40,13 +40,11 @@ impl Plan {
             let generator = match default.and_then(|part| part.body.as_ref()) {
                 Some(default) if session.extension.is_generator(default) => None,
                 // Rails takes any default that contains "nextval" for a sequence.
-                _ if spi::select::<bool>(IS_RAILS, &[]) == [true] => Some("snowflake_next_id()"),
+                _ if spi::one(IS_RAILS, &[]) == Some(true) => Some("snowflake_next_id()"),
                 _ => Some("snowflake_nextval()"),
             };
-            let copy =
-                |table| Some(Column { table, number: catalog::column_number(table, &key.name())? });
             let descendants = closure([key.table], |table| links.children(table).to_vec());
-            let keys: Vec<_> = descendants.into_iter().filter_map(copy).collect();
+            let keys: Vec<_> = descendants.into_iter().filter_map(|it| key.in_table(it)).collect();
             let mut sequences = Sequence::read(&keys);
             sequences.sort_by_key(|sequence| (sequence.id.to_u32(), !sequence.is_owned));
             sequences.dedup_by_key(|sequence| sequence.id);
@@ -83,16 +81,11 @@ impl Plan {
     }
 
     pub fn locks(&self, needed: &HashSet<Oid>) -> Vec<Lock> {
-        let sequences = self
-            .sequences
-            .iter()
-            .filter(|it| it.is_identity || self.change_of(it, needed).is_some());
+        let changes = |it: &&Sequence| it.is_identity || self.change_of(it, needed).is_some();
         let exclusive = |relation| (relation, Mode::AccessExclusive);
+        let sequences = self.sequences.iter().filter(changes).map(|it| exclusive(it.id));
         let tables = self.keys.iter().map(|key| exclusive(key.table));
-        tables
-            .chain(self.model.locks.iter().copied())
-            .chain(sequences.map(|it| exclusive(it.id)))
-            .collect()
+        tables.chain(self.model.locks.iter().copied()).chain(sequences).collect()
     }
 
     pub fn statements(&self, session: &Session, needed: &HashSet<Oid>) -> Vec<String> {
@@ -100,9 +93,8 @@ impl Plan {
             |key: Column| format!("ALTER TABLE {} ALTER COLUMN {}", name(key.table), key.quoted());
         let identities =
             self.sequences.iter().filter(|it| it.is_identity && self.generator.is_some());
-        let default = |call| {
-            format!("{} SET DEFAULT {}.{call}", alter(self.keys[0]), session.extension.schema)
-        };
+        let schema = &session.extension.schema;
+        let default = |call| format!("{} SET DEFAULT {schema}.{call}", alter(self.keys[0]));
         let steps = [
             ddl::clear(&self.model),
             identities.map(|it| format!("{} DROP IDENTITY", alter(it.column()))).collect(),

@@ -17,6 +17,7 @@ use crate::pg::xact::role;
 use crate::schema::catalog::links::Links;
 use crate::schema::catalog::relations::{Details, storage_of};
 use crate::schema::ddl::indexes::rename_parts;
+use crate::schema::ddl::restore;
 
 record! {
     struct ReplicaIdentity {
@@ -28,6 +29,8 @@ record! {
 const REPLICA_IDENTITY: &str = "
     SELECT relreplident AS kind, indexrelid AS index
     FROM pg_class LEFT JOIN pg_index ON indrelid = oid AND indisreplident WHERE oid = $1";
+
+const COPIED: &str = "INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION";
 
 /// A check on the default partition, for the time of one call.
 const NO_ROWS: &str = "snowflake_no_rows_of_new_partitions";
@@ -44,10 +47,13 @@ pub fn plan(id: Oid, layout: &Layout, periods: &[Period], looks: bool) -> Plan {
     for (place, (suffix, ids)) in gaps.iter().enumerate() {
         wait::check_for_interrupts();
         if let Some(default) = table.default.filter(|_| occupied.contains(&place)) {
-            plan.warnings.push(
-                warning(format!("the period {suffix} of {} is skipped: the default partition {} holds rows of it", table.name(), name(default)))
-                    .hint("Those rows can stay where they are. Later periods get their partitions all the same."),
+            let (table, default) = (table.name(), name(default));
+            let problem = format!(
+                "the period {suffix} of {table} is skipped: the default partition {default} holds rows of it"
             );
+            let hint =
+                "Those rows can stay where they are. Later periods still get their partitions.";
+            plan.warnings.push(warning(problem).hint(hint));
             continue;
         }
         plan.steps.extend(maker.steps(suffix, ids));
@@ -62,25 +68,15 @@ pub fn plan(id: Oid, layout: &Layout, periods: &[Period], looks: bool) -> Plan {
 
     // Each ATTACH would scan the default partition. With this check, none does.
     let count = gaps.len() - occupied.len();
-    if let Some(default) =
-        table.default.filter(|it| count > 1 && catalog::kind_of(*it) != Some('f'))
-    {
+    let scanned = table.default.filter(|it| count > 1 && catalog::kind_of(*it) != Some('f'));
+    if let Some(alter) = scanned.map(|default| format!("ALTER TABLE {}", name(default))) {
         let key = table.key.quoted();
-        let outside = |span: &Range<i128>| {
-            format!(
-                "({key} OPERATOR(pg_catalog.<) {} OR {key} OPERATOR(pg_catalog.>=) {})",
-                span.start, span.end
-            )
+        let outside = |Range { start, end }: &Range<i128>| {
+            format!("({key} OPERATOR(pg_catalog.<) {start} OR {key} OPERATOR(pg_catalog.>=) {end})")
         };
-        let (alter, test) =
-            (format!("ALTER TABLE {}", name(default)), Vec::from_iter(spans.iter().map(outside)));
-        plan.steps.insert(
-            0,
-            Step::AsCaller(format!(
-                "{alter} ADD CONSTRAINT {NO_ROWS} CHECK ({})",
-                test.join(" AND ")
-            )),
-        );
+        let test = Vec::from_iter(spans.iter().map(outside)).join(" AND ");
+        let check = format!("{alter} ADD CONSTRAINT {NO_ROWS} CHECK ({test})");
+        plan.steps.insert(0, Step::AsCaller(check));
         plan.steps.push(Step::AsCaller(format!("{alter} DROP CONSTRAINT {NO_ROWS}")));
     }
     let links = Links::read();
@@ -111,19 +107,12 @@ fn gaps<'a>(table: &Table, layout: &Layout, periods: &'a [Period]) -> Vec<(&'a s
 
 /// The places of the gaps that the default partition holds rows of. It is scanned once.
 fn occupied(table: &Table, gaps: &[(&str, Range<i128>)]) -> HashSet<usize> {
-    let (Some(default), Some((_, first)), Some((_, last))) =
-        (table.default, gaps.first(), gaps.last())
-    else {
-        return HashSet::new();
-    };
+    let Some(default) = table.default.filter(|_| !gaps.is_empty()) else { return HashSet::new() };
+    let (start, end) = (gaps[0].1.start, gaps[gaps.len() - 1].1.end);
     let ends: Vec<_> = gaps.iter().map(|(_, ids)| format!("{},{}", ids.start, ids.end)).collect();
-    let buckets: Vec<u32> = table.scan(default, |rows| {
-        let bucket = format!("width_bucket(key, '{{{}}}'::bigint[])", ends.join(","));
-        format!(
-            "SELECT DISTINCT {bucket} FROM {rows} WHERE key >= {} AND key < {}",
-            first.start, last.end
-        )
-    });
+    let bucket = format!("DISTINCT width_bucket(key, '{{{}}}'::bigint[])", ends.join(","));
+    let buckets: Vec<u32> =
+        table.scan(default, &bucket, &format!("key >= {start} AND key < {end}"));
     buckets.into_iter().filter(|bucket| bucket % 2 == 1).map(|bucket| bucket as usize / 2).collect()
 }
 
@@ -141,34 +130,22 @@ struct Maker {
 impl Maker {
     fn new(table: &Table) -> Self {
         let parent = table.key.table;
-        let newest = table
-            .ranges
-            .iter()
-            .rev()
-            .find(|(partition, _)| partition.kind == 'r')
-            .map(|(it, _)| it.id);
+        let newest = table.ranges.iter().rfind(|(it, _)| it.kind == 'r').map(|(it, _)| it.id);
         let details = Details::read(&Vec::from_iter(newest.into_iter().chain([parent])));
-        let (own, newest) = (details.get(&parent), newest.and_then(|id| details.get(&id)));
-        let options = newest
-            .and_then(|it| it.relation.options.as_ref())
-            .map(|options| format!(" WITH ({options})"));
-        let method = own.and_then(|it| it.relation.access_method.as_ref());
-        let tablespace = own
-            .and_then(|it| it.relation.tablespace.as_ref())
-            .map(|space| format!(" TABLESPACE {space}"));
+        let [own, newest] = [Some(parent), newest].map(|id| Some(&details.get(&id?)?.relation));
+        let method = own.and_then(|it| it.access_method.as_ref());
+        let storage = restore::storage(method, newest.and_then(|it| it.options.as_ref()));
+        let space = own.and_then(|it| Some(format!(" TABLESPACE {}", it.tablespace.as_ref()?)));
+        let is_callers = catalog::owner_of(parent) == Some(role::current());
         Self {
             parent,
             definition: format!(
-                "(LIKE {} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION){}{}{}",
+                "(LIKE {} {COPIED}){storage}{}",
                 table.name(),
-                method.map(|method| format!(" USING {method}")).unwrap_or_default(),
-                options.unwrap_or_default(),
-                tablespace.unwrap_or_default(),
+                space.unwrap_or_default()
             ),
-            owner: own
-                .filter(|_| catalog::owner_of(parent) != Some(role::current()))
-                .map(|it| it.relation.owner.clone()),
-            identity: spi::select(REPLICA_IDENTITY, &[parent.into()]).pop(),
+            owner: own.filter(|_| !is_callers).map(|it| it.owner.clone()),
+            identity: spi::one(REPLICA_IDENTITY, &[parent.into()]),
             planned: HashSet::new(),
         }
     }
@@ -176,13 +153,10 @@ impl Maker {
     fn steps(&mut self, suffix: &str, ids: &Range<i128>) -> Vec<Step> {
         let own_name = self.free_name(suffix);
         let partition = catalog::name_beside(self.parent, &own_name);
-        let mut statements =
-            vec![Step::AsCaller(format!("CREATE TABLE {partition} {}", self.definition))];
-        statements.extend(
-            self.owner
-                .as_ref()
-                .map(|owner| Step::AsCaller(format!("ALTER TABLE {partition} OWNER TO {owner}"))),
-        );
+        let alter = |change| Step::AsCaller(format!("ALTER TABLE {partition} {change}"));
+        let create = Step::AsCaller(format!("CREATE TABLE {partition} {}", self.definition));
+        let mut statements = vec![create];
+        statements.extend(self.owner.as_ref().map(|owner| alter(format!("OWNER TO {owner}"))));
         let (parent, Range { start, end }) = (name(self.parent), ids);
         statements.push(Step::AsOwner(format!(
             "ALTER TABLE {parent} ATTACH PARTITION {partition} FOR VALUES FROM ({start}) TO ({end})"
@@ -200,20 +174,17 @@ impl Maker {
             }
             _ => return statements,
         };
-        statements
-            .push(Step::AsCaller(format!("ALTER TABLE {partition} REPLICA IDENTITY {identity}")));
+        statements.push(alter(format!("REPLICA IDENTITY {identity}")));
         statements
     }
 
     /// A name that is taken gets a number. The table's own name is cut to make room.
     fn free_name(&mut self, suffix: &str) -> String {
         let (stem, schema) = (catalog::name_of(self.parent), catalog::schema_of(self.parent));
-        let endings = [format!("_{suffix}")]
-            .into_iter()
-            .chain((2..).map(|number| format!("_{suffix}_{number}")));
-        let mut names = endings.map(|ending| text::name_from(&stem, &ending));
-        names
-            .find(|name| !catalog::is_name_taken(schema, name) && self.planned.insert(name.clone()))
-            .expect("numbers do not end")
+        let numbered = (2..).map(|number| format!("_{suffix}_{number}"));
+        let endings = [format!("_{suffix}")].into_iter().chain(numbered);
+        let is_free =
+            |it: &String| !catalog::is_name_taken(schema, it) && self.planned.insert(it.clone());
+        endings.map(|it| text::name_from(&stem, &it)).find(is_free).expect("numbers do not end")
     }
 }

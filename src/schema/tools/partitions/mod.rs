@@ -10,10 +10,11 @@ use std::collections::HashSet;
 
 pub use self::retire::Fate;
 use self::table::{Plan, Step, Table};
+use pgrx::datum::Interval;
+
 use crate::generator::binding::database_layout;
-use crate::id::Id;
 use crate::id::layout::Layout;
-use crate::pg::sys::datetime::{Instant, Interval};
+use crate::pg::sys::datetime::Instant;
 use crate::pg::sys::error::Caught;
 use crate::pg::xact::{guc, role, subtransaction};
 use crate::pg::{Oid, spi};
@@ -24,12 +25,8 @@ use crate::schema::exec::owner;
 use crate::schema::exec::session::Session;
 use crate::schema::refusal::Refusal;
 
-/// A row of `snowflake_partitions`. A default partition has no times.
-pub struct Listed {
-    pub parent: Oid,
-    pub partition: Oid,
-    pub times: Option<[Instant; 2]>,
-}
+/// A table, a partition, and its bounds as times. A default partition has none.
+pub type Listed = (Oid, Oid, Option<Instant>, Option<Instant>);
 
 pub fn create(
     session: &Session,
@@ -63,19 +60,13 @@ pub fn retire(
 pub fn list(session: &Session) -> Vec<Listed> {
     spi::at_one_moment(|| {
         let columns: HashSet<_> = retire::id_columns(session, &Links::read()).into_iter().collect();
-        let mut rows = Vec::new();
-        for table in Table::keys().into_iter().filter(|key| columns.contains(key)).map(Table::read)
-        {
-            let ranges = table
-                .ranges
-                .iter()
-                .map(|(partition, ids)| (partition.id, Some([ids.start, ids.end].map(time_of))));
-            let all = ranges.chain(table.default.map(|default| (default, None)));
-            rows.extend(all.map(|(partition, times)| Listed {
-                parent: table.key.table,
-                partition,
-                times,
-            }));
+        let (keys, mut rows) = (Table::keys().into_iter(), Vec::new());
+        for table in keys.filter(|key| columns.contains(key)).map(Table::read) {
+            for (partition, ids) in &table.ranges {
+                let [start, end] = [ids.start, ids.end].map(|it| Some(instant_of(it)));
+                rows.push((table.key.table, partition.id, start, end));
+            }
+            rows.extend(table.default.map(|default| (table.key.table, default, None, None)));
         }
         rows
     })
@@ -99,10 +90,9 @@ fn carry_out(
         Err(error) if plans_again(&error) => None,
         Err(error) => error.raise(),
     };
-    let plan = if is_dry_run {
-        locks::look(|| Some(plan()))
-    } else {
-        Locker::insistent().change(plan, needs, work)
+    let plan = match is_dry_run {
+        true => locks::read(plan),
+        false => Locker::insistent().change(plan, needs, work),
     };
     plan.warnings.into_iter().for_each(|warning| warning.warn());
     let texts = plan.steps.into_iter().map(|(Step::AsCaller(text) | Step::AsOwner(text))| text);
@@ -132,11 +122,7 @@ fn layout() -> Layout {
 }
 
 /// A bound that is no ID is infinitely early or late.
-fn time_of(bound: i128) -> Instant {
-    let id = bound.try_into().ok().and_then(Id::new);
-    match id.and_then(|id| layout().split(id).ok()) {
-        Some(parts) => Instant::of(parts.created_at),
-        None if bound < 0 => Instant::EARLIEST,
-        None => Instant::LATEST,
-    }
+fn instant_of(bound: i128) -> Instant {
+    let outside = if bound < 0 { Instant::EARLIEST } else { Instant::LATEST };
+    retire::time_of(&layout(), bound).map_or(outside, Instant::of)
 }

@@ -9,8 +9,10 @@ use std::ops::Range;
 use jiff::civil::{self, DateTime};
 use jiff::{SignedDuration, Span};
 
+use pgrx::datum::Interval;
+
 use crate::pg::spi;
-use crate::pg::sys::datetime::{Instant, Interval, instant_of_timestamp};
+use crate::pg::sys::datetime::{Instant, instant_of_timestamp};
 use crate::pg::xact::guc;
 use crate::schema::refusal::Refusal;
 
@@ -42,12 +44,9 @@ pub fn covering(every: Interval, since: Instant, until: Instant, zone: &str) -> 
         Refusal::BadSpan.raise();
     }
     let length = Length::of(every).unwrap_or_else(|| Refusal::BadPeriod.raise());
-    let zone = match zone.trim().eq_ignore_ascii_case("UTC") {
-        true => "UTC".into(),
-        false => spi::select::<String>(ZONE, &[zone.into()])
-            .pop()
-            .unwrap_or_else(|| Refusal::UnknownZone(zone).raise()),
-    };
+    let utc = zone.trim().eq_ignore_ascii_case("UTC").then(|| String::from("UTC"));
+    let known = utc.or_else(|| spi::one(ZONE, &[zone.into()]));
+    let zone = known.unwrap_or_else(|| Refusal::UnknownZone(zone).raise());
     let (first, last) =
         (length.number_at(since, -SLACK_HOURS), length.number_at(until, SLACK_HOURS));
     let count = (last - first) as usize;
@@ -56,9 +55,7 @@ pub fn covering(every: Interval, since: Instant, until: Instant, zone: &str) -> 
     }
 
     let starts: Vec<_> = (first..=last + 1).map(|number| length.start(number)).collect();
-    let instant = |local: &DateTime| {
-        Instant(instant_of_timestamp(local.duration_since(POSTGRES_EPOCH).as_micros() as i64))
-    };
+    let instant = |local: &DateTime| Instant(instant_of_timestamp(micros_of(*local)));
     let mut instants: Vec<_> =
         guc::with(&[(c"TimeZone", &zone)], || starts.iter().map(instant).collect());
     // A time that the clocks skip is read as a later one, which may be after the next period's start.
@@ -69,13 +66,12 @@ pub fn covering(every: Interval, since: Instant, until: Instant, zone: &str) -> 
     let is_wanted = |time: &Range<_>| {
         !time.is_empty() && time.end > since && (time.start < until || time.start <= since)
     };
-    let spans = starts
-        .iter()
-        .zip(instants.windows(2).map(|pair| pair[0]..pair[1]))
-        .filter(|(_, time)| is_wanted(time));
-    let periods: Vec<_> = spans
-        .map(|(start, time)| Period { suffix: start.strftime(length.pattern()).to_string(), time })
-        .collect();
+    let spans = starts.iter().zip(instants.windows(2).map(|pair| pair[0]..pair[1]));
+    let period = |(start, time): (&DateTime, _)| Period {
+        suffix: start.strftime(length.pattern()).to_string(),
+        time,
+    };
+    let periods: Vec<_> = spans.filter(|(_, time)| is_wanted(time)).map(period).collect();
     if periods.len() > MOST {
         Refusal::TooManyPeriods(periods.len()).raise();
     }
@@ -95,17 +91,18 @@ fn date(fields: &[&str]) -> Option<Instant> {
     if !(1..=4).contains(&fields.len()) || fields[1..].iter().any(|field| field.len() != 2) {
         return None;
     }
-    let field = |place: usize, default: i8| {
-        fields.get(place).map_or(Some(default), |text| text.parse().ok())
-    };
-    let time =
-        DateTime::new(fields[0].parse().ok()?, field(1, 1)?, field(2, 1)?, field(3, 0)?, 0, 0, 0)
-            .ok()?;
-    Some(Instant(time.duration_since(POSTGRES_EPOCH).as_micros() as i64))
+    let field = |place: usize, default| fields.get(place).unwrap_or(&default).parse().ok();
+    let day = civil::Date::new(fields[0].parse().ok()?, field(1, "1")?, field(2, "1")?).ok()?;
+    Some(Instant(micros_of(day.to_datetime(civil::Time::new(field(3, "0")?, 0, 0, 0).ok()?))))
+}
+
+fn micros_of(time: DateTime) -> i64 {
+    time.duration_since(POSTGRES_EPOCH).as_micros() as i64
 }
 
 impl Length {
-    fn of(Interval { months, days, micros }: Interval) -> Option<Self> {
+    fn of(every: Interval) -> Option<Self> {
+        let (months, days, micros) = (every.months(), every.days(), every.micros());
         let hours = i64::from(days) * 24 + micros / HOUR_MICROS;
         match months {
             1.. if days == 0 && micros == 0 => Some(Self::Months(months.into())),
@@ -127,14 +124,11 @@ impl Length {
 
     /// That of the period which holds a time in UTC, some hours later.
     fn number_at(self, time: Instant, later: i64) -> i64 {
-        let time = POSTGRES_EPOCH.saturating_add(
-            SignedDuration::from_micros(time.0) + SignedDuration::from_hours(later),
-        );
+        let since = SignedDuration::from_micros(time.0) + SignedDuration::from_hours(later);
+        let time = POSTGRES_EPOCH.saturating_add(since);
+        let month = (i64::from(time.year()) - 2001) * 12 + i64::from(time.month()) - 1;
         match self {
-            Self::Months(months) => {
-                ((i64::from(time.year()) - 2001) * 12 + i64::from(time.month()) - 1)
-                    .div_euclid(months)
-            }
+            Self::Months(months) => month.div_euclid(months),
             Self::Hours(hours) => time.duration_since(ORIGIN).as_secs().div_euclid(hours * 3600),
         }
     }

@@ -10,7 +10,6 @@ use crate::id::time::UnixMillis;
 use crate::pg::Oid;
 use crate::pg::catalog::{self, qualified_name as name};
 use crate::pg::sys::message::warning;
-use crate::pg::sys::text::quote;
 use crate::pg::sys::{clock, wait};
 use crate::pg::xact::lock::Mode;
 use crate::schema::catalog::keys::Key;
@@ -37,72 +36,48 @@ pub fn id_columns(session: &Session, links: &Links) -> Vec<Column> {
 
 pub fn plan(session: &Session, id: Oid, layout: &Layout, before: UnixMillis, fate: Fate) -> Plan {
     let (table, links, mut plan) = (Table::owned(id), Links::read(), Plan::default());
-    if let Some((partition, _)) = table.ranges.iter().find(|(it, ids)| is_misdated(layout, it, ids))
-    {
-        Refusal::Misdated(partition.id).raise();
+    if let Some((it, _)) = table.ranges.iter().find(|(it, ids)| is_misdated(layout, it, ids)) {
+        Refusal::Misdated(it.id).raise();
     }
-    let is_telling = |(partition, ids): &_| {
-        holds_the_present(layout, ids) || is_named_for(layout, partition, ids)
-    };
+    let is_telling =
+        |(it, ids): &_| holds_the_present(layout, ids) || is_named_for(layout, it, ids);
     if !table.ranges.iter().any(is_telling) && !id_columns(session, &links).contains(&table.key) {
         Refusal::BoundsAreNoIds(id).raise();
     }
-
     let (limit, mut retired) = (i128::from(layout.min_id(before).get()), Vec::new());
     for (partition, ids) in table.ranges.iter().take_while(|(_, ids)| ids.end <= limit) {
-        let skipped =
-            |reason: &str| warning(format!("{} is skipped: {reason}", name(partition.id)));
-        let query =
-            |rows: &str| format!("SELECT true FROM {rows} WHERE key < {SERIAL_KEYS} LIMIT 1");
-        if is_leaving(partition) {
-            let hint = "Finish that with ALTER TABLE ... DETACH PARTITION ... FINALIZE.";
-            plan.warnings.push(skipped("it is being detached, or a part of it is").hint(hint));
-        } else if ids.start == i128::MIN
-            && !table
-                .scan::<bool>(partition.id, |rows| format!("SELECT true FROM {rows} LIMIT 1"))
-                .is_empty()
-        {
-            let hint = "Remove it yourself when its rows may go.";
-            plan.warnings.push(
-                skipped("it has no lower bound, so nothing shows that its keys are IDs").hint(hint),
-            );
-        } else if ids.start < SERIAL_KEYS.into()
-            && !table.scan::<bool>(partition.id, query).is_empty()
-        {
-            let hint = "Remove it yourself when its rows may go.";
-            plan.warnings
-                .push(skipped("it holds old serial keys, which do not tell their age").hint(hint));
+        let mut hint = "Remove it yourself when its rows may go.";
+        let has_serial_keys = || table.has_row(partition.id, &format!("key < {SERIAL_KEYS}"));
+        let reason = if is_leaving(partition) {
+            hint = "Finish that with ALTER TABLE ... DETACH PARTITION ... FINALIZE.";
+            "it is being detached, or a part of it is"
+        } else if ids.start == i128::MIN && table.has_row(partition.id, "true") {
+            "it has no lower bound, so nothing shows that its keys are IDs"
+        } else if ids.start < SERIAL_KEYS.into() && has_serial_keys() {
+            "it holds old serial keys, which do not tell their age"
         } else {
             plan.steps.extend(steps(&table, &links, partition, fate));
             retired.push(partition.id);
-        }
+            continue;
+        };
+        let problem = format!("{} is skipped: {reason}", name(partition.id));
+        plan.warnings.push(warning(problem).hint(hint));
     }
-    let due = |rows: &str| {
-        format!("SELECT true FROM {rows} WHERE key >= {SERIAL_KEYS} AND key < {limit} LIMIT 1")
-    };
-    if let Some(default) = table.default.filter(|it| !table.scan::<bool>(*it, due).is_empty()) {
-        plan.warnings.push(
-            warning(format!(
-                "the default partition {} holds rows that are due, and keeps them",
-                name(default)
-            ))
-            .hint("Delete those rows yourself when they, and the rows that refer to them, may go."),
-        );
+    let due = format!("key >= {SERIAL_KEYS} AND key < {limit}");
+    if let Some(default) = table.default.filter(|it| table.has_row(*it, &due)).map(name) {
+        let problem =
+            format!("the default partition {default} holds rows that are due, and keeps them");
+        let hint = "Delete those rows yourself when they, and the rows that refer to them, may go.";
+        plan.warnings.push(warning(problem).hint(hint));
     }
     if !retired.is_empty() {
         let retired = links.with_partitions(retired);
         let ends = retired.iter().chain([&id]).flat_map(|table| linked(&links, *table));
         let others = locks(&links, table.default.into_iter().chain(ends), Mode::AccessExclusive);
-        let storage = storage_of(&retired);
+        let own = [vec![id], retired.clone(), storage_of(&retired)].concat();
         // Its types, constraints and defaults are locked as they go.
-        plan.lock_count = (retired.len() + storage.len()) * if fate == Fate::Drop { 3 } else { 1 };
-        plan.locks = [id]
-            .iter()
-            .chain(&retired)
-            .chain(&storage)
-            .map(|table| (*table, Mode::AccessExclusive))
-            .chain(others)
-            .collect();
+        plan.lock_count = own.len() * if fate == Fate::Drop { 3 } else { 1 };
+        plan.locks = own.into_iter().map(|it| (it, Mode::AccessExclusive)).chain(others).collect();
     }
     plan
 }
@@ -120,41 +95,28 @@ fn steps(table: &Table, links: &Links, partition: &Partition, fate: Fate) -> Vec
         fate == Fate::Detach || links.foreign_keys_of(parent).any(|key| key.target == parent);
     let detach =
         is_detached.then(|| format!("ALTER TABLE {} DETACH PARTITION {own}", table.name()));
+    let foreign = if partition.kind == 'f' { "FOREIGN " } else { "" };
+    // Inherited foreign keys would block the other table's retention, or cascade into the archive.
+    // PostgreSQL 14 drops some by itself.
+    let is_parents = |id| links.foreign_keys_of(parent).any(|it| it.id == id && it.table == parent);
+    let keys = links.foreign_keys_of(partition.id).filter(|key| key.table == partition.id);
+    let keys = keys.filter(|key| is_parents(key.parent)).map(|key| key.quoted());
+    let drop_key = |key| format!("ALTER TABLE {own} DROP CONSTRAINT IF EXISTS {key}");
     let rest = match fate {
-        Fate::Drop => {
-            vec![format!("DROP {}TABLE {own}", if partition.kind == 'f' { "FOREIGN " } else { "" })]
-        }
-        // They would block the other table's retention, or cascade into the archive. PostgreSQL 14
-        // drops some by itself.
-        Fate::Detach => {
-            let is_parents =
-                |id| links.foreign_keys_of(parent).any(|key| key.id == id && key.table == parent);
-            let inherited = links
-                .foreign_keys_of(partition.id)
-                .filter(|key| key.table == partition.id && is_parents(key.parent));
-            inherited
-                .map(|key| {
-                    format!(
-                        "ALTER TABLE {own} DROP CONSTRAINT IF EXISTS {}",
-                        quote(&catalog::constraint_name(key.id))
-                    )
-                })
-                .collect()
-        }
+        Fate::Drop => vec![format!("DROP {foreign}TABLE {own}")],
+        Fate::Detach => keys.map(drop_key).collect(),
     };
     detach.into_iter().map(Step::AsOwner).chain(rest.into_iter().map(Step::AsCaller)).collect()
 }
 
-fn time_of(layout: &Layout, bound: i128) -> Option<UnixMillis> {
+pub fn time_of(layout: &Layout, bound: i128) -> Option<UnixMillis> {
     Some(layout.split(Id::new(bound.try_into().ok()?)?).ok()?.created_at)
 }
 
 fn holds_the_present(layout: &Layout, ids: &Range<i128>) -> bool {
-    let span = time_of(layout, ids.start)
-        .zip(time_of(layout, ids.end))
-        .map(|(start, end)| end.since(start));
-    ids.contains(&layout.min_id(clock::now()).get().into())
-        && span.is_some_and(|span| span < 3652 * DAY_MILLIS)
+    let ends = time_of(layout, ids.start).zip(time_of(layout, ids.end));
+    let is_short = ends.is_some_and(|(start, end)| end.since(start) < 3652 * DAY_MILLIS);
+    is_short && ids.contains(&layout.min_id(clock::now()).get().into())
 }
 
 /// Whether its name has a date that is well after the time of its bounds. In this layout they would
@@ -171,8 +133,6 @@ fn is_misdated(layout: &Layout, partition: &Partition, ids: &Range<i128>) -> boo
 fn is_named_for(layout: &Layout, partition: &Partition, ids: &Range<i128>) -> bool {
     let start = time_of(layout, ids.start)
         .filter(|time| ids.start > 0 && ids.start == layout.min_id(*time).get().into());
-    let name = catalog::name_of(partition.id);
-    start.is_some_and(|start| {
-        periods::date_in(&name).is_some_and(|date| (date.millis().0 - start.0).abs() <= DAY_MILLIS)
-    })
+    let date = periods::date_in(&catalog::name_of(partition.id));
+    start.zip(date).is_some_and(|(start, date)| date.millis().since(start).abs() <= DAY_MILLIS)
 }

@@ -47,14 +47,14 @@ pub struct Table {
 impl Table {
     /// The keys of all such tables.
     pub fn keys() -> Vec<Column> {
-        keys_of(Oid::INVALID)
+        spi::select(KEYS, &[Oid::INVALID.into()])
     }
 
     /// Refuses any other table, and one that the caller does not own.
     pub fn owned(table: Oid) -> Self {
-        let key = keys_of(table).into_iter().find(|key| key.table == table);
+        let key = spi::one::<Column>(KEYS, &[table.into()]).filter(|key| key.table == table);
         let key = key.unwrap_or_else(|| Refusal::NotPartitioned(table).raise());
-        owner::of(table).unwrap_or_else(|| Refusal::NotOwner(table).raise());
+        owner::require(table);
         Self::read(key)
     }
 
@@ -74,15 +74,15 @@ impl Table {
         table
     }
 
-    /// Runs a query over one partition. `key` in it is the partition key.
-    pub fn scan<T: spi::Record>(
-        &self,
-        partition: Oid,
-        query: impl FnOnce(&str) -> String,
-    ) -> Vec<T> {
-        owner::of(partition).unwrap_or_else(|| Refusal::NotOwner(partition).raise());
+    /// Selects from one partition. `key` stands for the partition key.
+    pub fn scan<T: spi::Record>(&self, partition: Oid, values: &str, condition: &str) -> Vec<T> {
+        owner::require(partition);
         let rows = format!("(SELECT {} AS key FROM {}) rows", self.key.quoted(), name(partition));
-        owner::read(partition, &query(&rows))
+        owner::read(partition, &format!("SELECT {values} FROM {rows} WHERE {condition}"))
+    }
+
+    pub fn has_row(&self, partition: Oid, condition: &str) -> bool {
+        !self.scan::<bool>(partition, "true", &format!("{condition} LIMIT 1")).is_empty()
     }
 
     pub fn name(&self) -> String {
@@ -90,25 +90,13 @@ impl Table {
     }
 }
 
-fn keys_of(table: Oid) -> Vec<Column> {
-    spi::select::<(Oid, i16)>(KEYS, &[table.into()])
-        .into_iter()
-        .map(|(table, number)| Column { table, number })
-        .collect()
-}
-
 /// On the tables and all their partitions.
-pub fn locks(
-    links: &Links,
-    tables: impl IntoIterator<Item = Oid>,
-    mode: Mode,
-) -> impl Iterator<Item = Lock> {
-    links.with_partitions(tables).into_iter().map(move |table| (table, mode))
+pub fn locks(links: &Links, tables: impl IntoIterator<Item = Oid>, mode: Mode) -> Vec<Lock> {
+    links.with_partitions(tables).into_iter().map(|table| (table, mode)).collect()
 }
 
 /// The other ends of the foreign keys from and to a table. That is the table itself if it refers to itself.
 pub fn linked(links: &Links, table: Oid) -> impl Iterator<Item = Oid> {
-    links
-        .foreign_keys_of(table)
-        .map(move |key| if key.table == table { key.target } else { key.table })
+    let keys = links.foreign_keys_of(table);
+    keys.map(move |key| if key.table == table { key.target } else { key.table })
 }

@@ -1,36 +1,14 @@
-//! What a strategy implements, and what several of them need.
+//! What several strategies need to find a worker ID.
 
 use crate::error::{Error, Result};
 use crate::generator::shared::{self, Digests, Search};
 use crate::id::WorkerId;
 use crate::id::layout::Layout;
-use crate::id::time::UnixMillis;
 use crate::pg::shmem::reserved::Note;
 use crate::pg::xact::lock::Mutex;
 use crate::settings::{self, DATACENTER_ID, MACHINE_ID, WORKER_ID, define, parse_number};
 
 const MUTEX_CLASS: u16 = 0x5f11;
-
-/// No lock is held during these calls.
-pub trait Source {
-    /// The worker ID that the settings lead to.
-    fn worker_id(&self, layout: &Layout) -> Result<WorkerId>;
-
-    /// The worker ID for the next permit, once `bound` has been in use.
-    fn renew(&self, _layout: &Layout, bound: WorkerId) -> Result<WorkerId> {
-        Ok(bound)
-    }
-
-    /// For a server whose source is gone for good. Only a strategy that claims has anything to do.
-    fn take_over(&self, _layout: &Layout) -> Result<()> {
-        Ok(())
-    }
-
-    /// How much of the time before `until` a permit for `worker` may cover.
-    fn confine(&self, _worker: WorkerId, until: UnixMillis) -> UnixMillis {
-        until
-    }
-}
 
 pub fn digests() -> Digests {
     settings::IDENTITY.map(|setting| define::of(setting).digest(&setting.get().unwrap_or_default()))
@@ -78,7 +56,7 @@ pub fn once_per_start(
             None => record(find(), digest),
         }
     });
-    agreed(layout, outcome.map_err(|reason| Error::StrategyFailed { reason, hint })?)
+    agreed(layout, outcome.map_err(|reason| Error::StrategyFailed(reason, hint))?)
 }
 
 fn record(outcome: Result<WorkerId, String>, digest: u32) -> Result<WorkerId, String> {
