@@ -4,14 +4,10 @@
 use pgrx::PgSqlErrorCode::{self, *};
 
 use crate::coordinator::failure::{Failure, Kind};
-use crate::id::encoding::{Format, Undecodable};
-use crate::id::layout::{BadLayout, OutOfRange, OutOfYears};
+use crate::id::layout::{OutOfRange, OutOfYears};
 use crate::id::mark::Refusal;
-use crate::id::time::UnixMillis;
-use crate::id::{Id, WorkerId};
-use crate::pg::sys::message::{Report, bad_argument, errors, not_ready, report};
-use crate::pg::sys::process;
-use crate::pg::xact::transaction;
+use crate::id::{BadLayout, Format, Id, Undecodable, UnixMillis, WorkerId};
+use crate::pg::{Report, bad_argument, errors, not_ready, process, report, transaction};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

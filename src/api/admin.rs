@@ -6,10 +6,8 @@ use super::results::{Millis, Printable, Result};
 use crate::error::Error;
 use crate::generator::{admin, status};
 use crate::id::Id;
-use crate::pg::fmgr::export;
 use crate::pg::fmgr::results::Row;
-use crate::pg::fmgr::site::Site;
-use crate::pg::sys::message::Report;
+use crate::pg::{Report, Site, export};
 use crate::schema::widen::progress;
 
 export!(snowflake_advance, snowflake_reset, snowflake_take_over, snowflake_status);

@@ -2,12 +2,9 @@
 
 use crate::error::{Error, Result};
 use crate::generator::binding::database_layout;
-use crate::id::Id;
-use crate::id::layout::{self, BadLayout, Layout};
-use crate::id::time::UnixMillis;
-use crate::pg::fmgr::arguments::{Optional, taken_as};
-use crate::pg::sys::datetime::Instant;
-use crate::pg::sys::text::in_utf8;
+use crate::id::{BadLayout, Id, Layout, UnixMillis, layout};
+use crate::pg::fmgr::arguments::taken_as;
+use crate::pg::{Instant, Optional, in_utf8};
 
 taken_as! {
     Id => "bigint": |value| Id::new(value).unwrap_or_else(|| Error::NegativeId(value).raise());

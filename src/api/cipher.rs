@@ -7,11 +7,10 @@ use pgrx::pg_extern;
 
 use super::results::Result;
 use crate::error::{self, Error};
-use crate::id::Id;
-use crate::id::cipher::{Cipher, Direction, MAX_KEY_BYTES};
-use crate::pg::fmgr::arguments::Optional;
-use crate::pg::fmgr::export;
-use crate::pg::sys::message::{warning, without_source};
+use crate::id::cipher::{Direction, MAX_KEY_BYTES};
+use crate::id::{Cipher, Id};
+use crate::pg::sys::message::without_source;
+use crate::pg::{Optional, export, warning};
 use crate::settings::secret_file;
 
 export!(snowflake_encrypt, snowflake_decrypt);

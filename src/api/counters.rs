@@ -10,10 +10,7 @@ use crate::bgworker::counters::table;
 use crate::bgworker::mailbox::Name;
 use crate::coordinator::failure::Kind;
 use crate::error::{self, Error, at_least};
-use crate::pg::fmgr::arguments::Bytes;
-use crate::pg::fmgr::export;
-use crate::pg::fmgr::site::Site;
-use crate::pg::sys::text::in_utf8;
+use crate::pg::{Bytes, Site, export, in_utf8};
 
 export!(
     snowflake_counter_create,

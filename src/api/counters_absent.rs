@@ -5,7 +5,7 @@ use pgrx::iter::SetOfIterator;
 use pgrx::pg_extern;
 
 use crate::error::Error;
-use crate::pg::fmgr::export;
+use crate::pg::export;
 
 macro_rules! refuse {
     ($($name:ident),+) => {$(

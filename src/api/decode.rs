@@ -5,11 +5,9 @@ use pgrx::pg_extern;
 use super::arguments::{first_dated_id, layout};
 use super::results::Result;
 use crate::error::Error;
-use crate::id::time::UnixMillis;
-use crate::id::{Id, WorkerId};
-use crate::pg::fmgr::arguments::Optional;
-use crate::pg::fmgr::export;
+use crate::id::{Id, UnixMillis, WorkerId};
 use crate::pg::fmgr::results::Row;
+use crate::pg::{Optional, export};
 
 export!(
     snowflake_parse,

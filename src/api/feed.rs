@@ -5,13 +5,8 @@ use pgrx::pg_extern;
 use super::results::{Result, Rows};
 use crate::generator::feed::{plans, reader};
 use crate::id::Id;
-use crate::pg::Oid;
-use crate::pg::fmgr::export;
-use crate::pg::fmgr::site::Site;
-use crate::pg::fmgr::support::{Simplified, Stamp, Support};
-use crate::pg::sys::process;
-use crate::pg::xact::role;
-use crate::pg::xact::snapshot::ActiveSnapshot;
+use crate::pg::fmgr::support::Stamp;
+use crate::pg::{ActiveSnapshot, Oid, Simplified, Site, Support, export, process, role};
 
 export!(snowflake_settled_id, snowflake_settled_id_support, snowflake_writers);
 

@@ -7,8 +7,7 @@ use super::results::Result;
 use crate::error::at_least;
 use crate::generator::generate::{last_id, next_id};
 use crate::id::Id;
-use crate::pg::fmgr::export;
-use crate::pg::sys::local::MainThread;
+use crate::pg::{MainThread, export};
 
 export!(snowflake_nextval, snowflake_next_id, snowflake_batch, snowflake_lastval);
 

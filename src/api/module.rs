@@ -1,6 +1,6 @@
 //! What makes the library an extension.
 
-use crate::pg::sys::process;
+use crate::pg::process;
 use crate::{bgworker, generator, settings};
 
 pgrx::pg_module_magic!(name, version);

@@ -5,12 +5,10 @@ use pgrx::pg_extern;
 use super::arguments::{first_dated_id, layout};
 use super::results::Result;
 use crate::id::Id;
-use crate::pg::fmgr::arguments::Optional;
-use crate::pg::fmgr::export;
-use crate::pg::fmgr::support::{Simplified, Support};
-use crate::pg::sys::datetime::{instant_of_date, instant_of_timestamp};
-use crate::planner::copy;
-use crate::planner::time_filter::{self, Side};
+use crate::pg::sys::datetime::instant_of_date;
+use crate::pg::{Optional, Simplified, Support, export, instant_of_timestamp};
+use crate::planner::time_filter::Side;
+use crate::planner::{copy, time_filter};
 
 export!(
     snowflake_generator_support,

@@ -5,11 +5,10 @@ use std::fmt;
 use pgrx::datum::{Interval, TimestampWithTimeZone};
 
 use crate::error::Error;
-use crate::id::time::UnixMillis;
-use crate::id::{Id, WorkerId};
+use crate::id::{Id, UnixMillis, WorkerId};
 use crate::pg::fmgr::results::returned_as;
-use crate::pg::sys::datetime::Instant;
-use crate::pg::sys::text::{encode, printable};
+use crate::pg::sys::text::printable;
+use crate::pg::{Instant, encode};
 
 /// What an entry point returns. In one, `?` raises the error at once. pgrx would
 /// raise a returned error by `panic!`, whose hook adds a backtrace to the detail.

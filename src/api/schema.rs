@@ -4,21 +4,18 @@ use pgrx::iter::SetOfIterator;
 use pgrx::pg_extern;
 
 use super::results::{Rows, Stored};
-use crate::pg::Oid;
-use crate::pg::fmgr::arguments::{Bytes, Printed};
-use crate::pg::fmgr::export;
+use crate::pg::fmgr::arguments::Printed;
 use crate::pg::storage::mirror::{Fired, Trigger};
-use crate::pg::sys::datetime::Instant;
-use crate::pg::sys::text::encode;
 use crate::pg::xact::procedure::Call;
-use crate::pg::xact::role;
-use crate::schema::exec::session::Session;
+use crate::pg::{Bytes, Instant, Oid, encode, export, role};
+use crate::schema::exec::Session;
 use crate::schema::finding::Finding;
 use crate::schema::refusal::{Refusal, not_null};
-use crate::schema::tools::partitions::{self, Fate};
-use crate::schema::tools::{convert, survey};
-use crate::schema::widen::steps::{self, Step};
-use crate::schema::widen::{columns, job::Job, offline, progress, script};
+use crate::schema::tools::partitions::Fate;
+use crate::schema::tools::{convert, partitions, survey};
+use crate::schema::widen::job::Job;
+use crate::schema::widen::steps::Step;
+use crate::schema::widen::{columns, offline, progress, script, steps};
 
 export!(
     snowflake_convert,

@@ -4,13 +4,11 @@ use pgrx::{Uuid, pg_extern};
 
 use super::arguments::layout;
 use super::results::{Ascii, Result};
-use crate::error::{self, Error};
-use crate::id::encoding::{self, Format, MAX_TEXT_BYTES, Undecodable};
-use crate::id::{self, Id};
-use crate::pg::fmgr::arguments::{Bytes, Optional};
-use crate::pg::fmgr::export;
-use crate::pg::fmgr::site::Site;
-use crate::pg::sys::text::in_utf8;
+use crate::error::Error;
+use crate::id::encoding::MAX_TEXT_BYTES;
+use crate::id::{Format, Id, Undecodable, encoding};
+use crate::pg::{Bytes, Optional, Site, export, in_utf8};
+use crate::{error, id};
 
 export!(
     snowflake_format,

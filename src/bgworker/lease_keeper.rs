@@ -10,15 +10,8 @@ use crate::coordinator::failure::{self, Failure};
 use crate::coordinator::lease::{Claimant, Lease, Tenure, Terms};
 use crate::coordinator::store::Store;
 use crate::error::{Error, Result};
-use crate::id::WorkerId;
-use crate::id::generator::Cursor;
-use crate::id::layout::Layout;
-use crate::id::mark::Fingerprint;
-use crate::id::time::UnixMillis;
-use crate::pg::shmem::lwlock::LwLock;
-use crate::pg::shmem::reserved::{Reserved, shareable};
-use crate::pg::sys::clock;
-use crate::pg::xact::transaction;
+use crate::id::{Cursor, Fingerprint, Layout, UnixMillis, WorkerId};
+use crate::pg::{LwLock, Reserved, clock, shareable, transaction};
 use crate::settings::{self, LEASE_RANGE, Strategy};
 
 static STATE: Reserved<LwLock<State>> = Reserved::locked(c"snowflake_id lease");

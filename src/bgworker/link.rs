@@ -8,11 +8,9 @@
 use std::time::{Duration, Instant};
 
 use crate::coordinator::failure::{Failure, Kind, Result};
-use crate::pg::shmem::latch::{ConditionVariable, Latch};
-use crate::pg::shmem::lwlock::LwLock;
-use crate::pg::shmem::reserved::{Note, Reserved, shareable};
-use crate::pg::sys::process;
-use crate::pg::sys::wait::{self, Event};
+use crate::pg::shmem::latch::ConditionVariable;
+use crate::pg::shmem::reserved::Note;
+use crate::pg::{Event, Latch, LwLock, Reserved, process, shareable, wait};
 use crate::settings;
 
 const WAIT_LIMIT: Duration = Duration::from_secs(5);

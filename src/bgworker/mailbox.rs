@@ -7,10 +7,7 @@ use arrayvec::ArrayString;
 
 use super::link::{self, SharedFailure};
 use crate::coordinator::failure::Result;
-use crate::pg::hooks::callbacks;
-use crate::pg::shmem::latch::Latch;
-use crate::pg::shmem::lwlock::LwLock;
-use crate::pg::shmem::reserved::{Reserved, shareable};
+use crate::pg::{Latch, LwLock, Reserved, callbacks, shareable};
 
 /// Further callers wait for a place.
 const PLACES: usize = 64;

@@ -11,10 +11,8 @@ use super::{link, mailbox};
 use crate::coordinator::connection::{Connection, Owner};
 use crate::coordinator::failure::{Failure, Kind, Result};
 use crate::coordinator::store::Store;
-use crate::id::generator::Cursor;
-use crate::pg::sys::process;
-use crate::pg::sys::wait::{self, Event};
-use crate::pg::xact::guc;
+use crate::id::Cursor;
+use crate::pg::{Event, guc, process, wait};
 use crate::settings::{self, secret_file};
 
 const IDLE: Event = Event(c"SnowflakeWorkerMain");

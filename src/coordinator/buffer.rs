@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use super::segment::Segment;
-use crate::id::word::Word;
+use crate::id::Word;
 
 const MAX_GROWN_SIZE: u64 = 1_000_000;
 const GROW_UNDER: Duration = Duration::from_secs(15 * 60);

@@ -12,8 +12,7 @@ use std::ops::RangeInclusive;
 
 use super::failure::{Failure, Kind, Result};
 use super::store::{Entry, Key, Store};
-use crate::id::WorkerId;
-use crate::id::time::UnixMillis;
+use crate::id::{UnixMillis, WorkerId};
 
 /// A compare-and-set can lose to a late write of our own, so losing once does
 /// not show that the ID is taken.

@@ -8,10 +8,8 @@
 use super::mark::{self, OpenMark};
 use super::shared::{self, Binding, Identity};
 use crate::error::Result;
-use crate::id::layout::Layout;
-use crate::id::mark::{Mark, MarkStore, Rules};
-use crate::id::time::UnixMillis;
-use crate::pg::sys::clock;
+use crate::id::{Layout, Mark, MarkStore, Rules, UnixMillis};
+use crate::pg::clock;
 use crate::settings;
 use crate::settings::lines::Lines;
 

@@ -9,15 +9,11 @@ use fastrand::Rng;
 use super::feed::{self, writer};
 use super::{binding, identity, mark, shared};
 use crate::error::{Error, Result, require_writable};
-use crate::id::Id;
-use crate::id::feed::Reach;
-use crate::id::generator::{Permit, random_start};
-use crate::id::mark::{Refusal, Rules};
-use crate::id::time::UnixMillis;
-use crate::pg::hooks::{callbacks, discard};
-use crate::pg::sys::clock;
-use crate::pg::sys::local::{Local, MainThread};
-use crate::pg::sys::wait::{self, Event};
+use crate::id::generator::random_start;
+use crate::id::mark::Refusal;
+use crate::id::{Id, Permit, Reach, Rules, UnixMillis};
+use crate::pg::sys::local::Local;
+use crate::pg::{Event, MainThread, callbacks, clock, discard, wait};
 
 const THROTTLE: Event = Event(c"SnowflakeThrottle");
 

@@ -8,12 +8,10 @@ use std::cell::Cell;
 
 use super::shared;
 use crate::error::{Error, Result};
-use crate::id::mark::{Mark, MarkStore, Written};
-use crate::pg::catalog::relation::Relation;
+use crate::id::mark::Written;
+use crate::id::{Mark, MarkStore};
 use crate::pg::catalog::sequence::Sequence;
-use crate::pg::sys::process::database;
-use crate::pg::xact::lock::{self, Mode, Mutex};
-use crate::pg::{Oid, catalog};
+use crate::pg::{Mode, Mutex, Oid, Relation, catalog, database, lock};
 
 const MUTEX_CLASS: u16 = 0x5f10;
 

@@ -4,19 +4,15 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::id::WorkerId;
 use crate::id::clock_watch::{ClockWatch, Step};
-use crate::id::feed::{Reach, Ring, Slot};
-use crate::id::generator::Cursor;
-use crate::id::layout::Layout;
-use crate::id::mark::Fingerprint;
+use crate::id::feed::{Ring, Slot};
 use crate::id::throttle::Throttle;
-use crate::id::time::UnixMillis;
 use crate::id::written_marks::WrittenMarks;
+use crate::id::{Cursor, Fingerprint, Layout, Reach, UnixMillis, WorkerId};
 use crate::pg::shmem::anchor::Anchored;
-use crate::pg::shmem::lwlock::{LwLock, Tranche};
-use crate::pg::shmem::reserved::{Note, shareable};
-use crate::pg::sys::{clock, process};
+use crate::pg::shmem::lwlock::Tranche;
+use crate::pg::shmem::reserved::Note;
+use crate::pg::{LwLock, clock, process, shareable};
 use crate::settings::{self, Strategy};
 
 /// A reader whose snapshot is older than this many commits gets a needlessly low answer.

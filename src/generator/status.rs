@@ -2,13 +2,8 @@
 
 use super::{binding, identity, mark, shared, warning};
 use crate::error::{Error, Result};
-use crate::id::WorkerId;
-use crate::id::layout::Layout;
-use crate::id::mark::MarkStore;
-use crate::id::time::UnixMillis;
-use crate::pg::sys::clock;
-use crate::pg::sys::message::Report;
-use crate::pg::xact::transaction;
+use crate::id::{Layout, MarkStore, UnixMillis, WorkerId};
+use crate::pg::{Report, clock, transaction};
 use crate::{bgworker, settings};
 
 /// `None` stands for what cannot be known.

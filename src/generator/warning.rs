@@ -1,10 +1,10 @@
 //! What a DBA should see to although IDs can be made. No warning quotes a secret.
 
 use super::shared::{self, Binding};
-use crate::pg::sys::process;
-use crate::settings::define::{self, Definition};
+use crate::pg::process;
+use crate::settings::define::Definition;
 use crate::settings::lines::Lines;
-use crate::settings::{self, COORDINATOR, LAYOUT};
+use crate::settings::{self, COORDINATOR, LAYOUT, define};
 
 /// One sentence for each.
 pub fn all(binding: &Binding) -> Option<String> {

@@ -14,6 +14,15 @@ pub mod uuid;
 pub mod word;
 pub mod written_marks;
 
+pub use self::cipher::Cipher;
+pub use self::encoding::{Format, Undecodable};
+pub use self::feed::Reach;
+pub use self::generator::{Cursor, Permit};
+pub use self::layout::{BadLayout, Layout, SERIAL_KEYS};
+pub use self::mark::{Fingerprint, Mark, MarkStore, Rules};
+pub use self::time::{POSTGRES_EPOCH, UnixMillis};
+pub use self::word::Word;
+
 /// A snowflake ID: a 64-bit integer that is not negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(u64);

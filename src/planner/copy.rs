@@ -9,10 +9,7 @@
 use pgrx::pg_sys::{F_NEXTVAL, INTERNALOID, TEXTOID};
 
 use super::internal_function;
-use crate::pg::Oid;
-use crate::pg::fmgr::support::Simplify;
-use crate::pg::nodes::node::Node;
-use crate::pg::xact::role;
+use crate::pg::{Node, Oid, Simplify, role};
 
 const NEXTVAL: Oid = Oid::from_u32(F_NEXTVAL);
 

@@ -7,10 +7,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Once;
 
-use crate::pg::Oid;
-use crate::pg::hooks::callbacks;
 use crate::pg::hooks::query_table::Table;
-use crate::pg::nodes::index_keys;
+use crate::pg::{Oid, callbacks, index_keys};
 
 thread_local! {
     /// By table, whether those under it count, and function.

@@ -6,8 +6,7 @@ pub mod time_filter;
 
 use std::ffi::CStr;
 
-use crate::pg::xact::role;
-use crate::pg::{Oid, catalog};
+use crate::pg::{Oid, catalog, role};
 
 /// A function of ours in `snowflake_internal`, if it exists and the user may execute it.
 fn internal_function(name: &CStr, arguments: &[Oid]) -> Option<Oid> {

@@ -17,14 +17,11 @@ use pgrx::pg_sys::{BOOLOID, TEXTOID};
 use super::indexed::is_indexed_by;
 use super::internal_function;
 use crate::generator::binding::database_layout;
-use crate::id::Id;
-use crate::id::layout::Layout;
-use crate::id::time::POSTGRES_EPOCH;
-use crate::pg::Oid;
-use crate::pg::catalog::{self, Comparison};
-use crate::pg::hooks::query_table::{self, Table};
-use crate::pg::nodes::node::{Builder, Expr, Node};
-use crate::pg::xact::role;
+use crate::id::{Id, Layout, POSTGRES_EPOCH};
+use crate::pg::catalog::Comparison;
+use crate::pg::hooks::query_table::Table;
+use crate::pg::nodes::node::{Builder, Expr};
+use crate::pg::{Node, Oid, catalog, query_table, role};
 use crate::settings;
 
 /// The B-tree family of date, timestamp and timestamptz.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::pg::sys::message::{notice, warning};
+use crate::pg::{notice, warning};
 
 /// In the order of a report.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

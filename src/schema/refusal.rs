@@ -3,10 +3,8 @@
 use pgrx::PgSqlErrorCode::*;
 
 use super::finding::{self, Cause, Finding};
-use crate::pg::Oid;
-use crate::pg::catalog::qualified_name as name;
 use crate::pg::fmgr::arguments::{MAX_PRINTED_BYTES, MAX_PRINTED_ITEMS};
-use crate::pg::sys::message::{Report, bad_argument, errors, not_ready, report};
+use crate::pg::{Oid, Report, bad_argument, errors, not_ready, qualified_name as name, report};
 
 errors! { pub enum Refusal<'a> {
     NullArgument => bad_argument("an argument is null")

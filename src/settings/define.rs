@@ -6,8 +6,8 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 use super::map::Map;
 use super::*;
-use crate::pg::sys::message::warning;
-use crate::pg::xact::guc::{self, Check, Checker, Origin};
+use crate::pg::xact::guc::{Check, Checker, Origin};
+use crate::pg::{guc, warning};
 
 /// A setting of type string.
 pub struct Definition {

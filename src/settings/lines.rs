@@ -9,8 +9,8 @@ use once_cell::sync::OnceCell;
 
 use super::{LAYOUT, PREFIX, Text, define};
 use crate::error::{Error, Result};
-use crate::pg::sys::process;
-use crate::pg::xact::guc::{self, Line};
+use crate::pg::xact::guc::Line;
+use crate::pg::{guc, process};
 
 /// A name that was unknown when the postmaster preloaded the library.
 static TYPO_AT_START: OnceCell<String> = OnceCell::new();

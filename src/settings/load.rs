@@ -11,9 +11,8 @@ use std::time::{Duration, Instant};
 
 use super::lines::{self, Lines};
 use super::{IS_DEFINED, IS_IN_DOUBT, PREFIX, define};
-use crate::pg::sys::process;
-use crate::pg::sys::wait::{self, Event};
-use crate::pg::xact::guc::{self, Line, Placeholder};
+use crate::pg::xact::guc::{Line, Placeholder};
+use crate::pg::{Event, guc, process, wait};
 
 /// How long a reload may take to get from `pg_reload_conf()` to this backend.
 const RELOAD_DELAY: Duration = Duration::from_millis(500);

@@ -13,9 +13,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use pgrx::GucSetting;
 
 use crate::error::{Error, Result};
-use crate::id::layout::{BadLayout, Layout};
-use crate::id::mark::{Fingerprint, Rules};
-use crate::pg::sys::process;
+use crate::id::{BadLayout, Fingerprint, Layout, Rules};
+use crate::pg::process;
 
 const PREFIX: &str = "snowflake_id.";
 

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use super::{KEY_FILE, require_defined};
 use crate::error::{Error, Result};
-use crate::id::cipher::Cipher;
+use crate::id::Cipher;
 
 const MAX_FILE_BYTES: u64 = 1024;
 

@@ -31,7 +31,7 @@ fn modules(folder: &Path, parent: &[String]) -> Vec<(Module, String)> {
 /// The paths in the file's own `use` statements, with their braces multiplied out.
 fn imports(source: &str) -> Vec<String> {
     let mut paths = Vec::new();
-    for statement in source.replace("\npub use ", "\nuse ").split("\nuse ").skip(1) {
+    for statement in source.split("\nuse ").skip(1) {
         let (mut prefixes, mut path) = (vec![String::new()], String::new());
         for character in statement.split_inclusive(';').next().unwrap().chars() {
             match character {

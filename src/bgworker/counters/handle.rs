@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::table::Place;
-use crate::bgworker::link;
-use crate::bgworker::mailbox::{self, Name, Request};
+use crate::bgworker::mailbox::{Name, Request};
+use crate::bgworker::{link, mailbox};
 use crate::error::{Error, Result, require_writable};
 use crate::settings;
 

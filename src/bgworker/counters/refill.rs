@@ -8,7 +8,7 @@ use crate::coordinator::buffer::{Buffer, Window};
 use crate::coordinator::failure::Result;
 use crate::coordinator::segment::{self, Segment};
 use crate::coordinator::store::Store;
-use crate::pg::sys::clock;
+use crate::pg::clock;
 
 /// The answer to a request that yields no number.
 const DONE: Range<u64> = 0..1;

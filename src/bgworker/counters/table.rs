@@ -10,8 +10,7 @@ use crate::bgworker::link;
 use crate::bgworker::mailbox::Name;
 use crate::coordinator::buffer::{Buffer, Tenant, Window};
 use crate::coordinator::failure::Kind;
-use crate::pg::shmem::lwlock::LwLock;
-use crate::pg::shmem::reserved::{Reserved, shareable};
+use crate::pg::{LwLock, Reserved, shareable};
 
 const PLACES: usize = 1024;
 

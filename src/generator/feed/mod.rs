@@ -5,9 +5,9 @@ pub mod reader;
 pub(super) mod writer;
 
 use super::shared;
+use crate::id::Word;
 use crate::id::feed::Xid;
-use crate::id::word::Word;
-use crate::pg::xact::transaction;
+use crate::pg::transaction;
 
 /// Floors die with shared memory, and prepared transactions do not. So a transaction
 /// below this one may have no slot. Must not be called during recovery.

@@ -18,11 +18,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Once;
 
-use crate::pg::Oid;
-use crate::pg::catalog::{self, invalidation};
-use crate::pg::fmgr::support::Simplify;
-use crate::pg::hooks::{callbacks, query_start};
-use crate::pg::xact::lock;
+use crate::pg::{Oid, Simplify, callbacks, catalog, invalidation, lock, query_start};
 
 /// More count as all relations.
 const MAX_SUSPECTS: usize = 64;

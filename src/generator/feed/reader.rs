@@ -5,14 +5,12 @@ use std::rc::{Rc, Weak};
 
 use super::{first_xid, free_finished, plans};
 use crate::error::{Error, Result};
-use crate::generator::shared::{self, State};
-use crate::generator::{binding, mark};
-use crate::id::Id;
+use crate::generator::shared::State;
+use crate::generator::{binding, mark, shared};
 use crate::id::feed::{Bound, Snapshot, Writer, Xid};
-use crate::id::layout::Layout;
-use crate::pg::sys::process::{self, database};
-use crate::pg::xact::snapshot::{ActiveSnapshot, Statement};
-use crate::pg::xact::transaction;
+use crate::id::{Id, Layout};
+use crate::pg::xact::snapshot::Statement;
+use crate::pg::{ActiveSnapshot, database, process, transaction};
 
 thread_local! {
     /// Each statement's answer, for as long as one of its call sites keeps it. The recheck of a

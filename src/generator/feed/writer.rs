@@ -7,13 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::free_finished;
 use crate::error::{Error, Result};
 use crate::generator::shared;
-use crate::id::Id;
 use crate::id::feed::{Slot, Xid};
-use crate::id::generator::Permit;
-use crate::id::time::UnixMillis;
-use crate::pg::hooks::callbacks::{self, End};
-use crate::pg::sys::process;
-use crate::pg::xact::transaction;
+use crate::id::{Id, Permit, UnixMillis};
+use crate::pg::hooks::callbacks::End;
+use crate::pg::{callbacks, process, transaction};
 
 static HAS_FLOOR: AtomicBool = AtomicBool::new(false);
 

@@ -8,12 +8,9 @@ use std::time::UNIX_EPOCH;
 use super::hostname::host_name;
 use crate::coordinator::primary;
 use crate::error::{Error, Result};
-use crate::id::WorkerId;
 use crate::id::claim::{Claim, Origin, Verdict};
-use crate::id::layout::Layout;
-use crate::pg::sys::{text, timeline, wait};
-use crate::pg::xact::lock::Mutex;
-use crate::pg::xact::{guc, transaction};
+use crate::id::{Layout, WorkerId};
+use crate::pg::{Mutex, guc, text, timeline, transaction, wait};
 use crate::settings::{DATACENTER_ID, MACHINE_ID, WORKER_ID, parse_number};
 
 /// In the data directory, which is every backend's working directory.

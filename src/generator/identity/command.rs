@@ -6,10 +6,8 @@
 
 use super::search::once_per_start;
 use crate::error::Result;
-use crate::id::WorkerId;
-use crate::id::layout::Layout;
-use crate::pg::sys::shell;
-use crate::pg::sys::wait::Event;
+use crate::id::{Layout, WorkerId};
+use crate::pg::{Event, shell};
 use crate::settings::{COMMAND, parse_number};
 
 const WAIT: Event = Event(c"SnowflakeWorkerIdCommand");

@@ -2,8 +2,7 @@
 
 use super::search::agreed;
 use crate::error::{Error, Result};
-use crate::id::WorkerId;
-use crate::id::layout::Layout;
+use crate::id::{Layout, WorkerId};
 use crate::settings::{DATACENTER_ID, MACHINE_ID, WORKER_ID, parse_number};
 
 pub fn worker_id(layout: &Layout) -> Result<WorkerId> {

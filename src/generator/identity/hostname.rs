@@ -3,8 +3,7 @@
 
 use super::search::once_per_start;
 use crate::error::Result;
-use crate::id::WorkerId;
-use crate::id::layout::Layout;
+use crate::id::{Layout, WorkerId};
 use crate::settings::{DATACENTER_ID, parse_number};
 
 const HINT: &str = "Give the host a name that ends in its number, such as pg-3, or choose another \

@@ -7,9 +7,8 @@ use std::ptr;
 use super::hostname::{first_label, host_name};
 use super::search::agreed;
 use crate::error::{Error, Result};
-use crate::id::WorkerId;
-use crate::id::layout::Layout;
-use crate::pg::sys::process;
+use crate::id::{Layout, WorkerId};
+use crate::pg::process;
 use crate::settings::map::{Key, Map};
 use crate::settings::{self, MAP};
 

@@ -14,8 +14,7 @@ use super::shared::Identity;
 #[cfg(feature = "coordinator")]
 use crate::bgworker::lease_keeper;
 use crate::error::Result;
-use crate::id::layout::Layout;
-use crate::id::time::UnixMillis;
+use crate::id::{Layout, UnixMillis};
 use crate::settings::{self, Strategy};
 
 /// The identity to use now, for a server that is bound to `bound` or to none. No lock is held here.

@@ -2,10 +2,9 @@
 
 use crate::error::{Error, Result};
 use crate::generator::shared::{self, Digests, Search};
-use crate::id::WorkerId;
-use crate::id::layout::Layout;
+use crate::id::{Layout, WorkerId};
+use crate::pg::Mutex;
 use crate::pg::shmem::reserved::Note;
-use crate::pg::xact::lock::Mutex;
 use crate::settings::{self, DATACENTER_ID, MACHINE_ID, WORKER_ID, define, parse_number};
 
 const MUTEX_CLASS: u16 = 0x5f11;

@@ -7,9 +7,9 @@ use pgrx::pg_sys::{self, Oid, PartitionDirectory};
 use super::invalidation;
 use super::lookup::kind_of;
 use super::relation::Relation;
-use crate::pg::sys::error::guarded;
-use crate::pg::xact::lock::{self, Mode};
+use crate::pg::sys::guarded;
 use crate::pg::xact::snapshot::ActiveSnapshot;
+use crate::pg::xact::{Mode, lock};
 
 const INHERITS: Oid = Oid::from_u32(2611);
 

@@ -8,4 +8,8 @@ pub mod sequence;
 pub mod types;
 pub mod values;
 
+pub(super) use self::relation::Relation;
+pub(super) use self::types::Type;
+pub(super) use self::values::{Reader, StoredTree};
+
 pub use self::lookup::*;

@@ -5,8 +5,8 @@ use std::ptr::{NonNull, null_mut};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::pg::sys::error::guarded;
-use crate::pg::xact::lock::Mode;
+use crate::pg::sys::guarded;
+use crate::pg::xact::Mode;
 
 guarded! {
     fn try_relation_open(relation: Oid, mode: pg_sys::LOCKMODE) -> pg_sys::Relation;

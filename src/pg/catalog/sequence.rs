@@ -5,9 +5,8 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::relation::Relation;
 use crate::pg::catalog;
-use crate::pg::sys::error::guarded;
-use crate::pg::xact::lock::Mode;
-use crate::pg::xact::{role, transaction};
+use crate::pg::sys::guarded;
+use crate::pg::xact::{Mode, role, transaction};
 
 guarded! {
     fn OidFunctionCall3Coll(function: Oid, collation: Oid, a: Datum, b: Datum, c: Datum) -> Datum;

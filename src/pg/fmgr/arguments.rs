@@ -7,9 +7,9 @@ use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use pgrx::{impl_sql_translatable, varlena};
 
 use super::site::Site;
-use crate::pg::catalog::values::Reader;
+use crate::pg::catalog::Reader;
 use crate::pg::spi::Value;
-use crate::pg::sys::local::from_call;
+use crate::pg::sys::from_call;
 
 /// Takes each type as an argument of a 64-bit SQL type, by way of `$convert`.
 macro_rules! taken_as {

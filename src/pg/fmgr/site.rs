@@ -3,7 +3,7 @@
 //! pgrx's `pg_func_extra` is unsafe, since it trusts its caller for the type of
 //! what is kept. This keeps the type with the value.
 
-use crate::pg::sys::local::from_call;
+use crate::pg::sys::from_call;
 use std::any::Any;
 use std::cell::{OnceCell, RefCell};
 use std::ptr::null_mut;

@@ -5,8 +5,9 @@ use pgrx::impl_sql_translatable;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use crate::pg::catalog::children::any_missed;
-use crate::pg::nodes::node::{Builder, Node, cast, items};
-use crate::pg::sys::local::from_call;
+use crate::pg::nodes::node::{cast, items};
+use crate::pg::nodes::{Builder, Node};
+use crate::pg::sys::from_call;
 
 /// The argument of a support function: the call to simplify, if that is what the planner asks.
 pub struct Support<'a>(pub Option<Simplify<'a>>);

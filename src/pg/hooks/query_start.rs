@@ -6,8 +6,7 @@ use std::ffi::{c_char, c_int};
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, ParamListInfo as Parameters, Query};
 
-use crate::pg::sys::error;
-use crate::pg::sys::local::Override;
+use crate::pg::sys::{Override, error};
 
 thread_local! {
     static TAKE: Cell<fn() -> u16> = const { Cell::new(|| 0) };

@@ -5,7 +5,8 @@ use std::cell::Cell;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, BoolExprType, Oid};
 
-use crate::pg::nodes::node::{Builder, Node, cast, items, list};
+use crate::pg::nodes::node::{cast, items, list};
+use crate::pg::nodes::{Builder, Node};
 use crate::pg::sys::error;
 
 /// A table that a query names. The planner has pulled views up by now, and has not yet

@@ -9,9 +9,9 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Oid};
 
 use super::node::{Builder, Node, items};
-use crate::pg::catalog::relation::Relation;
-use crate::pg::sys::error::guarded;
-use crate::pg::xact::lock::Mode;
+use crate::pg::catalog::Relation;
+use crate::pg::sys::guarded;
+use crate::pg::xact::Mode;
 
 guarded! {
     fn find_all_inheritors(parent: Oid, lock: pg_sys::LOCKMODE, counts: *mut *mut pg_sys::List) -> *mut pg_sys::List;

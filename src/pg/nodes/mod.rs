@@ -5,3 +5,5 @@ pub mod node;
 pub mod retyped;
 pub mod stored_tree;
 pub mod tree;
+
+pub(super) use self::node::{Builder, Node};

@@ -13,9 +13,8 @@ use pgrx::pg_sys::{self, ColumnRef, Node, Oid, ParseState, RTEKind};
 use super::node::{cast, items};
 use super::stored_tree::trees;
 use super::tree::Tree;
-use crate::pg::catalog::relation::Relation;
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::memory;
+use crate::pg::catalog::Relation;
+use crate::pg::sys::{guarded, memory};
 
 type State = *mut ParseState;
 

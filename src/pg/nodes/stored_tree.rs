@@ -11,8 +11,8 @@ use pgrx::pg_sys::{self, Node, NodeTag, Oid, RTEKind, SubLinkType};
 
 use super::node::{cast, items};
 use super::tree::{Bound, Kind, Query, Source, SourceKind, Tree};
-use crate::pg::catalog::types::{self, Type};
-use crate::pg::catalog::values::{Field, Reader, StoredTree};
+use crate::pg::catalog::values::Field;
+use crate::pg::catalog::{Reader, StoredTree, Type, types};
 use crate::pg::sys::{memory, text, wait};
 
 const NO_TYPE: Type = Type { oid: Oid::INVALID, modifier: -1 };

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::Oid;
 
-use crate::pg::catalog::types::Type;
+use crate::pg::catalog::Type;
 
 pub struct Tree {
     /// Invalid for what has no value, such as a clause.

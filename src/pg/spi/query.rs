@@ -11,10 +11,9 @@ use std::ptr::{null, null_mut};
 use pgrx::pg_sys::{self, Datum, Oid, SPIPlanPtr};
 
 use super::record::Record;
-use crate::pg::catalog::values::{Field, Reader, StoredTree};
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::local::Override;
-use crate::pg::sys::{text, wait};
+use crate::pg::catalog::values::Field;
+use crate::pg::catalog::{Reader, StoredTree};
+use crate::pg::sys::{Override, guarded, text, wait};
 use crate::pg::xact::{role, snapshot};
 
 guarded! {

@@ -2,7 +2,8 @@
 
 use pgrx::pg_sys::Oid;
 
-use crate::pg::catalog::values::{Field, StoredTree};
+use crate::pg::catalog::StoredTree;
+use crate::pg::catalog::values::Field;
 
 /// What a [`Field`] can be read as. NULL gives the type's default, since a catalog function
 /// returns NULL for an object that has just been dropped.

@@ -10,7 +10,7 @@ use pgrx::pg_sys::{self, Datum, HeapTuple, ItemPointerData, Oid, Relation, SysCa
 
 use crate::pg::catalog::relation;
 use crate::pg::nodes::node::items;
-use crate::pg::xact::lock::Mode;
+use crate::pg::xact::Mode;
 
 pub type Slot = *mut pg_sys::TupleTableSlot;
 

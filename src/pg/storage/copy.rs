@@ -11,10 +11,8 @@ use pgrx::pg_sys::{self, Datum, ItemPointerData, Oid, Relation, SysCacheIdentifi
 use super::access::{self, CatalogRow, HEAP, SELF, Slot, table_am};
 use super::{hidden, twins};
 use crate::pg::catalog::{self, relation, types};
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::text;
-use crate::pg::xact::lock::{self, Mode};
-use crate::pg::xact::{snapshot, transaction};
+use crate::pg::sys::{guarded, text};
+use crate::pg::xact::{Mode, lock, snapshot, transaction};
 
 guarded! {
     fn NewHeapCreateToastTable(table: Oid, options: Datum, mode: pg_sys::LOCKMODE, old: Oid);

@@ -7,11 +7,9 @@ use pgrx::pg_sys::{self, Oid, ReindexParams};
 use super::access::CatalogRow;
 use super::copy::{self, TableCopy};
 use super::{hidden, twins, walk};
-use crate::pg::catalog::{self, RELATIONS, relation::Relation};
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::text;
-use crate::pg::xact::lock::{self, Mode};
-use crate::pg::xact::snapshot;
+use crate::pg::catalog::{self, RELATIONS, Relation};
+use crate::pg::sys::{guarded, text};
+use crate::pg::xact::{Mode, lock, snapshot};
 
 guarded! {
     fn TransferPredicateLocksToHeapRelation(table: pg_sys::Relation);

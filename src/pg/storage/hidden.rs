@@ -10,11 +10,9 @@ use pgrx::pg_sys::ScanDirection::ForwardScanDirection;
 use pgrx::pg_sys::{self, Datum, DependencyType, ObjectAddress, Oid, ScanOptions};
 
 use super::access::{self, CatalogRow, HEAP, table_am};
-use crate::pg::catalog::{self, relation::Relation};
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::text;
-use crate::pg::xact::lock::Mode;
-use crate::pg::xact::snapshot;
+use crate::pg::catalog::{self, Relation};
+use crate::pg::sys::{guarded, text};
+use crate::pg::xact::{Mode, snapshot};
 
 guarded! {
     fn performDeletion(object: *const ObjectAddress, behavior: pg_sys::DropBehavior::Type, flags: i32);

@@ -13,11 +13,8 @@ use super::twins::Writer;
 use super::walk;
 use crate::pg::fmgr::site::Site;
 use crate::pg::nodes::node::cast;
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::local::from_call;
-use crate::pg::sys::text;
-use crate::pg::xact::lock::Mode;
-use crate::pg::xact::subtransaction;
+use crate::pg::sys::{from_call, guarded, text};
+use crate::pg::xact::{Mode, subtransaction};
 
 guarded! {
     fn datumIsEqual(a: Datum, b: Datum, is_by_value: bool, length: i32) -> bool;

@@ -15,12 +15,11 @@ use pgrx::pg_sys::{
 use super::access::{self, CatalogRow, Slot};
 use super::copy::{Pair, TableCopy};
 use super::utility;
-use crate::pg::catalog::{self, relation::Relation};
+use crate::pg::catalog::{self, Relation};
 use crate::pg::nodes::node::cast;
-use crate::pg::sys::error::{guard, guarded};
-use crate::pg::sys::text;
-use crate::pg::xact::lock::Mode;
-use crate::pg::xact::{guc, role, snapshot, subtransaction};
+use crate::pg::sys::error::guard;
+use crate::pg::sys::{guarded, text};
+use crate::pg::xact::{Mode, guc, role, snapshot, subtransaction};
 
 guarded! {
     fn transformIndexStmt(table: Oid, statement: *mut IndexStmt, text: *const c_char) -> *mut IndexStmt;

@@ -5,13 +5,11 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid, ProcessUtilityContext, ProcessUtilityContext::Type as Context};
 
-use crate::pg::catalog::relation::Relation;
+use crate::pg::catalog::Relation;
 use crate::pg::nodes::node::{cast, items};
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::text;
-use crate::pg::xact::lock::Mode;
+use crate::pg::sys::{guarded, text};
 use crate::pg::xact::procedure::Procedure;
-use crate::pg::xact::{snapshot, transaction};
+use crate::pg::xact::{Mode, snapshot, transaction};
 
 guarded! {
     fn ProcessUtility(plan: *mut pg_sys::PlannedStmt, text: *const c_char, is_read_only: bool, context: Context, parameters: pg_sys::ParamListInfo, environment: *mut pg_sys::QueryEnvironment, receiver: *mut pg_sys::DestReceiver, completion: *mut pg_sys::QueryCompletion);

@@ -10,11 +10,9 @@ use pgrx::pg_sys::{self, Datum, Oid, ScanOptions};
 
 use super::access::{self, Slot, table_am};
 use super::copy::{Pair, TableCopy};
-use crate::pg::catalog::relation::Relation;
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::{memory, wait};
-use crate::pg::xact::lock::{self, Mode};
-use crate::pg::xact::snapshot;
+use crate::pg::catalog::Relation;
+use crate::pg::sys::{guarded, memory, wait};
+use crate::pg::xact::{Mode, lock, snapshot};
 
 guarded! {
     fn datum_image_eq(a: Datum, b: Datum, is_by_value: bool, length: i32) -> bool;

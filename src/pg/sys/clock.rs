@@ -1,6 +1,7 @@
 //! Reads the clocks.
 
-use crate::id::time::{Clocks, UnixMillis};
+use crate::id::UnixMillis;
+use crate::id::time::Clocks;
 
 /// Two readings further apart than this do not count as simultaneous.
 const TOGETHER_MICROS: i64 = 1000;

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys;
 
-use crate::id::time::{POSTGRES_EPOCH, UnixMillis};
+use crate::id::{POSTGRES_EPOCH, UnixMillis};
 
 /// In the session's time zone. A time that no instant can hold becomes an infinity.
 pub fn instant_of_timestamp(micros: i64) -> i64 {

@@ -11,3 +11,6 @@ pub mod shell;
 pub mod text;
 pub mod timeline;
 pub mod wait;
+
+pub(super) use self::error::guarded;
+pub(super) use self::local::{Override, from_call};

@@ -8,8 +8,8 @@ use pgrx::pg_sys::GucContext::{PGC_SIGHUP, PGC_USERSET};
 use pgrx::pg_sys::{self, GucAction, GucSource, set_config_option};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
-use crate::pg::sys::local::Override;
-use crate::pg::sys::text::{self, printable};
+use crate::pg::sys::text::printable;
+use crate::pg::sys::{Override, text};
 
 /// Below any level that is logged.
 const SILENT: i32 = pg_sys::DEBUG5 as i32;

@@ -7,3 +7,5 @@ pub mod role;
 pub mod snapshot;
 pub mod subtransaction;
 pub mod transaction;
+
+pub(super) use self::lock::Mode;

@@ -5,10 +5,7 @@ use std::marker::PhantomData;
 use pgrx::pg_sys;
 
 use super::guc;
-use crate::pg::sys::error::guarded;
-use crate::pg::sys::local::Override;
-use crate::pg::sys::local::from_call;
-use crate::pg::sys::memory;
+use crate::pg::sys::{Override, from_call, guarded, memory};
 
 guarded! {
     fn CommitTransactionCommand();

@@ -3,8 +3,7 @@
 
 use super::parts::{Part, PartKind};
 use super::print;
-use crate::pg::spi::{self, record};
-use crate::pg::{Oid, catalog};
+use crate::pg::{Oid, catalog, record, spi};
 
 record! {
     /// A trigger, or its copy on a partition.

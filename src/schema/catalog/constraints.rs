@@ -1,8 +1,7 @@
 //! What ALTER TABLE forgets of the constraints that it recreates.
 
 use super::links::Column;
-use crate::pg::Oid;
-use crate::pg::spi::{self, record};
+use crate::pg::{Oid, record, spi};
 
 record! {
     /// A check, foreign key or NOT NULL that a table has from its parent.

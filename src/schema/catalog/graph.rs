@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 
 use super::links::{Column, depths};
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::spi::{self, record};
-use crate::pg::{Oid, catalog};
+use crate::pg::{Oid, catalog, qualified_name as name, record, spi};
 
 record! {
     pub struct Dependency {

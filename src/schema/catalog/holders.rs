@@ -1,9 +1,7 @@
 //! The columns that hold a key.
 
 use super::links::Column;
-use crate::pg::Oid;
-use crate::pg::catalog::types;
-use crate::pg::spi::{self, record};
+use crate::pg::{Oid, record, spi, types};
 
 record! {
     pub struct Holder {

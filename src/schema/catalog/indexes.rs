@@ -1,7 +1,6 @@
 //! Indexes and statistics objects, beyond their definitions.
 
-use crate::pg::Oid;
-use crate::pg::spi::{self, record};
+use crate::pg::{Oid, record, spi};
 
 record! {
     pub struct Index {

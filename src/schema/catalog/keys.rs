@@ -2,8 +2,7 @@
 
 use super::links::{Column, Links, grouped};
 use super::sequences::{Sequence, Source};
-use crate::pg::Oid;
-use crate::pg::spi::{self, StoredTree, record};
+use crate::pg::{Oid, StoredTree, record, spi};
 
 record! {
     pub struct Extension {

@@ -1,6 +1,6 @@
 //! Splits SQL or PL/pgSQL into tokens. It takes any text, and never fails.
 
-use crate::pg::sys::wait;
+use crate::pg::wait;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {

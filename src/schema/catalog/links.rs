@@ -3,11 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
-use crate::pg::Oid;
-use crate::pg::catalog::types::{self, Type};
-use crate::pg::catalog::{self};
-use crate::pg::spi::{self, Argument, record};
-use crate::pg::sys::{text, wait};
+use crate::pg::spi::Argument;
+use crate::pg::{Oid, Type, catalog, record, spi, text, types, wait};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Column {

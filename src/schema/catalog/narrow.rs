@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::keys::Key;
 use super::links::{Column, ForeignKey, Links};
-use crate::pg::Oid;
-use crate::pg::spi::{self, record};
+use crate::pg::{Oid, record, spi};
 
 record! {
     struct Candidate {

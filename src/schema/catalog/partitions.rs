@@ -1,8 +1,7 @@
 //! The partitions of a table.
 
-use crate::pg::Oid;
 use crate::pg::nodes::tree::Bound;
-use crate::pg::spi::{self, StoredTree, record};
+use crate::pg::{Oid, StoredTree, record, spi};
 
 record! {
     pub struct Partition {

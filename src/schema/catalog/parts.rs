@@ -5,11 +5,8 @@ use std::collections::HashMap;
 use super::graph::Dependency;
 use super::links::{Column, grouped};
 use super::print;
-use crate::pg::Oid;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::nodes::tree::Tree;
-use crate::pg::spi::{self, Field, StoredTree, Value, record};
-use crate::pg::sys::text;
+use crate::pg::spi::{Field, Value};
+use crate::pg::{Oid, StoredTree, Tree, catalog, qualified_name as name, record, spi, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PartKind {

@@ -2,9 +2,7 @@
 //!
 //! That path may be the caller's, so these queries have no name that it could take over.
 
-use crate::pg::Oid;
-use crate::pg::spi::{self, StoredTree};
-use crate::pg::xact::guc;
+use crate::pg::{Oid, StoredTree, guc, spi};
 
 /// The `search_path` that a tool was called under.
 pub struct CallersPath(pub String);

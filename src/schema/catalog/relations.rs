@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use super::links::grouped;
-use crate::pg::Oid;
-use crate::pg::spi::{self, record};
 use crate::pg::xact::role::RIGHT_TO_SET_ROLE;
+use crate::pg::{Oid, record, spi};
 
 record! {
     pub struct Relation {

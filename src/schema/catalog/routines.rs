@@ -7,8 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::lexer::{self, Class, Token};
 use super::links::grouped;
-use crate::pg::spi::{self, StoredTree, record};
-use crate::pg::{Oid, catalog};
+use crate::pg::{Oid, StoredTree, catalog, record, spi};
 
 /// A longer body is not searched.
 pub const MAX_SOURCE_BYTES: u32 = 8 << 20;

@@ -2,10 +2,8 @@
 
 use super::lexer;
 use super::links::Column;
-use crate::pg::Oid;
-use crate::pg::catalog::{self, sequence, types};
-use crate::pg::nodes::tree::{Kind, Tree};
-use crate::pg::spi::{self, StoredTree, record};
+use crate::pg::nodes::tree::Kind;
+use crate::pg::{Oid, StoredTree, Tree, catalog, record, sequence, spi, types};
 
 record! {
     /// Where a column's values come from.

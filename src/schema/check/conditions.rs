@@ -1,11 +1,9 @@
 //! What is evaluated for each new row of a table, as SQL under the present `search_path`.
 
-use crate::pg::Oid;
-use crate::pg::catalog::{qualified_name as name, types};
-use crate::pg::nodes::tree::{Kind, Tree};
-use crate::schema::catalog::links::{Column, distinct};
-use crate::schema::catalog::parts::Part;
-use crate::schema::catalog::parts::PartKind::{Check, Generated, Index, Statistics};
+use crate::pg::nodes::tree::Kind;
+use crate::pg::{Oid, Tree, qualified_name as name, types};
+use crate::schema::catalog::PartKind::{Check, Generated, Index, Statistics};
+use crate::schema::catalog::{Column, Part, distinct};
 
 /// It is false, or fails, for a row that an INSERT would refuse.
 pub struct Condition {

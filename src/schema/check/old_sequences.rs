@@ -3,15 +3,11 @@
 use std::collections::HashSet;
 
 use super::blockers::obstacles::RECREATE;
-use crate::pg::Oid;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::schema::catalog::lexer::Token;
-use crate::schema::catalog::links::Column;
-use crate::schema::catalog::routines::{Routine, Wanted};
-use crate::schema::catalog::sequences::{Caller, Sequence, User, arguments_of, is_call_of};
-use crate::schema::catalog::uses::Uses;
-use crate::schema::finding::{BREAKS, MAY_BREAK};
-use crate::schema::finding::{Finding, OBSTACLE, Severity};
+use crate::pg::{Oid, catalog, qualified_name as name};
+use crate::schema::catalog::{
+    Caller, Column, Routine, Sequence, Token, User, Uses, Wanted, arguments_of, is_call_of,
+};
+use crate::schema::finding::{BREAKS, Finding, MAY_BREAK, OBSTACLE, Severity};
 
 pub struct OldSequences<'a> {
     /// The key, and its inherited copies. All of them get the new default.

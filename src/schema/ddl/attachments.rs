@@ -1,10 +1,8 @@
 //! Recreating a trigger, rule, policy or published table.
 
 use super::restore::{comment, state_change};
-use crate::pg::Oid;
-use crate::pg::catalog::qualified_name as name;
-use crate::schema::catalog::attachments::Attachment;
-use crate::schema::catalog::parts::{Part, PartKind};
+use crate::pg::{Oid, qualified_name as name};
+use crate::schema::catalog::{Attachment, Part, PartKind};
 
 fn target(part: &Part, keyword: &str, table: Oid) -> String {
     format!("{keyword} {} ON {}", part.quoted(), name(table))

@@ -1,10 +1,8 @@
 //! What a constraint loses when ALTER TABLE recreates it.
 
 use super::restore::{comment, dollar_quoted, state_change};
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::sys::text::literal;
-use crate::schema::catalog::Model;
-use crate::schema::catalog::constraints::QuietTrigger;
+use crate::pg::{literal, qualified_name as name};
+use crate::schema::catalog::{Model, QuietTrigger};
 
 pub fn after_retyping(model: &Model) -> Vec<String> {
     let mut statements = Vec::new();

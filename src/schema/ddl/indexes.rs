@@ -1,11 +1,9 @@
 //! What an index or a statistics object loses when it is recreated.
 
 use super::restore::{self, comment};
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::sys::text::{literal, quote};
-use crate::schema::catalog::Model;
+use crate::pg::{literal, qualified_name as name, quote};
 use crate::schema::catalog::indexes::Index;
-use crate::schema::catalog::relations::Details;
+use crate::schema::catalog::{Details, Model};
 
 /// ALTER TABLE forgets some things. Of a partition's part of an index it forgets everything, even
 /// the name.

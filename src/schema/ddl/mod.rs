@@ -11,9 +11,7 @@ use std::collections::BTreeMap;
 
 use super::catalog::Model;
 use super::catalog::links::distinct;
-use crate::pg::Oid;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::sys::text::quote;
+use crate::pg::{Oid, qualified_name as name, quote};
 
 /// Drops the attachments and views that are in the way.
 pub fn clear(model: &Model) -> Vec<String> {

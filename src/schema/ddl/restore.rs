@@ -1,9 +1,7 @@
 //! Statements that give a new object the comments, options and privileges of the old one.
 
-use crate::pg::catalog;
-use crate::pg::sys::text::literal;
-use crate::pg::xact::guc;
-use crate::schema::catalog::relations::Details;
+use crate::pg::{catalog, guc, literal};
+use crate::schema::catalog::Details;
 
 /// `target` is as COMMENT ON takes it.
 pub fn comment(target: &str, text: &Option<String>) -> Option<String> {

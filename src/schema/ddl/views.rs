@@ -1,11 +1,8 @@
 //! Recreating a view.
 
 use super::restore::{self, comment};
-use crate::pg::Oid;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::sys::text::quote;
-use crate::schema::catalog::parts::view_keyword;
-use crate::schema::catalog::{Model, View};
+use crate::pg::{Oid, qualified_name as name, quote};
+use crate::schema::catalog::{Model, View, view_keyword};
 
 pub fn drop(view: &View) -> String {
     format!("DROP {} {}", view_keyword(view.id), name(view.id))

@@ -13,13 +13,10 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use crate::pg::catalog::{self, invalidation};
-use crate::pg::sys::error::Caught;
-use crate::pg::sys::message::{Report, notice};
-use crate::pg::sys::wait::{self, Event};
-use crate::pg::xact::lock::{self, Lock, Mode};
-use crate::pg::xact::{snapshot, subtransaction};
-use crate::pg::{Oid, spi};
+use crate::pg::{
+    Caught, Event, Lock, Mode, Oid, Report, catalog, invalidation, lock, notice, snapshot, spi,
+    subtransaction, wait,
+};
 use crate::schema::refusal::Refusal;
 
 /// For all of an attempt's locks together.

@@ -3,3 +3,6 @@
 pub mod locks;
 pub mod owner;
 pub mod session;
+
+pub(crate) use self::locks::Locker;
+pub(crate) use self::session::Session;

@@ -3,13 +3,8 @@
 //! They are the owner's code. Even parsing one can run a domain's constraint, and planning a query
 //! can run an index's expression. So all of that happens in a security-restricted operation.
 
-use crate::pg::catalog::relation::Relation;
-use crate::pg::spi::{self, Record};
-use crate::pg::sys::error::Caught;
-use crate::pg::xact::lock::Mode;
-use crate::pg::xact::{guc, role, subtransaction};
-use crate::pg::{Oid, catalog};
-use crate::schema::catalog::parts::{PartKind, Parts};
+use crate::pg::{Caught, Mode, Oid, Record, Relation, catalog, guc, role, spi, subtransaction};
+use crate::schema::catalog::{PartKind, Parts};
 use crate::schema::refusal::Refusal;
 
 const CALLS_CODE: &str = "

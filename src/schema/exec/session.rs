@@ -5,10 +5,8 @@
 
 use std::ffi::CStr;
 
-use crate::pg::xact::{guc, role};
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::keys::Extension;
-use crate::schema::catalog::print::CallersPath;
+use crate::pg::{Oid, guc, role, spi};
+use crate::schema::catalog::{CallersPath, Extension};
 
 const OURS: [(&CStr, &str); 7] = [
     (c"search_path", "pg_catalog, pg_temp"),

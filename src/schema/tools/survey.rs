@@ -2,14 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::pg::catalog::types;
-use crate::pg::{Oid, spi};
+use crate::pg::{Oid, spi, types};
 use crate::schema::catalog::keys::Key;
-use crate::schema::catalog::links::{Column, Links, distinct};
-use crate::schema::catalog::sequences::Sequence;
-use crate::schema::check::hints::references::{Reference, References};
-use crate::schema::exec::locks;
-use crate::schema::exec::session::Session;
+use crate::schema::catalog::{Column, Links, Sequence, distinct};
+use crate::schema::check::{Reference, References};
+use crate::schema::exec::{Session, locks};
 
 pub struct Surveyed {
     pub column: Column,

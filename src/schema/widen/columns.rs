@@ -1,10 +1,8 @@
 //! The columns that a caller names.
 
-use crate::pg::sys::text::{self, literal, quote};
-use crate::pg::xact::subtransaction;
-use crate::pg::{Oid, catalog, spi};
-use crate::schema::catalog::links::{Column, distinct};
-use crate::schema::exec::session::Session;
+use crate::pg::{Oid, catalog, literal, quote, spi, subtransaction, text};
+use crate::schema::catalog::{Column, distinct};
+use crate::schema::exec::Session;
 use crate::schema::refusal::{Refusal, not_null};
 
 /// Three names, each of them quoted and full of quotes.

@@ -1,7 +1,7 @@
 //! A *family* is a table with its partitions or children. Their columns can only change type together.
 
 use crate::pg::{Oid, catalog};
-use crate::schema::catalog::links::{Column, Links, closure, distinct, grouped};
+use crate::schema::catalog::{Column, Links, closure, distinct, grouped};
 
 pub struct Family {
     /// Those that are narrow.

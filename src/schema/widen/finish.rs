@@ -5,16 +5,10 @@ use std::collections::{HashMap, HashSet};
 use super::job::Job;
 use super::leaf::{Hidden, Leaf, Progress};
 use super::work::Work;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::storage::hidden::{self, Notes};
-use crate::pg::xact::lock::Mode;
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::graph::Graph;
-use crate::schema::catalog::links::{Column, grouped};
+use crate::pg::{Mode, Notes, Oid, catalog, hidden, qualified_name as name, spi};
+use crate::schema::catalog::{Column, Graph, grouped};
 use crate::schema::ddl::views;
-use crate::schema::exec::locks::{self, Locker};
-use crate::schema::exec::owner;
-use crate::schema::exec::session::Session;
+use crate::schema::exec::{Locker, Session, locks, owner};
 
 /// What an earlier script for some keys has left.
 pub struct Left {

@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use crate::pg::sys::message::notice;
-use crate::pg::xact::lock::{self, Lock};
 use crate::pg::xact::procedure::Procedure;
-use crate::pg::{Oid, catalog, spi};
-use crate::schema::exec::locks::Locker;
-use crate::schema::exec::session::Session;
+use crate::pg::{Lock, Oid, catalog, lock, notice, spi};
+use crate::schema::exec::{Locker, Session};
 use crate::schema::refusal::Refusal;
 
 const POLL: Duration = Duration::from_millis(50);

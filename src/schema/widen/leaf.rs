@@ -1,12 +1,8 @@
 //! How far the widening of one table with rows has come.
 
 use super::steps::Step;
-use crate::pg::Oid;
-use crate::pg::spi::{self, record};
-use crate::pg::storage::copy::{Condition, TableCopy};
-use crate::pg::storage::hidden::{self, Notes};
-use crate::pg::storage::twins::{self, Twin};
-use crate::pg::xact::lock::{Lock, Mode};
+use crate::pg::storage::copy::Condition;
+use crate::pg::{Lock, Mode, Notes, Oid, TableCopy, Twin, hidden, record, spi, twins};
 use crate::schema::catalog::relations;
 
 /// In place of a range's number, once a pass has ended.

@@ -2,10 +2,9 @@
 //!
 //! A rewrite proves checks and uniqueness again on the rows. A swap has no rows to prove them on.
 
-use crate::pg::Oid;
-use crate::pg::catalog::{function_name, operator_name, types};
-use crate::pg::nodes::tree::{Kind, Tree};
-use crate::pg::sys::wait;
+use crate::pg::catalog::{function_name, operator_name};
+use crate::pg::nodes::tree::Kind;
+use crate::pg::{Oid, Tree, types, wait};
 
 const OPERATORS: [&str; 17] =
     ["=", "<>", "<", "<=", ">", ">=", "+", "-", "*", "/", "%", "@", "&", "|", "#", "~", "||"];

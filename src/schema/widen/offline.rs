@@ -4,17 +4,13 @@ use super::columns;
 use super::finish::Left;
 use super::work::{ACTION, Work, common_obstacles};
 use crate::pg::spi;
-use crate::schema::catalog::Model;
-use crate::schema::catalog::links::Column;
-use crate::schema::check::blockers::obstacles;
-use crate::schema::check::blockers::unparsable::Trial;
-use crate::schema::check::hints::connections::StalePlans;
-use crate::schema::ddl;
+use crate::schema::catalog::{Column, Model};
+use crate::schema::check::{StalePlans, Trial, obstacles};
 use crate::schema::ddl::restore::dollar_quoted;
-use crate::schema::exec::locks::{self, Locker};
-use crate::schema::exec::session::Session;
+use crate::schema::exec::{Locker, Session, locks};
 use crate::schema::finding::{Finding, OBSTACLE};
-use crate::schema::refusal::{self, Refusal};
+use crate::schema::refusal::Refusal;
+use crate::schema::{ddl, refusal};
 
 /// `stale` is worked out before the locks, since reading functions' text is slow.
 fn statements(work: &Work, model: &Model, stale: &StalePlans) -> Vec<String> {

@@ -6,17 +6,12 @@ use std::time::{Duration, Instant};
 use super::job::{Job, poll, refuse_changed};
 use super::leaf::{ALL, Hidden, Leaf, Progress};
 use super::steps::Step;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::spi;
-use crate::pg::storage::twins::Twin;
-use crate::pg::storage::walk::{self, Filled, RANGE_PAGES};
-use crate::pg::storage::{hidden, utility};
-use crate::pg::sys::wait::{self, Event};
-use crate::pg::xact::lock::{self, Lock, Mode};
-use crate::pg::xact::{guc, role, transaction};
-use crate::schema::exec::locks::Locker;
-use crate::schema::exec::owner;
-use crate::schema::exec::session::Session;
+use crate::pg::storage::walk::{self, Filled};
+use crate::pg::{
+    Event, Lock, Mode, RANGE_PAGES, Twin, guc, hidden, lock, qualified_name as name, role, spi,
+    transaction, utility, wait,
+};
+use crate::schema::exec::{Locker, Session, owner};
 
 const NOTE_EVERY: Duration = Duration::from_secs(1);
 

@@ -3,13 +3,10 @@
 use super::job;
 use super::leaf::{Hidden, Leaf};
 use super::steps::Step;
-use crate::pg::Oid;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::storage::walk::{self, RANGE_PAGES};
-use crate::pg::storage::{hidden, twins};
-use crate::pg::xact::transaction;
-use crate::schema::catalog::links::distinct;
-use crate::schema::exec::session::Session;
+use crate::pg::storage::walk;
+use crate::pg::{Oid, RANGE_PAGES, hidden, qualified_name as name, transaction, twins};
+use crate::schema::catalog::distinct;
+use crate::schema::exec::Session;
 
 /// For each relation, its next step, and the share of that which is done.
 pub fn all() -> Vec<(Oid, Step, Option<f64>)> {

@@ -8,23 +8,14 @@ use super::leaf::Leaf;
 use super::steps::Step;
 use super::work::{ACTION, Work, common_obstacles};
 use super::{columns, obstacles, offline};
-use crate::pg::storage::twins;
-use crate::schema::catalog::Model;
-use crate::schema::catalog::links::Column;
-use crate::schema::catalog::parts::describe_view;
-use crate::schema::catalog::sequences::Sequence;
-use crate::schema::catalog::uses::Uses;
-use crate::schema::check::blockers::unparsable::Trial;
-use crate::schema::check::hints::connections::{self, StalePlans};
-use crate::schema::check::hints::references::References;
-use crate::schema::check::hints::suspects;
-use crate::schema::check::overflows::flow;
-use crate::schema::check::{self, old_sequences};
-use crate::schema::exec::locks;
-use crate::schema::exec::session::Session;
-use crate::schema::finding::BREAKS;
-use crate::schema::finding::{self, Finding};
-use crate::schema::{ddl, refusal};
+use crate::pg::twins;
+use crate::schema::catalog::{Column, Model, Sequence, Uses, describe_view};
+use crate::schema::check::{
+    References, StalePlans, Trial, connections, flow, old_sequences, suspects,
+};
+use crate::schema::exec::{Session, locks};
+use crate::schema::finding::{BREAKS, Finding};
+use crate::schema::{check, ddl, finding, refusal};
 
 /// A key that no `integer` holds.
 const BIG_KEY: i64 = 4_294_967_297;

@@ -6,14 +6,9 @@ use super::family::Family;
 use super::job::{Job, refuse_changed};
 use super::leaf::{Hidden, Leaf, Progress};
 use super::{finish, obstacles, passes, swap};
-use crate::pg::storage::copy::TableCopy;
-use crate::pg::storage::hidden::{self, Notes};
-use crate::pg::xact::lock::Mode;
-use crate::pg::{Oid, catalog};
-use crate::schema::catalog::links::{Column, Links};
-use crate::schema::exec::locks::{self, Locker};
-use crate::schema::exec::owner;
-use crate::schema::exec::session::Session;
+use crate::pg::{Mode, Notes, Oid, TableCopy, catalog, hidden};
+use crate::schema::catalog::{Column, Links};
+use crate::schema::exec::{Locker, Session, locks, owner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {

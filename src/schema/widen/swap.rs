@@ -8,20 +8,14 @@ use super::job::{Job, refuse_changed};
 use super::leaf::{Hidden, Leaf};
 use super::obstacles;
 use super::steps::Step;
-use crate::pg::Oid;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::spi::{self, record};
-use crate::pg::storage::hidden::Notes;
-use crate::pg::storage::{exchange, twins, utility};
-use crate::pg::sys::message::warning;
-use crate::pg::xact::lock::{self, Lock};
-use crate::pg::xact::subtransaction;
-use crate::schema::catalog::links::{Column, Links, distinct};
-use crate::schema::catalog::{Model, print};
-use crate::schema::check::hints::connections::StalePlans;
+use crate::pg::{
+    Lock, Notes, Oid, catalog, exchange, lock, qualified_name as name, record, spi, subtransaction,
+    twins, utility, warning,
+};
+use crate::schema::catalog::{Column, Links, Model, distinct, print};
+use crate::schema::check::StalePlans;
 use crate::schema::ddl::{self, restore};
-use crate::schema::exec::locks;
-use crate::schema::exec::session::Session;
+use crate::schema::exec::{Session, locks};
 
 record! {
     struct ForeignKey {

@@ -4,18 +4,13 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::family::Family;
-use crate::pg::Oid;
-use crate::pg::catalog::{qualified_name as name, types};
-use crate::pg::xact::lock::{Lock, Mode};
-use crate::schema::catalog::Model;
-use crate::schema::catalog::links::{
-    Column, ForeignKey, Links, closure, depths, distinct, grouped,
+use crate::pg::{Lock, Mode, Oid, qualified_name as name, types};
+use crate::schema::catalog::{
+    Column, ForeignKey, Links, Model, Sequence, closure, depths, distinct, grouped,
 };
-use crate::schema::catalog::sequences::Sequence;
-use crate::schema::check::blockers::{obstacles, rebuilds};
-use crate::schema::exec::session::Session;
-use crate::schema::finding::BREAKS;
-use crate::schema::finding::Finding;
+use crate::schema::check::{obstacles, rebuilds};
+use crate::schema::exec::Session;
+use crate::schema::finding::{BREAKS, Finding};
 
 pub const ACTION: &str = "widen those columns";
 

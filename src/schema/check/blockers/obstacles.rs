@@ -2,18 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::pg::Oid;
-use crate::pg::catalog::{self, qualified_name as name, types};
-use crate::pg::spi::{self, record};
-use crate::pg::sys::text::quote;
-use crate::pg::xact::role;
-use crate::schema::catalog::Model;
-use crate::schema::catalog::holders::Holder;
-use crate::schema::catalog::links::Column;
-use crate::schema::catalog::sequences::Sequence;
+use crate::pg::{Oid, catalog, qualified_name as name, quote, record, role, spi, types};
+use crate::schema::catalog::{Column, Holder, Model, Sequence};
 use crate::schema::exec::owner;
-use crate::schema::finding::NO_RIGHT;
-use crate::schema::finding::{Finding, OBSTACLE};
+use crate::schema::finding::{Finding, NO_RIGHT, OBSTACLE};
 
 record! {
     struct StoredRow {

@@ -1,14 +1,9 @@
 //! What is in the way of a widening, and cannot be recreated as it is.
 
 use super::obstacles::RECREATE;
-use crate::pg::Oid;
-use crate::pg::catalog::{self, qualified_name as name, types};
 use crate::pg::nodes::tree::Kind;
-use crate::pg::spi::{self, record};
-use crate::pg::xact::role;
-use crate::schema::catalog::graph::Dependency;
-use crate::schema::catalog::parts::{Part, PartKind, describe_view};
-use crate::schema::catalog::{Model, View};
+use crate::pg::{Oid, catalog, qualified_name as name, record, role, spi, types};
+use crate::schema::catalog::{Dependency, Model, Part, PartKind, View, describe_view};
 use crate::schema::finding::{Finding, OBSTACLE};
 
 record! {

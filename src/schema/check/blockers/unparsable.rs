@@ -1,13 +1,8 @@
 //! Parses each definition that is recreated as if the columns were `bigint` already.
 
-use crate::pg::Oid;
-use crate::pg::catalog::{qualified_name as name, types};
-use crate::pg::nodes::retyped::{self, Retyped};
-use crate::pg::nodes::tree::Tree;
-use crate::pg::sys::text;
-use crate::schema::catalog::links::Column;
-use crate::schema::catalog::parts::{PartKind, describe_view};
-use crate::schema::catalog::{Model, print};
+use crate::pg::nodes::retyped::Retyped;
+use crate::pg::{Oid, Tree, qualified_name as name, retyped, text, types};
+use crate::schema::catalog::{Column, Model, PartKind, describe_view, print};
 use crate::schema::check::conditions::Condition;
 use crate::schema::exec::owner;
 use crate::schema::finding::{self, Finding, OBSTACLE};

@@ -5,13 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::pg::sys::text::quote;
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::Model;
-use crate::schema::catalog::links::grouped;
-use crate::schema::catalog::routines::Routine;
-use crate::schema::finding::Finding;
-use crate::schema::finding::{BREAKS, MAY_BREAK};
+use crate::pg::{Oid, quote, spi};
+use crate::schema::catalog::{Model, Routine, grouped};
+use crate::schema::finding::{BREAKS, Finding, MAY_BREAK};
 
 const PUBLISHED: &str = "
     SELECT pubname, relid FROM pg_publication, pg_get_publication_tables(pubname::text) WHERE relid = ANY ($1)";

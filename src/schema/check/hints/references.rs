@@ -2,11 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::pg::catalog;
-use crate::pg::sys::text;
-use crate::schema::catalog::keys::{Extension, Key};
-use crate::schema::catalog::links::{Column, Links, distinct, grouped};
-use crate::schema::catalog::narrow::Narrow;
+use crate::pg::{catalog, text};
+use crate::schema::catalog::keys::Key;
+use crate::schema::catalog::{Column, Extension, Links, Narrow, distinct, grouped};
 use crate::schema::finding::{Certainty, Finding, Severity};
 
 /// A row of `snowflake_references`.

@@ -3,13 +3,9 @@
 
 use std::collections::HashSet;
 
-use crate::pg::catalog::types::Type;
-use crate::pg::spi;
-use crate::schema::catalog::links::Column;
-use crate::schema::catalog::routines::{MAX_SOURCE_BYTES, Routine, Wanted};
-use crate::schema::catalog::uses::Uses;
-use crate::schema::finding::MAY_BREAK;
-use crate::schema::finding::{self, Finding};
+use crate::pg::{Type, spi};
+use crate::schema::catalog::{Column, MAX_SOURCE_BYTES, Routine, Uses, Wanted};
+use crate::schema::finding::{self, Finding, MAY_BREAK};
 
 const NARROW_TYPES: &str = "int integer int2 int4 smallint real float float4 float8 precision";
 

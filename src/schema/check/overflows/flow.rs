@@ -11,19 +11,10 @@ use std::rc::Rc;
 use super::samples::{Samples, Scalar};
 use super::values::{Key, Value, any_of, merged};
 use super::walk::{Failure, Frame, Walk};
-use crate::pg::Oid;
-use crate::pg::catalog::types::{self, Type};
-use crate::pg::catalog::{self};
-use crate::pg::nodes::tree::{Kind, Query, SourceKind, Tree};
-use crate::pg::sys::wait;
-use crate::pg::xact::subtransaction;
-use crate::schema::catalog::holders::Holder;
-use crate::schema::catalog::links::Column;
-use crate::schema::catalog::parts::{Part, PartKind, Parts};
-use crate::schema::catalog::routines::Routine;
-use crate::schema::catalog::uses::Uses;
-use crate::schema::finding::BREAKS;
-use crate::schema::finding::{self, Finding, OBSTACLE};
+use crate::pg::nodes::tree::{Kind, Query, SourceKind};
+use crate::pg::{Oid, Tree, Type, catalog, subtransaction, types, wait};
+use crate::schema::catalog::{Column, Holder, Part, PartKind, Parts, Routine, Uses};
+use crate::schema::finding::{self, BREAKS, Finding, OBSTACLE};
 use crate::schema::refusal::Refusal;
 
 /// How deep calls of functions with SQL-standard bodies are followed.

@@ -1,22 +1,14 @@
 //! Tries constraints, indexes and partition bounds on IDs of the present moment.
 
 use super::samples::Scalar;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::nodes::tree::{Bound, Tree};
-use crate::pg::spi::{self, Record, StoredTree, record};
-use crate::pg::sys::error::Caught;
-use crate::pg::sys::text::literal;
-use crate::pg::sys::wait;
-use crate::schema::catalog::holders::Holder;
-use crate::schema::catalog::links::Column;
-use crate::schema::catalog::partitions::Partition;
-use crate::schema::catalog::parts::{Part, PartKind, Parts};
-use crate::schema::catalog::print;
+use crate::pg::nodes::tree::Bound;
+use crate::pg::{
+    Caught, Record, StoredTree, Tree, catalog, literal, qualified_name as name, record, spi, wait,
+};
+use crate::schema::catalog::{Column, Holder, Part, PartKind, Partition, Parts, print};
 use crate::schema::check::conditions::Condition;
-use crate::schema::exec::owner;
-use crate::schema::exec::session::Session;
-use crate::schema::finding::BREAKS;
-use crate::schema::finding::{Finding, OBSTACLE, Severity};
+use crate::schema::exec::{Session, owner};
+use crate::schema::finding::{BREAKS, Finding, OBSTACLE, Severity};
 
 record! {
     struct PartitionKey {

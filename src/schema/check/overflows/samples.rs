@@ -6,11 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use crate::pg::catalog;
-use crate::pg::catalog::types::{self, Type};
-use crate::pg::sys::text::literal;
-use crate::pg::xact::subtransaction;
-use crate::pg::{Oid, spi};
+use crate::pg::{Oid, Type, catalog, literal, spi, subtransaction, types};
 
 /// What fits a small key, and tells a formula that cuts big ones from one that cuts all.
 const SMALL_SAMPLE: &str = "12345";

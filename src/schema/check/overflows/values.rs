@@ -3,9 +3,8 @@
 use std::rc::Rc;
 
 use super::samples::Scalar;
-use crate::pg::Oid;
-use crate::pg::catalog::types;
-use crate::schema::catalog::links::Column;
+use crate::pg::{Oid, types};
+use crate::schema::catalog::Column;
 
 #[derive(Clone, Default)]
 pub enum Value {

@@ -5,12 +5,8 @@ use std::rc::Rc;
 
 use super::samples::{Outcome, Samples, Scalar};
 use super::values::{Key, Value, any_of};
-use crate::pg::Oid;
-use crate::pg::catalog;
-use crate::pg::catalog::types::{self, Type};
-use crate::pg::nodes::tree::Tree;
-use crate::pg::sys::text::quote;
-use crate::schema::catalog::links::Column;
+use crate::pg::{Oid, Tree, Type, catalog, quote, types};
+use crate::schema::catalog::Column;
 
 /// What the columns of one query refer to.
 #[derive(Default)]

@@ -6,21 +6,13 @@ use super::data::Extremes;
 use super::notes;
 use super::plan::Plan;
 use crate::generator::binding::database_layout;
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::sys::clock;
-use crate::pg::sys::text::quote;
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::links::Links;
-use crate::schema::catalog::uses::Uses;
-use crate::schema::check::blockers::unparsable::Trial;
-use crate::schema::check::blockers::{obstacles, rebuilds};
-use crate::schema::check::hints::connections::{self, StalePlans};
-use crate::schema::check::hints::references::References;
-use crate::schema::check::hints::suspects;
-use crate::schema::check::old_sequences::{self, OldSequences};
-use crate::schema::check::overflows::flow;
-use crate::schema::check::overflows::misfits::Misfits;
-use crate::schema::exec::session::Session;
+use crate::pg::{Oid, clock, qualified_name as name, quote, spi};
+use crate::schema::catalog::{Links, Uses};
+use crate::schema::check::{
+    Misfits, OldSequences, References, StalePlans, Trial, connections, flow, obstacles,
+    old_sequences, rebuilds, suspects,
+};
+use crate::schema::exec::Session;
 use crate::schema::finding::{self, Finding, OBSTACLE, Severity};
 
 /// For a server that has no layout yet.

@@ -3,17 +3,11 @@
 use super::plan::Plan;
 use crate::error::Error;
 use crate::generator::status::{self, Status};
-use crate::id::layout::SERIAL_KEYS;
-use crate::id::time::UnixMillis;
-use crate::pg::catalog::{qualified_name as name, types};
-use crate::pg::spi;
-use crate::pg::sys::clock;
-use crate::pg::xact::role;
-use crate::schema::catalog::holders::Holder;
-use crate::schema::exec::owner;
-use crate::schema::exec::session::Session;
-use crate::schema::finding::Finding;
-use crate::schema::finding::{BREAKS, NO_RIGHT, NOT_READY};
+use crate::id::{SERIAL_KEYS, UnixMillis};
+use crate::pg::{clock, qualified_name as name, role, spi, types};
+use crate::schema::catalog::Holder;
+use crate::schema::exec::{Session, owner};
+use crate::schema::finding::{BREAKS, Finding, NO_RIGHT, NOT_READY};
 use crate::settings;
 
 /// How far the mark's margin can put IDs ahead.

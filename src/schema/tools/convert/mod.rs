@@ -8,17 +8,13 @@ mod plan;
 use self::check::Report;
 use self::data::Extremes;
 use self::plan::Plan;
-use crate::pg::catalog::{self, invalidation, qualified_name as name};
-use crate::pg::sys::text::quote;
-use crate::pg::xact::transaction;
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::links::Column;
-use crate::schema::check::blockers::obstacles;
-use crate::schema::ddl;
-use crate::schema::exec::locks::{self, Locker};
-use crate::schema::exec::session::Session;
+use crate::pg::{Oid, catalog, invalidation, qualified_name as name, quote, spi, transaction};
+use crate::schema::catalog::Column;
+use crate::schema::check::obstacles;
+use crate::schema::exec::{Locker, Session, locks};
 use crate::schema::finding::{Cause, Finding, Severity};
-use crate::schema::refusal::{self, Refusal};
+use crate::schema::refusal::Refusal;
+use crate::schema::{ddl, refusal};
 
 const PRIMARY_KEY: &str = "SELECT conkey FROM pg_constraint WHERE conrelid = $1 AND contype = 'p'";
 

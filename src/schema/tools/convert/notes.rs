@@ -3,12 +3,8 @@
 use std::collections::HashSet;
 
 use super::plan::Plan;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::xact::lock::Mode;
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::links::distinct;
-use crate::schema::catalog::parts::describe_view;
-use crate::schema::catalog::sequences::Sequence;
+use crate::pg::{Mode, Oid, catalog, qualified_name as name, spi};
+use crate::schema::catalog::{Sequence, describe_view, distinct};
 use crate::schema::finding::Finding;
 use crate::schema::finding::Severity::Note;
 

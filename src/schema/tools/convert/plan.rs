@@ -2,16 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::xact::lock::{Lock, Mode};
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::Model;
-use crate::schema::catalog::holders::Holder;
-use crate::schema::catalog::links::{Column, Links, closure, distinct};
-use crate::schema::catalog::parts::{PartKind, Parts};
-use crate::schema::catalog::sequences::{Sequence, User};
+use crate::pg::{Lock, Mode, Oid, qualified_name as name, spi};
+use crate::schema::catalog::{
+    Column, Holder, Links, Model, PartKind, Parts, Sequence, User, closure, distinct,
+};
 use crate::schema::ddl;
-use crate::schema::exec::session::Session;
+use crate::schema::exec::Session;
 
 const IS_RAILS: &str =
     "SELECT EXISTS (SELECT FROM pg_class WHERE (relname, relkind) = ('ar_internal_metadata', 'r'))";

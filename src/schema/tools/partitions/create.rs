@@ -5,17 +5,11 @@ use std::ops::Range;
 
 use super::periods::Period;
 use super::table::{Plan, Step, Table, linked, locks};
-use crate::id::layout::Layout;
-use crate::pg::Oid;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::spi::{self, record};
-use crate::pg::sys::message::warning;
-use crate::pg::sys::text::{self, quote};
-use crate::pg::sys::wait;
-use crate::pg::xact::lock::Mode;
-use crate::pg::xact::role;
-use crate::schema::catalog::links::Links;
-use crate::schema::catalog::relations::{Details, storage_of};
+use crate::id::Layout;
+use crate::pg::{
+    Mode, Oid, catalog, qualified_name as name, quote, record, role, spi, text, wait, warning,
+};
+use crate::schema::catalog::{Details, Links, storage_of};
 use crate::schema::ddl::indexes::rename_parts;
 use crate::schema::ddl::restore;
 

@@ -13,16 +13,11 @@ use self::table::{Plan, Step, Table};
 use pgrx::datum::Interval;
 
 use crate::generator::binding::database_layout;
-use crate::id::layout::Layout;
-use crate::pg::sys::datetime::Instant;
-use crate::pg::sys::error::Caught;
-use crate::pg::xact::{guc, role, subtransaction};
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::links::Links;
+use crate::id::Layout;
+use crate::pg::{Caught, Instant, Oid, guc, role, spi, subtransaction};
+use crate::schema::catalog::Links;
 use crate::schema::ddl;
-use crate::schema::exec::locks::{self, Locker};
-use crate::schema::exec::owner;
-use crate::schema::exec::session::Session;
+use crate::schema::exec::{Locker, Session, locks, owner};
 use crate::schema::refusal::Refusal;
 
 /// A table, a partition, and its bounds as times. A default partition has none.

@@ -11,9 +11,7 @@ use jiff::{SignedDuration, Span};
 
 use pgrx::datum::Interval;
 
-use crate::pg::spi;
-use crate::pg::sys::datetime::{Instant, instant_of_timestamp};
-use crate::pg::xact::guc;
+use crate::pg::{Instant, guc, instant_of_timestamp, spi};
 use crate::schema::refusal::Refusal;
 
 const MOST: usize = 10_000;

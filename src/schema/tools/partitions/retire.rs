@@ -4,19 +4,11 @@ use std::ops::Range;
 
 use super::periods;
 use super::table::{Plan, Step, Table, linked, locks};
-use crate::id::Id;
-use crate::id::layout::{Layout, SERIAL_KEYS};
-use crate::id::time::UnixMillis;
-use crate::pg::Oid;
-use crate::pg::catalog::{self, qualified_name as name};
-use crate::pg::sys::message::warning;
-use crate::pg::sys::{clock, wait};
-use crate::pg::xact::lock::Mode;
+use crate::id::{Id, Layout, SERIAL_KEYS, UnixMillis};
+use crate::pg::{Mode, Oid, catalog, clock, qualified_name as name, wait, warning};
 use crate::schema::catalog::keys::Key;
-use crate::schema::catalog::links::{Column, Links};
-use crate::schema::catalog::partitions::Partition;
-use crate::schema::catalog::relations::storage_of;
-use crate::schema::exec::session::Session;
+use crate::schema::catalog::{Column, Links, Partition, storage_of};
+use crate::schema::exec::Session;
 use crate::schema::refusal::Refusal;
 
 const DAY_MILLIS: i64 = 86_400_000;

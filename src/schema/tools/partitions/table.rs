@@ -2,13 +2,9 @@
 
 use std::ops::Range;
 
-use crate::pg::catalog::qualified_name as name;
-use crate::pg::nodes::tree::{Bound, Tree};
-use crate::pg::sys::message::Report;
-use crate::pg::xact::lock::{Lock, Mode};
-use crate::pg::{Oid, spi};
-use crate::schema::catalog::links::{Column, Links};
-use crate::schema::catalog::partitions::Partition;
+use crate::pg::nodes::tree::Bound;
+use crate::pg::{Lock, Mode, Oid, Report, Tree, qualified_name as name, spi};
+use crate::schema::catalog::{Column, Links, Partition};
 use crate::schema::exec::owner;
 use crate::schema::refusal::Refusal;
 
