@@ -44,7 +44,18 @@ errors! { pub enum Error {
     ClaimFile(cause: std::io::Error) => not_ready("could not claim the worker ID")
         .detail(format!("The file snowflake_id.claim cannot be written: {cause}."))
         .hint("Check the data directory's free space and permissions.");
-    Refused(refusal: Refusal) => refused(refusal);
+    OtherLayout => not_ready("this database's IDs were made with another layout")
+        .hint("Restore the earlier snowflake_id.layout and restart the server. To change the \
+               layout on purpose, call snowflake_reset() and then snowflake_advance().");
+    ClockBehind(now: UnixMillis, latest: UnixMillis) => not_ready("the clock is too far behind the last ID")
+        .detail(format!("The clock says {now}, but IDs may exist up to {latest}."))
+        .hint("Correct the clock, or raise snowflake_id.max_clock_lag. If the clock is right and \
+               was once far ahead, restart with a new worker ID and call snowflake_reset().");
+    ClockOutOfYears(time: OutOfYears) => report(USED_UP, "the clock is outside the layout's years")
+        .detail(time).hint("Correct the clock, or the epoch in snowflake_id.layout.");
+    Exhausted(end: UnixMillis) => report(USED_UP, "the layout has no IDs left")
+        .detail(format!("IDs can be made up to {end}."))
+        .hint("Move to a snowflake_id.layout that lasts longer.");
     MarkUnusable => not_ready("the high-water mark cannot be kept")
         .detail("snowflake_internal.high_water is missing, or is not a logged bigint sequence.")
         .hint("Undo the change to that sequence, or create the extension again.");
@@ -117,7 +128,12 @@ errors! { pub enum Error {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
+        match refusal {
+            Refusal::OtherLayout => Self::OtherLayout,
+            Refusal::ClockBehind { now, latest } => Self::ClockBehind(now, latest),
+            Refusal::ClockOutOfYears(time) => Self::ClockOutOfYears(time),
+            Refusal::Exhausted { end } => Self::Exhausted(end),
+        }
     }
 }
 
@@ -146,33 +162,6 @@ pub fn require_writable(function: &'static str) -> Result<()> {
 /// How a change of the layout or the identity takes effect before the first ID.
 fn take_effect() -> &'static str {
     if process::is_preloaded() { "restart the server" } else { "reload the configuration" }
-}
-
-fn refused(refusal: Refusal) -> Report {
-    match refusal {
-        Refusal::OtherLayout => not_ready("this database's IDs were made with another layout")
-            .hint(
-                "Restore the earlier snowflake_id.layout and restart the server. To change the \
-                 layout on purpose, call snowflake_reset() and then snowflake_advance().",
-            ),
-        Refusal::ClockBehind { now, latest } => {
-            not_ready("the clock is too far behind the last ID")
-                .detail(format!("The clock says {now}, but IDs may exist up to {latest}."))
-                .hint(
-                    "Correct the clock, or raise snowflake_id.max_clock_lag. If the clock is right \
-                     and was once far ahead, restart with a new worker ID and call \
-                     snowflake_reset().",
-                )
-        }
-        Refusal::ClockOutOfYears(time) => {
-            report(USED_UP, "the clock is outside the layout's years")
-                .detail(time)
-                .hint("Correct the clock, or the epoch in snowflake_id.layout.")
-        }
-        Refusal::Exhausted { end } => report(USED_UP, "the layout has no IDs left")
-            .detail(format!("IDs can be made up to {end}."))
-            .hint("Move to a snowflake_id.layout that lasts longer."),
-    }
 }
 
 fn counter_failed(name: &str, failure: Failure) -> Report {

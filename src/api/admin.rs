@@ -7,10 +7,8 @@ use crate::error::Error;
 use crate::generator::{admin, status};
 use crate::id::Id;
 use crate::pg::fmgr::results::Row;
-use crate::pg::{Report, Site, export};
+use crate::pg::{Report, Site};
 use crate::schema::widen::progress;
-
-export!(snowflake_advance, snowflake_reset, snowflake_take_over, snowflake_status);
 
 #[pg_extern(sql = false)]
 fn snowflake_advance(id: Id) -> Result<()> {

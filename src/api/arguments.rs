@@ -22,7 +22,6 @@ pub fn layout<const N: usize>(given: Optional<N>) -> Result<Layout> {
 }
 
 /// A form with a layout argument is immutable, and may be in a stored index. So it dates every number.
-#[inline]
 pub fn first_dated_id<const N: usize>(layout: &Layout, given: Optional<N>) -> Id {
     if given.bytes.is_some() { Id::LOWEST } else { layout.first_dated_id() }
 }

@@ -10,10 +10,8 @@ use crate::error::{self, Error};
 use crate::id::cipher::{Direction, MAX_KEY_BYTES};
 use crate::id::{Cipher, Id};
 use crate::pg::sys::message::without_source;
-use crate::pg::{Optional, export, warning};
+use crate::pg::{Optional, warning};
 use crate::settings::secret_file;
-
-export!(snowflake_encrypt, snowflake_decrypt);
 
 // These take a plain bigint, so that the error for a negative one passes through
 // `apply` and keeps the key out of the log.
@@ -50,10 +48,8 @@ fn cipher(key: Optional<1>) -> error::Result<Rc<Cipher>> {
 /// Such a key works, but gives other results than the same digits in `key_file`.
 fn warn_if_hex(key: &[u8]) {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
-    if key.len() == MAX_KEY_BYTES
-        && key.iter().all(u8::is_ascii_hexdigit)
-        && !HAS_WARNED.swap(true, Relaxed)
-    {
+    let is_hex = key.len() == MAX_KEY_BYTES && key.iter().all(u8::is_ascii_hexdigit);
+    if is_hex && !HAS_WARNED.swap(true, Relaxed) {
         let message = "the key is 32 hex digits, which are taken as 32 bytes of text";
         let hint = "If they stand for 16 bytes, put \\x before them, which gives other results.";
         without_source(|| warning(message).hint(hint).warn());

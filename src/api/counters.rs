@@ -10,15 +10,7 @@ use crate::bgworker::counters::table;
 use crate::bgworker::mailbox::Name;
 use crate::coordinator::failure::Kind;
 use crate::error::{self, Error, at_least};
-use crate::pg::{Bytes, Site, export, in_utf8};
-
-export!(
-    snowflake_counter_create,
-    snowflake_counter_drop,
-    snowflake_counter_nextval,
-    snowflake_counter_reserve,
-    snowflake_counters,
-);
+use crate::pg::{Bytes, Site, in_utf8};
 
 #[pg_extern(sql = false)]
 fn snowflake_counter_create(name: Bytes<'_>, start: i64, step: i32, site: Site<'_>) -> Result<()> {

@@ -5,12 +5,9 @@ use pgrx::iter::SetOfIterator;
 use pgrx::pg_extern;
 
 use crate::error::Error;
-use crate::pg::export;
 
 macro_rules! refuse {
     ($($name:ident),+) => {$(
-        export!($name);
-
         #[pg_extern(sql = false)]
         fn $name() {
             Error::LeanBuild.raise()
@@ -18,14 +15,8 @@ macro_rules! refuse {
     )+};
 }
 
-refuse!(
-    snowflake_counter_create,
-    snowflake_counter_drop,
-    snowflake_counter_nextval,
-    snowflake_counter_reserve
-);
-
-export!(snowflake_counters);
+refuse! { snowflake_counter_create, snowflake_counter_drop }
+refuse! { snowflake_counter_nextval, snowflake_counter_reserve }
 
 /// With no rows, their type does not matter.
 #[pg_extern(sql = false)]

@@ -6,17 +6,8 @@ use super::arguments::{first_dated_id, layout};
 use super::results::Result;
 use crate::error::Error;
 use crate::id::{Id, UnixMillis, WorkerId};
+use crate::pg::Optional;
 use crate::pg::fmgr::results::Row;
-use crate::pg::{Optional, export};
-
-export!(
-    snowflake_parse,
-    snowflake_timestamp,
-    snowflake_worker_id,
-    snowflake_min_id,
-    snowflake_max_id,
-    snowflake_make,
-);
 
 #[pg_extern(sql = false)]
 fn snowflake_parse<'a>(id: Id, given: Optional<'a, 1>) -> Result<Row<'a>> {
@@ -54,13 +45,8 @@ fn snowflake_max_id(at: UnixMillis, given: Optional<'_, 1>) -> Result<Id> {
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_make(
-    at: UnixMillis,
-    worker: i32,
-    sequence: i32,
-    given: Optional<'_, 3>,
-) -> Result<Id> {
+fn snowflake_make(at: UnixMillis, worker: i32, number: i32, given: Optional<'_, 3>) -> Result<Id> {
     let layout = layout(given)?;
     let tick = layout.position_at(at).map_err(Error::OutOfYears)?;
-    Ok(layout.make(tick, layout.worker(worker.into())?, sequence.into())?)
+    Ok(layout.make(tick, layout.worker(worker.into())?, number.into())?)
 }

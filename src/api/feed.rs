@@ -6,9 +6,7 @@ use super::results::{Result, Rows};
 use crate::generator::feed::{plans, reader};
 use crate::id::Id;
 use crate::pg::fmgr::support::Stamp;
-use crate::pg::{ActiveSnapshot, Oid, Simplified, Site, Support, export, process, role};
-
-export!(snowflake_settled_id, snowflake_settled_id_support, snowflake_writers);
+use crate::pg::{ActiveSnapshot, Oid, Simplified, Site, Support, process, role};
 
 #[pg_extern(sql = false)]
 fn snowflake_settled_id(site: Site<'_>, stamp: Stamp) -> Result<Id> {

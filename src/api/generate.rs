@@ -7,9 +7,7 @@ use super::results::Result;
 use crate::error::at_least;
 use crate::generator::generate::{last_id, next_id};
 use crate::id::Id;
-use crate::pg::{MainThread, export};
-
-export!(snowflake_nextval, snowflake_next_id, snowflake_batch, snowflake_lastval);
+use crate::pg::MainThread;
 
 #[pg_extern(sql = false)]
 fn snowflake_nextval(thread: MainThread) -> Result<Id> {

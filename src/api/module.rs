@@ -22,3 +22,19 @@ pub extern "C-unwind" fn _PG_init() {
         bgworker::init();
     }
 }
+
+// The symbols that `sql/` names.
+crate::pg::export! {
+    snowflake_advance, snowflake_reset, snowflake_take_over, snowflake_status, snowflake_encrypt,
+    snowflake_decrypt, snowflake_counter_create, snowflake_counter_drop, snowflake_counter_nextval,
+    snowflake_counter_reserve, snowflake_counters, snowflake_parse, snowflake_timestamp,
+    snowflake_worker_id, snowflake_min_id, snowflake_max_id, snowflake_make, snowflake_settled_id,
+    snowflake_settled_id_support, snowflake_writers, snowflake_nextval, snowflake_next_id,
+    snowflake_batch, snowflake_lastval, snowflake_generator_support, snowflake_timestamp_support,
+    snowflake_id_bound_of_timestamptz, snowflake_id_bound_of_timestamp, snowflake_id_bound_of_date,
+    snowflake_convert, snowflake_convert_check, snowflake_keys, snowflake_references,
+    snowflake_widen_script, snowflake_widen_abort_script, snowflake_widen, snowflake_widenings,
+    snowflake_rewrite, snowflake_mirror, snowflake_create_partitions, snowflake_drop_partitions,
+    snowflake_detach_partitions, snowflake_partitions, snowflake_format, snowflake_encode,
+    snowflake_decode, snowflake_to_uuid, snowflake_from_uuid,
+}

@@ -6,17 +6,9 @@ use super::arguments::{first_dated_id, layout};
 use super::results::Result;
 use crate::id::Id;
 use crate::pg::sys::datetime::instant_of_date;
-use crate::pg::{Optional, Simplified, Support, export, instant_of_timestamp};
+use crate::pg::{Optional, Simplified, Support, instant_of_timestamp};
 use crate::planner::time_filter::Side;
 use crate::planner::{copy, time_filter};
-
-export!(
-    snowflake_generator_support,
-    snowflake_timestamp_support,
-    snowflake_id_bound_of_timestamptz,
-    snowflake_id_bound_of_timestamp,
-    snowflake_id_bound_of_date,
-);
 
 #[pg_extern(sql = false)]
 fn snowflake_generator_support<'a>(request: Support<'a>) -> Simplified<'a> {
@@ -38,13 +30,8 @@ type Given<'a> = Optional<'a, 3>;
 type Bound = Result<Option<Id>>;
 
 #[pg_extern(sql = false)]
-fn snowflake_id_bound_of_timestamptz(
-    at: i64,
-    is_lower: bool,
-    or_equal: bool,
-    l: Given<'_>,
-) -> Bound {
-    bound(Side { is_lower, or_equal }, at, l)
+fn snowflake_id_bound_of_timestamptz(at: i64, low: bool, or_equal: bool, l: Given<'_>) -> Bound {
+    bound(Side { is_lower: low, or_equal }, at, l)
 }
 
 #[pg_extern(sql = false)]

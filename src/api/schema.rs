@@ -7,38 +7,23 @@ use super::results::{Rows, Stored};
 use crate::pg::fmgr::arguments::Printed;
 use crate::pg::storage::mirror::{Fired, Trigger};
 use crate::pg::xact::procedure::Call;
-use crate::pg::{Bytes, Instant, Oid, encode, export, role};
+use crate::pg::{Bytes, Instant, Oid, encode, role};
 use crate::schema::exec::Session;
 use crate::schema::finding::Finding;
 use crate::schema::refusal::{Refusal, not_null};
-use crate::schema::tools::partitions::Fate;
+use crate::schema::tools::partitions::{Fate, Upkeep};
 use crate::schema::tools::{convert, partitions, survey};
 use crate::schema::widen::job::Job;
 use crate::schema::widen::steps::Step;
 use crate::schema::widen::{columns, offline, progress, script, steps};
-
-export!(
-    snowflake_convert,
-    snowflake_convert_check,
-    snowflake_keys,
-    snowflake_references,
-    snowflake_widen_script,
-    snowflake_widen_abort_script,
-    snowflake_widen,
-    snowflake_widenings,
-    snowflake_rewrite,
-    snowflake_mirror,
-    snowflake_create_partitions,
-    snowflake_drop_partitions,
-    snowflake_detach_partitions,
-    snowflake_partitions,
-);
 
 const WIDEN: &str = "snowflake_widen_script(text[], boolean)";
 const ABORT: &str = "snowflake_widen_abort_script(text[])";
 
 type Statements = SetOfIterator<'static, Stored>;
 type Names = Option<Printed<Vec<Option<String>>>>;
+type Flag = Option<bool>;
+type Time = Option<Instant>;
 type Text = Option<Printed<String>>;
 
 fn statements(work: impl FnOnce(&Session) -> Vec<String>) -> Statements {
@@ -57,22 +42,20 @@ fn require_any(session: &Session, functions: &[&str]) {
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_convert(table: Option<Oid>, column: Text, is_dry_run: Option<bool>) -> Statements {
+fn snowflake_convert(table: Option<Oid>, column: Text, is_dry_run: Flag) -> Statements {
     let column = column.is_some().then(|| whole(column));
     statements(|it| convert::convert(it, not_null(table), column.as_deref(), not_null(is_dry_run)))
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_convert_check(
-    table: Option<Oid>,
-    column: Text,
-) -> Rows<(Stored, Stored, Stored, Stored)> {
+fn snowflake_convert_check(table: Option<Oid>, column: Text) -> Rows<FindingRow> {
     let column = column.is_some().then(|| whole(column));
     let findings = Session::with(|it| convert::check(it, not_null(table), column.as_deref()));
     let texts = |it: Finding| [it.severity.name().into(), it.object, it.problem, it.hint];
     Rows::new(findings.into_iter().map(move |it| texts(it).map(Stored).into()))
 }
 
+type FindingRow = (Stored, Stored, Stored, Stored);
 type KeyRow = (Stored, Oid, Stored, &'static str, Option<f64>, Vec<Stored>, i64);
 
 #[pg_extern(sql = false)]
@@ -93,7 +76,7 @@ fn snowflake_references() -> Rows<(Stored, Oid, Stored, Option<Stored>, Option<f
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_widen_script(names: Names, is_online: Option<bool>) -> Statements {
+fn snowflake_widen_script(names: Names, is_online: Flag) -> Statements {
     statements(|it| script::widen(it, &columns::parse(it, &whole(names)), not_null(is_online)))
 }
 
@@ -139,37 +122,31 @@ fn snowflake_mirror(trigger: Trigger<'_>) -> Fired {
     trigger.mirror().unwrap_or_else(|| refusal.raise())
 }
 
+fn upkeep(table: Option<Oid>, is_dry_run: Flag) -> Upkeep {
+    Upkeep { table: not_null(table), is_dry_run: not_null(is_dry_run) }
+}
+
 #[pg_extern(sql = false)]
 fn snowflake_create_partitions(
     table: Option<Oid>,
     every: Option<pgrx::datum::Interval>,
-    until: Option<Instant>,
-    since: Option<Instant>,
+    until: Time,
+    since: Time,
     zone: Text,
-    is_dry_run: Option<bool>,
+    is_dry_run: Flag,
 ) -> Statements {
-    let (table, every, span) = (not_null(table), not_null(every), [since, until].map(not_null));
-    statements(|it| partitions::create(it, table, every, span, &whole(zone), not_null(is_dry_run)))
+    let (every, span) = (not_null(every), [since, until].map(not_null));
+    statements(|session| upkeep(table, is_dry_run).create(session, every, span, &whole(zone)))
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_drop_partitions(
-    table: Option<Oid>,
-    before: Option<Instant>,
-    is_dry: Option<bool>,
-) -> Statements {
-    let (table, before) = (not_null(table), not_null(before));
-    statements(|session| partitions::retire(session, table, before, Fate::Drop, not_null(is_dry)))
+fn snowflake_drop_partitions(table: Option<Oid>, before: Time, is_dry_run: Flag) -> Statements {
+    statements(|session| upkeep(table, is_dry_run).retire(session, not_null(before), Fate::Drop))
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_detach_partitions(
-    table: Option<Oid>,
-    before: Option<Instant>,
-    is_dry: Option<bool>,
-) -> Statements {
-    let (table, before) = (not_null(table), not_null(before));
-    statements(|session| partitions::retire(session, table, before, Fate::Detach, not_null(is_dry)))
+fn snowflake_detach_partitions(table: Option<Oid>, before: Time, is_dry_run: Flag) -> Statements {
+    statements(|session| upkeep(table, is_dry_run).retire(session, not_null(before), Fate::Detach))
 }
 
 #[pg_extern(sql = false)]

@@ -7,16 +7,8 @@ use super::results::{Ascii, Result};
 use crate::error::Error;
 use crate::id::encoding::MAX_TEXT_BYTES;
 use crate::id::{Format, Id, Undecodable, encoding};
-use crate::pg::{Bytes, Optional, Site, export, in_utf8};
+use crate::pg::{Bytes, Optional, Site, in_utf8};
 use crate::{error, id};
-
-export!(
-    snowflake_format,
-    snowflake_encode,
-    snowflake_decode,
-    snowflake_to_uuid,
-    snowflake_from_uuid,
-);
 
 #[pg_extern(sql = false)]
 fn snowflake_format(id: Id, given: Optional<'_, 1>) -> Result<Ascii> {

@@ -13,32 +13,18 @@ use crate::coordinator::lease::Token;
 use crate::id::WorkerId;
 use crate::pg::shmem::reserved::lasting_word;
 
-struct Holder {
-    token: Token,
-    /// The last leased worker ID plus 1. It only says where to look first.
-    worker: &'static AtomicU32,
-}
+/// The token, and the last leased worker ID plus 1, which only says where to look first.
+static HOLDER: OnceCell<(Token, &AtomicU32)> = OnceCell::new();
 
-static HOLDER: OnceCell<Holder> = OnceCell::new();
-
-/// Runs in the postmaster, whose children inherit the result.
-pub fn create() {
-    HOLDER
-        .get_or_init(|| Holder { token: Token(Uuid::new_v4().as_u128()), worker: lasting_word() });
-}
-
-fn holder() -> &'static Holder {
-    HOLDER.get().expect("the postmaster made it before it registered the bgworker")
-}
-
+/// The postmaster must call it first, so that its children inherit the result.
 pub fn token() -> Token {
-    holder().token
+    HOLDER.get_or_init(|| (Token(Uuid::new_v4().as_u128()), lasting_word())).0
 }
 
 pub fn last_worker() -> Option<WorkerId> {
-    holder().worker.load(SeqCst).checked_sub(1).map(WorkerId)
+    HOLDER.get()?.1.load(SeqCst).checked_sub(1).map(WorkerId)
 }
 
 pub fn note_worker(worker: WorkerId) {
-    holder().worker.store(worker.0 + 1, SeqCst);
+    HOLDER.get().inspect(|(_, last)| last.store(worker.0 + 1, SeqCst));
 }

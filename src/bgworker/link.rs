@@ -15,6 +15,7 @@ use crate::settings;
 
 const WAIT_LIMIT: Duration = Duration::from_secs(5);
 
+const UNSET: &str = "snowflake_id.coordinator is not set.";
 const WAIT: Event = Event(c"SnowflakeCoordinator");
 
 static LINK: Reserved<LwLock<Link>> = Reserved::locked(c"snowflake_id link");
@@ -59,11 +60,7 @@ pub fn is_configured() -> bool {
 
 /// Must succeed before any of the bgworker's shared memory is touched.
 pub fn require_configured() -> Result<()> {
-    if is_configured() {
-        Ok(())
-    } else {
-        Err(Kind::Misconfigured.because("snowflake_id.coordinator is not set."))
-    }
+    is_configured().then_some(()).ok_or_else(|| Kind::Misconfigured.because(UNSET))
 }
 
 pub fn announce_bgworker() {

@@ -200,9 +200,7 @@ fn is_server_stopping() -> bool {
 
 fn password() -> Result<Option<String>> {
     let password = settings::PASSWORD_FILE.get().map(|path| secret_file::read(&path)).transpose();
-    let password = password.map_err(|error| {
-        Kind::Unreachable
-            .because(format!("snowflake_id.coordinator_password_file cannot be read: {error}."))
-    })?;
+    let why = |error| format!("snowflake_id.coordinator_password_file cannot be read: {error}.");
+    let password = password.map_err(|error| Kind::Unreachable.because(why(error)))?;
     Ok(password.filter(|password| !password.is_empty()))
 }

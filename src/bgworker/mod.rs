@@ -18,7 +18,7 @@ pub fn init() {
         lease_keeper::request_memory();
         mailbox::request_memory();
         counters::table::request_memory();
-        holder::create();
+        holder::token();
         main::register();
     }
 }

@@ -43,13 +43,11 @@ impl<W: Word> Window<W> {
         self.take().filter(|_| self.tenant() == tenant)
     }
 
-    #[inline]
     fn take(&self) -> Option<u64> {
         let advance = |next| (next < self.end.load()).then_some(next + 1);
         self.next.fetch_update(advance)
     }
 
-    #[inline]
     pub fn tenant(&self) -> Tenant {
         Tenant(self.tenant.load())
     }
@@ -63,7 +61,6 @@ impl<W: Word> Window<W> {
     }
 
     /// Whether whoever took `number` is the one to call for the spare.
-    #[inline]
     pub fn calls_for_spare(&self, number: u64) -> bool {
         number + 1 == self.refill_at.load()
     }

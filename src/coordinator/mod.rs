@@ -11,4 +11,4 @@ pub mod primary;
 pub mod segment;
 pub mod store;
 #[allow(unsafe_code, reason = "it wraps system calls")]
-mod system;
+pub mod system;

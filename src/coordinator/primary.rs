@@ -29,11 +29,9 @@ pub fn ask<const N: usize>(
         let identity = client.run("IDENTIFY_SYSTEM").ok()?.ok()?.concat();
         let show =
             |name: &String| Some(client.run(&format!("SHOW {name}")).ok()?.ok()?.concat().concat());
-        Some(Primary {
-            system: identity.first()?.parse().ok()?,
-            timeline: identity.get(1)?.parse().ok()?,
-            settings: names.each_ref().map(|name| show(name).unwrap_or_default()),
-        })
+        let (system, timeline) = (identity.first()?.parse().ok()?, identity.get(1)?.parse().ok()?);
+        let settings = names.each_ref().map(|name| show(name).unwrap_or_default());
+        Some(Primary { system, timeline, settings })
     };
     driver.within(TIME_LIMIT, || (0..options.host_count()).find_map(ask_host))
 }

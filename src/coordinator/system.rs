@@ -40,21 +40,3 @@ fn change_mask(how: libc::c_int, signals: &libc::sigset_t) -> libc::sigset_t {
     unsafe { libc::pthread_sigmask(how, signals, &mut before) };
     before
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn blocked() -> String {
-        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
-        status.lines().find(|line| line.starts_with("SigBlk")).unwrap().into()
-    }
-
-    #[test]
-    fn a_panic_leaves_no_signal_blocked() {
-        let before = blocked();
-        assert_ne!(without_signals(blocked), before);
-        std::panic::catch_unwind(|| without_signals(|| panic!("on purpose"))).unwrap_err();
-        assert_eq!(blocked(), before);
-    }
-}

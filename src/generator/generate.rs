@@ -10,7 +10,6 @@ use super::feed::{self, writer};
 use super::{binding, identity, mark, shared};
 use crate::error::{Error, Result, require_writable};
 use crate::id::generator::random_start;
-use crate::id::mark::Refusal;
 use crate::id::{Id, Permit, Reach, Rules, UnixMillis};
 use crate::pg::sys::local::Local;
 use crate::pg::{Event, MainThread, callbacks, clock, discard, wait};
@@ -112,7 +111,7 @@ fn new_permit() -> Result<Option<(Permit, UnixMillis)>> {
         if !binding::complete(&binding, &rules, Some(identity), mark, now)? {
             return Ok(None);
         }
-        let start = random_start(&rules.layout, now, &mut rng).map_err(Refusal::ClockOutOfYears)?;
+        let start = random_start(&rules.layout, now, &mut rng).map_err(Error::ClockOutOfYears)?;
         Ok(Some((rules.reserve(mark, shared::cursor(), now, start)?, now)))
     })?;
     let Some((reserved, now)) = reservation else { return Ok(None) };

@@ -92,12 +92,9 @@ impl Shared {
             reach: None,
         };
         let turn = LwLock::new(tranche, ());
-        Self {
-            cursor: Cursor::default(),
-            state: LwLock::new(tranche, state),
-            feed: Feed { ring: Ring::default(), turn, first_xid: AtomicU64::new(0) },
-            made_at: clock::monotonic(),
-        }
+        let feed = Feed { ring: Ring::default(), turn, first_xid: AtomicU64::new(0) };
+        let state = LwLock::new(tranche, state);
+        Self { cursor: Cursor::default(), state, feed, made_at: clock::monotonic() }
     }
 }
 

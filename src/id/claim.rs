@@ -79,10 +79,8 @@ impl Claim {
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { worker: WorkerId(worker), timeline, host, path, disk, refused } = self;
-        writeln!(
-            f,
-            "{HEADER}\nworker {worker}\ntimeline {timeline}\nhost {host}\npath {path}\ndisk {disk}"
-        )?;
+        writeln!(f, "{HEADER}\nworker {worker}\ntimeline {timeline}")?;
+        writeln!(f, "host {host}\npath {path}\ndisk {disk}")?;
         writeln!(f, "refused {}", refused.as_deref().unwrap_or("none"))
     }
 }

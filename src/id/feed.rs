@@ -251,11 +251,8 @@ impl<W: Word, const SIZE: usize> Ring<W, SIZE> {
         let open = self.least_in_slots(slots, database);
         let recent = self.least_in_ring(database, snapshot);
         let older = self.least_merged(snapshot);
-        [open, recent, older]
-            .into_iter()
-            .flatten()
-            .map(|floor| Bound(floor.0))
-            .fold(bound, Ord::min)
+        let floors = [open, recent, older].into_iter().flatten();
+        floors.fold(bound, |least, floor| least.min(Bound(floor.0)))
     }
 
     fn least_in_slots(&self, slots: &[Slot<W>], database: u64) -> Option<Id> {

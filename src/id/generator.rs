@@ -22,13 +22,11 @@ const PERMIT_MILLIS: u64 = 1000;
 pub struct Cursor<W = AtomicU64>(W);
 
 impl<W: Word> Cursor<W> {
-    #[inline]
     pub fn position(&self) -> Position {
         Position(self.0.load())
     }
 
     /// Skips every position below `least`.
-    #[inline]
     pub fn raise(&self, least: Position) {
         self.0.fetch_max(least.0);
     }
@@ -66,14 +64,8 @@ impl Permit {
         until: UnixMillis,
         rng: Rng,
     ) -> Self {
-        Self {
-            layout,
-            worker_bits: layout.worker_bits(worker),
-            ceiling: layout.boundary(until),
-            issued_at: now,
-            caught_up_to: now,
-            rng,
-        }
+        let (worker_bits, ceiling) = (layout.worker_bits(worker), layout.boundary(until));
+        Self { layout, worker_bits, ceiling, issued_at: now, caught_up_to: now, rng }
     }
 
     /// No later ID on this server is lower. `None` if the permit is used up, since its

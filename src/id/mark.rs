@@ -212,10 +212,6 @@ impl Rules {
 
     fn check_room(&self, position: Position) -> Result<Position, Refusal> {
         let end = self.layout.end().min(MAX_TIME);
-        if self.layout.time_of(position) < end {
-            Ok(position)
-        } else {
-            Err(Refusal::Exhausted { end })
-        }
+        (self.layout.time_of(position) < end).then_some(position).ok_or(Refusal::Exhausted { end })
     }
 }

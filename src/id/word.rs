@@ -14,27 +14,22 @@ pub trait Word: Default {
 }
 
 impl Word for AtomicU64 {
-    #[inline]
     fn load(&self) -> u64 {
         self.load(SeqCst)
     }
 
-    #[inline]
     fn store(&self, value: u64) {
         self.store(value, SeqCst);
     }
 
-    #[inline]
     fn fetch_max(&self, value: u64) {
         self.fetch_max(value, SeqCst);
     }
 
-    #[inline]
     fn fetch_increment(&self) -> u64 {
         self.fetch_add(1, SeqCst)
     }
 
-    #[inline]
     fn fetch_update(&self, change: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
         self.fetch_update(SeqCst, SeqCst, change).ok()
     }

@@ -43,9 +43,7 @@ pub(crate) use self::storage::{exchange, hidden, twins, utility};
 pub(crate) use self::sys::datetime::{Instant, instant_of_timestamp};
 pub(crate) use self::sys::error::Caught;
 pub(crate) use self::sys::local::MainThread;
-pub(crate) use self::sys::message::{
-    Report, bad_argument, errors, not_ready, notice, report, warning,
-};
+pub(crate) use self::sys::message::*;
 pub(crate) use self::sys::process::database;
 pub(crate) use self::sys::text::{encode, in_utf8, literal, quote};
 pub(crate) use self::sys::wait::Event;

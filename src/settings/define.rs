@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+use pgrx::{GucContext, GucFlags, GucRegistry};
 
 use super::map::Map;
 use super::*;
@@ -56,30 +56,9 @@ pub static TEXTS: [Definition; 11] = [
     secret(&KEY_FILE, RELOADED, c"A file that holds the key for encrypting IDs, in hex."),
 ];
 
-/// The name, value, minimum, unit and description of each.
-static DURATIONS: [(&CStr, &GucSetting<i32>, i32, GucFlags, &CStr); 3] = [
-    (
-        c"snowflake_id.max_lead",
-        &MAX_LEAD_MILLIS,
-        0,
-        GucFlags::UNIT_MS,
-        c"How far a burst of IDs may run ahead of the clock at full speed.",
-    ),
-    (
-        c"snowflake_id.max_clock_lag",
-        &MAX_CLOCK_LAG_SECONDS,
-        -1,
-        GucFlags::UNIT_S,
-        c"How far the clock may be behind the last ID; -1 means no limit.",
-    ),
-    (
-        c"snowflake_id.lease_duration",
-        &LEASE_DURATION_SECONDS,
-        1,
-        GucFlags::UNIT_S,
-        c"How far ahead a lease on a worker ID reaches.",
-    ),
-];
+const MAX_LEAD: &CStr = c"snowflake_id.max_lead";
+const MAX_CLOCK_LAG: &CStr = c"snowflake_id.max_clock_lag";
+const LEASE_DURATION: &CStr = c"snowflake_id.lease_duration";
 
 fn number(text: &str) -> Result<String, String> {
     parse_number(text).map(|number| number.to_string())
@@ -110,8 +89,10 @@ pub(super) fn is_known(name: &str) -> bool {
 }
 
 pub(super) fn belongs_to_server(name: &str) -> bool {
-    let mut names = TEXTS.iter().map(|text| text.setting.name).chain(DURATIONS.iter().map(|d| d.0));
-    names.any(|known| known.to_bytes() == name.as_bytes())
+    let names = TEXTS.iter().map(|text| text.setting.name);
+    names
+        .chain([MAX_LEAD, MAX_CLOCK_LAG, LEASE_DURATION])
+        .any(|known| known.to_bytes() == name.as_bytes())
 }
 
 pub(super) fn all() {
@@ -121,10 +102,24 @@ pub(super) fn all() {
         let flags = if check.is_none() { GucFlags::SUPERUSER_ONLY } else { GucFlags::empty() };
         guc::define_text(setting.name, about, &setting.value, context, flags, check);
     }
-    for &(name, value, min, unit, about) in &DURATIONS {
-        let context = GucContext::Sighup;
-        GucRegistry::define_int_guc(name, about, c"", value, min, i32::MAX, context, unit);
-    }
+    let duration = |name, value, min, unit, about| {
+        GucRegistry::define_int_guc(
+            name,
+            about,
+            c"",
+            value,
+            min,
+            i32::MAX,
+            GucContext::Sighup,
+            unit,
+        )
+    };
+    let about = c"How far a burst of IDs may run ahead of the clock at full speed.";
+    duration(MAX_LEAD, &MAX_LEAD_MILLIS, 0, GucFlags::UNIT_MS, about);
+    let about = c"How far the clock may be behind the last ID; -1 means no limit.";
+    duration(MAX_CLOCK_LAG, &MAX_CLOCK_LAG_SECONDS, -1, GucFlags::UNIT_S, about);
+    let about = c"How far ahead a lease on a worker ID reaches.";
+    duration(LEASE_DURATION, &LEASE_DURATION_SECONDS, 1, GucFlags::UNIT_S, about);
     let about = c"Lets a condition on snowflake_timestamp(id) use an index or partitions on id.";
     let (value, context, flags) = (&ENABLE_TIME_FILTERS, GucContext::Userset, GucFlags::EXPLAIN);
     GucRegistry::define_bool_guc(TIME_FILTERS_NAME, about, c"", value, context, flags);

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::lines::{self, Lines};
-use super::{IS_DEFINED, IS_IN_DOUBT, PREFIX, define};
+use super::{IS_DEFINED, IS_IN_DOUBT, PREFIX, Text, define};
 use crate::pg::xact::guc::{Line, Placeholder};
 use crate::pg::{Event, guc, process, wait};
 
@@ -54,16 +54,14 @@ fn replace(placeholders: &[Placeholder]) {
 /// values, this waits a moment for that reload, and then applies our part of it.
 pub fn await_reload() {
     let lines = Lines::read();
+    let is_stale = |it: &&Text| lines.value_of(it) != it.get().unwrap_or_default();
     let reloadable = define::TEXTS.iter().filter(|definition| definition.is_reloadable());
-    let stale: Vec<_> = reloadable
-        .map(|definition| definition.setting)
-        .filter(|setting| lines.value_of(setting) != setting.get().unwrap_or_default())
-        .collect();
+    let stale: Vec<_> = reloadable.map(|definition| definition.setting).filter(is_stale).collect();
     if stale.is_empty() || !lines.is_complete {
         return;
     }
     let deadline = Instant::now() + RELOAD_DELAY;
-    while !guc::is_reload_pending() {
+    while !wait::is_reload_pending() {
         let Some(left) = deadline.checked_duration_since(Instant::now()) else { return };
         wait::nap(left, RELOAD);
     }

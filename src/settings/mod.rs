@@ -47,8 +47,8 @@ impl Text {
         self.get().map(|text| parse(&text).map_err(|reason| self.invalid(reason))).transpose()
     }
 
-    pub fn invalid(&self, reason: impl Into<String>) -> Error {
-        Error::BadSetting(self.to_string(), reason.into())
+    pub fn invalid(&self, reason: impl ToString) -> Error {
+        Error::BadSetting(self.to_string(), reason.to_string())
     }
 }
 
@@ -159,10 +159,8 @@ fn parse_layout(text: &str) -> Result<Layout, String> {
 }
 
 pub fn parse_number(text: &str) -> Result<i64, String> {
-    match text.trim().parse::<u32>() {
-        Ok(number) => Ok(number.into()),
-        Err(_) => Err(format!("\"{text}\" is not a whole number from 0 to the layout's limit.")),
-    }
+    let reason = |_| format!("\"{text}\" is not a whole number from 0 to the layout's limit.");
+    text.trim().parse::<u32>().map(i64::from).map_err(reason)
 }
 
 /// `first-last`, or one number.

@@ -9,4 +9,5 @@ mod lease_simulation;
 mod loom_word;
 mod model;
 mod pacing;
+mod signals;
 mod written_marks;

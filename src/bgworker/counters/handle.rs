@@ -39,7 +39,6 @@ impl Handle {
     }
 
     /// Takes no lock while the range in use lasts.
-    #[inline]
     pub fn next(&self) -> Result<u64> {
         require_writable("snowflake_counter_nextval()")?;
         self.place.get().and_then(Place::take_quickly).map_or_else(|| self.next_slowly(), Ok)

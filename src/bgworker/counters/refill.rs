@@ -1,7 +1,5 @@
 //! The bgworker's side of counters: it answers requests, and fetches spare ranges.
 
-use std::ops::Range;
-
 use super::table::{self, Place};
 use crate::bgworker::mailbox::{Name, Request};
 use crate::coordinator::buffer::{Buffer, Window};
@@ -10,17 +8,14 @@ use crate::coordinator::segment::{self, Segment};
 use crate::coordinator::store::Store;
 use crate::pg::clock;
 
-/// The answer to a request that yields no number.
-const DONE: Range<u64> = 0..1;
+type Numbers = std::ops::Range<u64>;
 
-/// Serves `waiting` backends that have made the same request. Returns one answer each
+/// The answer to a request that yields no number.
+const DONE: Numbers = 0..1;
+
+/// Serves `count` backends that have made the same request. Returns one answer each
 /// for the first few of them.
-pub fn serve(
-    store: &mut impl Store,
-    name: Name,
-    request: Request,
-    waiting: u64,
-) -> Result<Range<u64>> {
+pub fn serve(store: &mut impl Store, name: Name, request: Request, count: u64) -> Result<Numbers> {
     match request {
         Request::Create { start, step } => {
             segment::create(store, &name, start, step).map(|()| DONE)
@@ -32,7 +27,7 @@ pub fn serve(
         }
         Request::Next => match Place::find(&name).and_then(Place::take) {
             Some(number) => Ok(number..number + 1),
-            None => refill(store, name, waiting),
+            None => refill(store, name, count),
         },
         Request::Reserve { count } => {
             // An int8range cannot hold the very last bigint.
@@ -54,7 +49,7 @@ pub fn prefetch(store: &mut impl Store) -> Result<bool> {
 ///
 /// With a step of 1 it fetches one number for each of them, and caches none. They all
 /// asked before the fetch, so each number is above all that any server gave out earlier.
-fn refill(store: &mut impl Store, name: Name, waiting: u64) -> Result<Range<u64>> {
+fn refill(store: &mut impl Store, name: Name, waiting: u64) -> Result<Numbers> {
     let now = clock::monotonic();
     let size = |buffer: &Buffer, step, left: u64| {
         left.min(if step == 1 { waiting.max(1) } else { buffer.next_size(step, now) })

@@ -71,7 +71,6 @@ impl Place {
 
     /// A number from the range in use, without a lock. Whoever takes the one that makes
     /// the spare due wakes the bgworker.
-    #[inline]
     pub(super) fn take_quickly(self) -> Option<u64> {
         WINDOWS[self.index].take_for(self.tenant).inspect(|number| self.took(*number))
     }

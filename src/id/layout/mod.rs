@@ -34,17 +34,14 @@ struct Field {
 }
 
 impl Field {
-    #[inline]
     fn max(self) -> u64 {
         (1 << self.bits) - 1
     }
 
-    #[inline]
     fn get(self, id: Id) -> u64 {
         (id.0 >> self.shift) & self.max()
     }
 
-    #[inline]
     fn put(self, value: u64) -> u64 {
         (value & self.max()) << self.shift
     }
@@ -152,13 +149,10 @@ impl Layout {
         }
         let datacenter = self.datacenter.get(id) as u32;
         let machine = self.machine.get(id) as u32;
-        Ok(Parts {
-            created_at: self.start_of(self.time.get(id)),
-            worker: WorkerId(datacenter << self.machine.bits | machine),
-            datacenter,
-            machine,
-            sequence: self.sequence.get(id) as u32,
-        })
+        let worker = WorkerId(datacenter << self.machine.bits | machine);
+        let (created_at, sequence) =
+            (self.start_of(self.time.get(id)), self.sequence.get(id) as u32);
+        Ok(Parts { created_at, worker, datacenter, machine, sequence })
     }
 
     /// The lowest number that is taken for an ID of this database. Lower ones are old serial keys,
@@ -178,25 +172,21 @@ impl Layout {
     }
 
     /// The lowest ID of the tick that holds `time`.
-    #[inline]
     pub fn min_id(&self, time: UnixMillis) -> Id {
         self.id_in_tick(time, 0)
     }
 
     /// The highest ID of the tick that holds `time`.
-    #[inline]
     pub fn max_id(&self, time: UnixMillis) -> Id {
         self.id_in_tick(time, self.below_time())
     }
 
     /// The highest ID whose time is not after `time`, if any is.
-    #[inline]
     pub fn last_id_at(&self, time: UnixMillis) -> Option<Id> {
         (time >= self.epoch).then(|| self.max_id(time))
     }
 
     /// The lowest ID whose time is after `time`, if any is.
-    #[inline]
     pub fn first_id_after(&self, time: UnixMillis) -> Option<Id> {
         let next = self.last_id_at(time).map_or(0, |last| last.0 + 1);
         (next <= self.top_id().0).then_some(Id(next))
@@ -239,7 +229,6 @@ impl Layout {
     }
 
     /// A mask of every field but time.
-    #[inline]
     pub(super) fn below_time(&self) -> u64 {
         (1 << self.time.shift) - 1
     }
@@ -249,7 +238,6 @@ impl Layout {
         self.datacenter.put(datacenter.into()) | self.machine.put(machine.into())
     }
 
-    #[inline]
     pub(super) fn compose(&self, position: Position, worker_bits: u64) -> Id {
         let tick = position.0 >> self.sequence.bits;
         Id(tick << self.time.shift | worker_bits | self.sequence.put(position.0))
@@ -259,17 +247,14 @@ impl Layout {
         Field { shift: 0, bits: self.datacenter.bits + self.machine.bits }
     }
 
-    #[inline]
     pub fn top_id(&self) -> Id {
         Id((1 << (self.time.shift + self.time.bits)) - 1)
     }
 
-    #[inline]
     fn start_of(&self, tick: u64) -> UnixMillis {
         self.epoch.plus(tick.cast_signed().saturating_mul(self.unit_millis))
     }
 
-    #[inline]
     fn tick_at(&self, time: UnixMillis) -> Option<u64> {
         let elapsed = u64::try_from(time.since(self.epoch)).ok()?;
         Some(elapsed / self.unit_millis.cast_unsigned()).filter(|tick| *tick <= self.time.max())

@@ -9,6 +9,7 @@ use super::refusal::{BadLayout, MAX_TEXT_BYTES, refuse};
 use super::{Field, Layout, presets};
 use crate::id::time::UnixMillis;
 
+const FIELDS: [&str; 4] = ["time", "datacenter", "machine", "sequence"];
 const MAX_UNIT_MILLIS: i64 = 3_600_000;
 
 /// What source code and configuration files put between pairs, and around values.
@@ -38,12 +39,8 @@ impl FromStr for Layout {
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "epoch={} unit={}ms", self.epoch, self.unit_millis)?;
-        let mut fields = [
-            ("time", self.time),
-            ("datacenter", self.datacenter),
-            ("machine", self.machine),
-            ("sequence", self.sequence),
-        ];
+        let fields = [self.time, self.datacenter, self.machine, self.sequence];
+        let mut fields = Vec::from_iter(FIELDS.into_iter().zip(fields));
         fields.sort_by_key(|(_, field)| Reverse(field.shift));
         for (name, field) in fields.iter().filter(|(_, field)| field.bits > 0) {
             write!(f, " {name}={}", field.bits)?;
@@ -118,12 +115,10 @@ impl Pairs {
         match key {
             "epoch" => self.epoch = Some(read_epoch(value)?),
             "unit" => self.unit_millis = Some(read_unit(value)?),
-            "time" | "datacenter" | "machine" | "sequence" => {
-                match plain_number(value).parse::<u8>() {
-                    Ok(bits) => self.fields.push((key.to_owned(), bits.into())),
-                    Err(_) => refuse!("The width of {key} must be 0 to 63 bits, not \"{value}\"."),
-                }
-            }
+            _ if FIELDS.contains(&key) => match plain_number(value).parse::<u8>() {
+                Ok(bits) => self.fields.push((key.to_owned(), bits.into())),
+                Err(_) => refuse!("The width of {key} must be 0 to 63 bits, not \"{value}\"."),
+            },
             _ => refuse!(
                 "\"{key}\" is not a key. The keys are epoch, unit, time, datacenter, machine and \
                  sequence."
@@ -174,14 +169,8 @@ fn arrange(
         }
         Field::default()
     };
-    let layout = Layout {
-        epoch,
-        unit_millis,
-        time: field("time"),
-        datacenter: field("datacenter"),
-        machine: field("machine"),
-        sequence: field("sequence"),
-    };
+    let [time, datacenter, machine, sequence] = FIELDS.map(field);
+    let layout = Layout { epoch, unit_millis, time, datacenter, machine, sequence };
     if layout.time.bits == 0 || layout.sequence.bits == 0 {
         refuse!("The fields must include time and sequence: naming one field replaces them all.");
     }

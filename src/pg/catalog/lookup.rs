@@ -6,21 +6,21 @@ use std::ptr::NonNull;
 use pgrx::pg_sys::{self, Datum, ObjectAddress, Oid, SysCacheIdentifier};
 
 use super::types::{Type, valid};
-use crate::pg::sys::text::{self, lookups};
+use crate::pg::sys::readers;
+use crate::pg::sys::text::{self, fetch};
 
 pub const RELATIONS: Oid = pg_sys::RelationRelationId;
 pub const CONSTRAINTS: Oid = Oid::from_u32(2606);
 const SEQUENCES: Oid = Oid::from_u32(2224);
 pub const FUNCTIONS: Oid = pg_sys::ProcedureRelationId;
 
-fn schema_named(name: &CStr) -> Option<Oid> {
-    // SAFETY: a lookup by a C string.
-    valid(unsafe { pg_sys::get_namespace_oid(name.as_ptr(), true) })
-}
-
-pub fn relation_named(schema: &CStr, name: &CStr) -> Option<Oid> {
-    // SAFETY: as above.
-    valid(unsafe { pg_sys::get_relname_relid(name.as_ptr(), schema_named(schema)?) })
+// SAFETY: each is a lookup by a C string.
+readers! { unsafe
+    fn schema_named(name: &CStr) -> Option<Oid> = valid(pg_sys::get_namespace_oid(name.as_ptr(), true));
+    pub fn relation_named(schema: &CStr, name: &CStr) -> Option<Oid> =
+        valid(pg_sys::get_relname_relid(name.as_ptr(), schema_named(schema)?));
+    pub fn column_number(table: Oid, name: &str) -> Option<i16> =
+        Some(pg_sys::get_attnum(table, text::encode(name).as_ptr())).filter(|number| *number != 0);
 }
 
 pub fn function_named(schema: &CStr, name: &CStr, arguments: &[Oid]) -> Option<Oid> {
@@ -50,17 +50,22 @@ pub fn kind_of(relation: Oid) -> Option<char> {
     class(relation, c"relkind").map(|kind| char::from(kind as u8))
 }
 
-lookups! { unsafe
+// SAFETY: each is a lookup that takes any OID, and returns NULL or a new C string.
+readers! { unsafe
     /// Without quotes. Each of these is empty if there is no such object.
-    pub fn name_of(relation: Oid) = pg_sys::get_rel_name(relation);
-    pub fn schema_name_of(relation: Oid) = pg_sys::get_namespace_name_or_temp(schema_of(relation));
-    pub fn column_name(table: Oid, number: i16) = pg_sys::get_attname(table, number, true);
-    pub fn constraint_name(constraint: Oid) = pg_sys::get_constraint_name(constraint);
-    pub fn function_name(function: Oid) = pg_sys::get_func_name(function);
-    pub fn operator_name(operator: Oid) = pg_sys::get_opname(operator);
+    pub fn name_of(id: Oid) -> String = fetch(|| pg_sys::get_rel_name(id));
+    pub fn schema_name_of(id: Oid) -> String = fetch(|| pg_sys::get_namespace_name_or_temp(schema_of(id)));
+    pub fn column_name(id: Oid, number: i16) -> String = fetch(|| pg_sys::get_attname(id, number, true));
+    pub fn constraint_name(id: Oid) -> String = fetch(|| pg_sys::get_constraint_name(id));
+    pub fn function_name(id: Oid) -> String = fetch(|| pg_sys::get_func_name(id));
+    pub fn operator_name(id: Oid) -> String = fetch(|| pg_sys::get_opname(id));
     /// As `pg_describe_object` has it.
-    pub fn describe(catalog: Oid, id: Oid, sub_id: i32) =
-        pg_sys::getObjectDescription(&ObjectAddress { classId: catalog, objectId: id, objectSubId: sub_id }, true);
+    pub fn describe(catalog: Oid, id: Oid, sub_id: i32) -> String =
+        fetch(|| pg_sys::getObjectDescription(&ObjectAddress { objectSubId: sub_id, ..address(catalog, id) }, true));
+}
+
+pub(in crate::pg) fn address(catalog: Oid, id: Oid) -> ObjectAddress {
+    ObjectAddress { classId: catalog, objectId: id, objectSubId: 0 }
 }
 
 pub fn schema_of(relation: Oid) -> Oid {
@@ -88,12 +93,6 @@ pub fn is_name_taken(schema: Oid, name: &str) -> bool {
         valid(pg_sys::get_relname_relid(name.as_ptr(), schema)).is_some()
             || pg_sys::SearchSysCacheExists(types, name.as_ptr().into(), schema.into(), none, none)
     }
-}
-
-pub fn column_number(table: Oid, name: &str) -> Option<i16> {
-    // SAFETY: a lookup by a C string.
-    Some(unsafe { pg_sys::get_attnum(table, text::encode(name).as_ptr()) })
-        .filter(|number| *number != 0)
 }
 
 pub fn column_type(table: Oid, number: i16) -> Option<Type> {

@@ -48,7 +48,7 @@ impl Relation {
     /// Visits the rows whose `keys` have those OIDs, or all rows without an index.
     ///
     /// # Safety
-    /// The relation must be a catalog or a sequence. The keys must be the numbers of columns of
+    /// The relation must be a heap or a sequence. The keys must be the numbers of columns of
     /// type `oid`, with which the index begins.
     pub(in crate::pg) unsafe fn scan(
         &self,
@@ -79,6 +79,11 @@ impl Relation {
 }
 
 impl Row<'_> {
+    pub fn ctid(&self) -> pg_sys::ItemPointerData {
+        // SAFETY: the row stays while the scan is on it.
+        unsafe { (*self.1).t_self }
+    }
+
     /// The transaction that wrote it.
     pub fn xmin(&self) -> u32 {
         // SAFETY: the row stays in its buffer while the scan is on it.

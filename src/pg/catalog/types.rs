@@ -4,6 +4,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid};
 
+use crate::pg::sys::readers;
 use crate::pg::sys::text;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -111,36 +112,28 @@ impl Type {
     /// As SQL under any search path, without its modifier.
     pub fn qualified(self) -> String {
         // SAFETY: a lookup, which returns a C string.
-        unsafe { text::fetch(|| pg_sys::format_type_be_qualified(self.oid)) }.unwrap_or_default()
+        unsafe { text::fetch(|| pg_sys::format_type_be_qualified(self.oid)) }
     }
 
     /// As SQL under the present search path.
     pub fn sql(self) -> String {
         // SAFETY: a lookup, which returns a C string.
         unsafe { text::fetch(|| pg_sys::format_type_with_typemod(self.oid, self.modifier)) }
-            .unwrap_or_default()
     }
 }
 
-pub fn is_immutable(function: Oid) -> bool {
-    // SAFETY: a lookup.
-    unsafe { pg_sys::func_volatile(function) as u8 == pg_sys::PROVOLATILE_IMMUTABLE }
+// SAFETY: each is a lookup, which raises an error for an OID that it does not know.
+readers! { unsafe
+    pub fn is_immutable(function: Oid) -> bool = pg_sys::func_volatile(function) as u8 == b'i';
+    pub fn is_volatile(function: Oid) -> bool = pg_sys::func_volatile(function) as u8 == b'v';
+    /// Whether the type of a function's result follows that of an argument, as with `unnest`.
+    pub fn is_polymorphic(function: Oid) -> bool = is_pseudo(pg_sys::get_func_rettype(function));
+    pub(in crate::pg) fn is_pseudo(sql_type: Oid) -> bool = pg_sys::get_typtype(sql_type) as u8 == b'p';
 }
 
 /// Whether a function takes any type, as `concat` does.
 pub fn takes_any_type(function: Oid) -> bool {
     argument_types(function).into_iter().any(is_pseudo)
-}
-
-/// Whether the type of a function's result follows that of an argument, as with `unnest`.
-pub fn is_polymorphic(function: Oid) -> bool {
-    // SAFETY: a lookup.
-    is_pseudo(unsafe { pg_sys::get_func_rettype(function) })
-}
-
-pub(in crate::pg) fn is_pseudo(sql_type: Oid) -> bool {
-    // SAFETY: a lookup.
-    unsafe { pg_sys::get_typtype(sql_type) as u8 == pg_sys::TYPTYPE_PSEUDO }
 }
 
 pub(in crate::pg) fn is_in_this_library(function: Oid) -> bool {
@@ -150,11 +143,6 @@ pub(in crate::pg) fn is_in_this_library(function: Oid) -> bool {
         pg_sys::fmgr_symbol(function, &mut library, &mut symbol);
         text::from_c(library).as_deref() == Some(env!("CARGO_PKG_NAME"))
     }
-}
-
-pub fn is_volatile(function: Oid) -> bool {
-    // SAFETY: a lookup.
-    unsafe { pg_sys::func_volatile(function) as u8 == pg_sys::PROVOLATILE_VOLATILE }
 }
 
 pub(in crate::pg) fn argument_types(function: Oid) -> Vec<Oid> {

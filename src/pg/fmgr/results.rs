@@ -5,9 +5,8 @@
 
 use std::marker::PhantomData;
 
-use pgrx::callconv::{BoxRet, FcInfo};
+use pgrx::IntoDatum;
 use pgrx::pg_sys::{self, Datum, Oid};
-use pgrx::{IntoDatum, impl_sql_translatable};
 
 use super::site::Site;
 
@@ -15,7 +14,6 @@ use super::site::Site;
 macro_rules! returned_as {
     ($($type:ty => $sql:ty $(as $name:literal)?: |$value:pat_param| $convert:expr;)+) => {$(
         impl pgrx::IntoDatum for $type {
-            #[inline]
             fn into_datum(self) -> Option<pgrx::pg_sys::Datum> {
                 let $value = self;
                 $convert.into_datum()
@@ -26,29 +24,37 @@ macro_rules! returned_as {
             }
         }
 
+        // SAFETY: the datum is of the SQL type that is stated for it.
+        $crate::pg::fmgr::results::returned_raw!(unsafe $type $(as $name)?, |it| pgrx::IntoDatum::into_datum(it).expect("it is not null"));
+    )+};
+}
+pub(crate) use returned_as;
+
+/// Returns a type as the datum of `$convert`, which the caller promises to suit the function's declaration.
+macro_rules! returned_raw {
+    (unsafe $type:ty $(as $name:literal)?, |$value:pat_param| $convert:expr) => {
         #[allow(unsafe_code)]
         const _: () = {
-            // SAFETY: the datum is of the SQL type that is stated for it.
+            // SAFETY: the caller's promise.
             unsafe impl pgrx::callconv::BoxRet for $type {
                 #[inline]
                 unsafe fn box_into<'a>(self, call: &mut pgrx::callconv::FcInfo<'a>) -> pgrx::datum::Datum<'a> {
-                    let datum = pgrx::IntoDatum::into_datum(self).expect("it is not null");
-                    // SAFETY: as above.
+                    let datum = match self { $value => $convert };
+                    // SAFETY: the caller's promise.
                     unsafe { call.return_raw_datum(datum) }
                 }
             }
             $(pgrx::impl_sql_translatable!($type, $name);)?
         };
-    )+};
+    };
 }
-pub(crate) use returned_as;
+pub(crate) use returned_raw;
 
 /// One value of a [`Row`], with its SQL type.
 #[derive(Clone, Copy)]
 pub struct Column<'a>(Oid, Option<Datum>, PhantomData<Site<'a>>);
 
 impl<'a> Site<'a> {
-    #[inline]
     pub fn column<T: IntoDatum>(self, value: T) -> Column<'a> {
         Column(T::type_oid(), value.into_datum(), PhantomData)
     }
@@ -79,12 +85,4 @@ impl<'a> Row<'a> {
 }
 
 // SAFETY: the row was formed for this function's declaration.
-unsafe impl BoxRet for Row<'_> {
-    #[inline]
-    unsafe fn box_into<'a>(self, call: &mut FcInfo<'a>) -> pgrx::datum::Datum<'a> {
-        // SAFETY: as above.
-        unsafe { call.return_raw_datum(self.0.into()) }
-    }
-}
-
-impl_sql_translatable!(Row<'_>, "record");
+returned_raw!(unsafe Row<'_> as "record", |row| row.0.into());

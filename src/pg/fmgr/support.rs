@@ -1,9 +1,10 @@
 //! The argument and the result of a planner's support function.
 
-use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
+use pgrx::callconv::{Arg, ArgAbi};
 use pgrx::impl_sql_translatable;
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::results::returned_raw;
 use crate::pg::catalog::children::any_missed;
 use crate::pg::nodes::node::{cast, items};
 use crate::pg::nodes::{Builder, Node};
@@ -78,14 +79,7 @@ unsafe impl<'a> ArgAbi<'a> for Support<'a> {
 pub struct Simplified<'a>(pub Option<Node<'a>>);
 
 // SAFETY: the answer is a pointer, and a null one declines. SQL's NULL would be an error.
-unsafe impl BoxRet for Simplified<'_> {
-    unsafe fn box_into<'a>(self, call: &mut FcInfo<'a>) -> pgrx::datum::Datum<'a> {
-        let answer = self.0.map_or(Datum::null(), |node| node.as_ptr::<pg_sys::Node>().into());
-        // SAFETY: the function is declared to return `internal`, which is a pointer.
-        unsafe { call.return_raw_datum(answer) }
-    }
-}
+returned_raw!(unsafe Simplified<'_> as "internal", |it| it.0.map_or(Datum::null(), |it| it.as_ptr::<()>().into()));
 
 impl_sql_translatable!(Support<'_>, arg_only = "internal");
 impl_sql_translatable!(Stamp, arg_only = "internal");
-impl_sql_translatable!(Simplified<'_>, "internal");

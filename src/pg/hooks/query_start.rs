@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, ParamListInfo as Parameters, Query};
+use pgrx::pg_sys::{self, ParamListInfo as Given, Query};
 
 use crate::pg::sys::{Override, error};
 
@@ -18,7 +18,7 @@ type Plan = *mut pg_sys::PlannedStmt;
 type Text = *const c_char;
 
 unsafe extern "C-unwind" {
-    fn standard_planner(query: *mut Query, text: Text, flags: c_int, given: Parameters) -> Plan;
+    fn standard_planner(query: *mut Query, text: Text, flags: c_int, with: Given) -> Plan;
 }
 
 /// Has `take` run before the planning of each query from now on.
@@ -37,16 +37,11 @@ pub fn taken() -> Option<u16> {
 }
 
 #[pg_guard]
-unsafe extern "C-unwind" fn plan(
-    query: *mut Query,
-    text: Text,
-    flags: c_int,
-    given: Parameters,
-) -> Plan {
+unsafe extern "C-unwind" fn plan(query: *mut Query, text: Text, flags: c_int, with: Given) -> Plan {
     let next = NEXT_HOOK.get().unwrap_or(standard_planner);
     // SAFETY: the cell lasts as long as this thread. The next hook gets PostgreSQL's own arguments.
     unsafe {
         let _taken = Override::new(TAKEN.with(Cell::as_ptr), Some(TAKE.get()()));
-        error::guard(|| next(query, text, flags, given))
+        error::guard(|| next(query, text, flags, with))
     }
 }

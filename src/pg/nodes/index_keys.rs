@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::node::{Builder, Node, items};
+use super::node::{Builder, Node, items, oids};
 use crate::pg::catalog::Relation;
 use crate::pg::sys::guarded;
 use crate::pg::xact::Mode;
@@ -27,10 +27,7 @@ const SOURCES: [(Oid, Oid, i16, &[&CStr]); 2] = [
 /// The table, and its partitions or children at every depth.
 pub fn family(table: Oid) -> Vec<Oid> {
     // SAFETY: it returns a list of OIDs.
-    unsafe {
-        let list = find_all_inheritors(table, pg_sys::NoLock as _, null_mut());
-        items::<pg_sys::ListCell>(list).iter().map(|cell| cell.oid_value).collect()
-    }
+    unsafe { oids(find_all_inheritors(table, pg_sys::NoLock as _, null_mut())) }
 }
 
 /// As the planner matches them: with SQL functions inlined, and constants folded.
@@ -40,12 +37,11 @@ pub fn expressions<'a>(table: Oid, _memory: Builder<'a>) -> Vec<Node<'a>> {
         // SAFETY: the index begins with that column, and the others are of type pg_node_tree.
         Relation::with(catalog, Mode::AccessShare, |rows| unsafe {
             rows.scan(Some(index), &[(key, table)], |row| {
-                let texts = columns
-                    .iter()
-                    .filter_map(|name| row.get(pg_sys::get_attnum(catalog, name.as_ptr()) as _));
-                trees.extend(texts.map(|text| {
-                    pg_sys::stringToNode(pg_sys::text_to_cstring(text.cast_mut_ptr()))
-                }));
+                for name in columns {
+                    let text = row.get(pg_sys::get_attnum(catalog, name.as_ptr()) as _);
+                    let text = text.map(|text| pg_sys::text_to_cstring(text.cast_mut_ptr()));
+                    trees.extend(text.map(|text| pg_sys::stringToNode(text)));
+                }
             });
         });
     }

@@ -26,27 +26,14 @@ macro_rules! tagged {
     )+};
 }
 
-tagged!(
-    AlterTableStmt: T_AlterTableStmt,
-    BoolExpr: T_BoolExpr,
-    Const: T_Const,
-    Constraint: T_Constraint,
-    CreateTrigStmt: T_CreateTrigStmt,
-    DiscardStmt: T_DiscardStmt,
-    FromExpr: T_FromExpr,
-    FuncExpr: T_FuncExpr,
-    IndexStmt: T_IndexStmt,
-    JoinExpr: T_JoinExpr,
-    OpExpr: T_OpExpr,
-    PartitionBoundSpec: T_PartitionBoundSpec,
-    RelabelType: T_RelabelType,
-    SupportRequestSimplify: T_SupportRequestSimplify,
-    RawStmt: T_RawStmt,
-    RuleStmt: T_RuleStmt,
-    TriggerData: T_TriggerData,
-    VacuumStmt: T_VacuumStmt,
-    Var: T_Var,
-);
+tagged! {
+    AlterTableStmt: T_AlterTableStmt, BoolExpr: T_BoolExpr, Const: T_Const,
+    Constraint: T_Constraint, CreateTrigStmt: T_CreateTrigStmt, DiscardStmt: T_DiscardStmt,
+    FromExpr: T_FromExpr, FuncExpr: T_FuncExpr, IndexStmt: T_IndexStmt, JoinExpr: T_JoinExpr,
+    OpExpr: T_OpExpr, PartitionBoundSpec: T_PartitionBoundSpec, RelabelType: T_RelabelType,
+    SupportRequestSimplify: T_SupportRequestSimplify, RawStmt: T_RawStmt, RuleStmt: T_RuleStmt,
+    TriggerData: T_TriggerData, VacuumStmt: T_VacuumStmt, Var: T_Var,
+}
 
 /// `node`, if it is a `T`.
 ///
@@ -67,6 +54,13 @@ pub(in crate::pg) unsafe fn items<'a, T>(list: *const pg_sys::List) -> &'a [T] {
         let Some(list) = list.as_ref() else { return &[] };
         std::slice::from_raw_parts(list.elements.cast(), list.length as usize)
     }
+}
+
+/// # Safety
+/// `list` must be NULL, or a list of OIDs.
+pub(in crate::pg) unsafe fn oids(list: *const pg_sys::List) -> Vec<Oid> {
+    // SAFETY: the caller's promise.
+    unsafe { items::<pg_sys::ListCell>(list).iter().map(|cell| cell.oid_value).collect() }
 }
 
 /// An expression in memory that lasts for `'a`.

@@ -100,11 +100,8 @@ unsafe fn tree(node: *mut Node, tag: NodeTag) -> Tree {
             T_Query => return untyped(Kind::Query(Box::new(query(node.cast()))), Vec::new()),
             T_Var => {
                 let var = &*node.cast::<pg_sys::Var>();
-                Kind::Column(
-                    var.varlevelsup as _,
-                    (var.varno as usize).wrapping_sub(1),
-                    var.varattno,
-                )
+                let source = (var.varno as usize).wrapping_sub(1);
+                Kind::Column(var.varlevelsup as _, source, var.varattno)
             }
             T_Const if (*node.cast::<pg_sys::Const>()).constisnull => Kind::Null,
             T_Const => Kind::Constant(constant(&*node.cast())),

@@ -9,7 +9,6 @@ use pgrx::pg_sys::submodules::htup::HeapTupleHeaderGetXmin;
 use pgrx::pg_sys::{self, Datum, HeapTuple, ItemPointerData, Oid, Relation, SysCacheIdentifier};
 
 use crate::pg::catalog::relation;
-use crate::pg::nodes::node::items;
 use crate::pg::xact::Mode;
 
 pub type Slot = *mut pg_sys::TupleTableSlot;
@@ -51,16 +50,6 @@ pub unsafe fn columns<'a>(shape: pg_sys::TupleDesc) -> &'a mut [pg_sys::FormData
         #[cfg(not(feature = "pg18"))]
         let first = (*shape).attrs.as_mut_ptr();
         std::slice::from_raw_parts_mut(first, count)
-    }
-}
-
-/// # Safety
-/// The relation must be open.
-pub unsafe fn indexes(relation: Relation) -> Vec<Oid> {
-    // SAFETY: it returns a new list of OIDs.
-    unsafe {
-        let cells = items::<pg_sys::ListCell>(pg_sys::RelationGetIndexList(relation));
-        cells.iter().map(|cell| cell.oid_value).collect()
     }
 }
 
@@ -161,16 +150,13 @@ impl Version {
     }
 
     pub fn delete(self, has_moved: bool) -> bool {
-        let (Self(heap, row, command), failure) = (self, &mut Default::default());
+        let (Self(heap, row, cid), why) = (self, &mut Default::default());
         // SAFETY: the promise of `of`.
-        unsafe {
+        let outcome = unsafe {
             let (at, none) = (&mut { (*row).tts_tid }, null_mut());
-            TM_Ok
-                == table_am!(
-                    heap,
-                    tuple_delete(heap, at, command, SELF, none, true, failure, has_moved)
-                )
-        }
+            table_am!(heap, tuple_delete(heap, at, cid, SELF, none, true, why, has_moved))
+        };
+        outcome == TM_Ok
     }
 
     /// The heap has no keys. Only a lock can mark a key's change, which FOR KEY SHARE must not pass.
@@ -188,11 +174,8 @@ impl Version {
             }
             // A copy's ctid column changes, so the update is never HOT.
             let hot = &mut Default::default();
-            TM_Ok
-                == table_am!(
-                    heap,
-                    tuple_update(heap, at, new, cid, SELF, none, true, why, mode, hot)
-                )
+            table_am!(heap, tuple_update(heap, at, new, cid, SELF, none, true, why, mode, hot))
+                == TM_Ok
         }
     }
 }

@@ -6,11 +6,11 @@ use std::ptr::{null, null_mut};
 use pgrx::pg_sys::DependencyType::DEPENDENCY_INTERNAL;
 use pgrx::pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO;
 use pgrx::pg_sys::ScanDirection::ForwardScanDirection;
-use pgrx::pg_sys::{self, Datum, ItemPointerData, Oid, Relation, SysCacheIdentifier};
+use pgrx::pg_sys::{self, Datum, INT8OID, ItemPointerData, Oid, Relation, SysCacheIdentifier};
 
 use super::access::{self, CatalogRow, HEAP, SELF, Slot, table_am};
 use super::{hidden, twins};
-use crate::pg::catalog::{self, relation, types};
+use crate::pg::catalog::{self, Relation as Open, types};
 use crate::pg::sys::{guarded, text};
 use crate::pg::xact::{Mode, lock, snapshot, transaction};
 
@@ -44,19 +44,17 @@ impl TableCopy {
     /// Call it with the table's writers locked out. Its indexes' expressions will run under `search_path`.
     pub fn create(table: Oid, widened: &[i16], search_path: &str) {
         // SAFETY: the new descriptor has one more column than the table's, and each is set.
-        let create = |open: &relation::Relation| unsafe {
+        let create = |open: &Open| unsafe {
             let (class, own) = (open.class(), (*open.as_ptr()).rd_att);
             let last = (*own).natts as i16 + 1;
             let shape = pg_sys::CreateTemplateTupleDesc(last.into());
             for (number, column) in (1..).zip(access::columns(own)) {
                 pg_sys::TupleDescCopyEntry(shape, number, own, number);
+                let is_plain = !column.attisdropped && column.attstorage == PLAIN;
                 if widened.contains(&number) {
                     let name = column.attname.data.as_ptr();
-                    pg_sys::TupleDescInitEntry(shape, number, name, pg_sys::INT8OID, -1, 0);
-                } else if !column.attisdropped
-                    && column.attstorage == PLAIN
-                    && pg_sys::get_typstorage(column.atttypid) != PLAIN
-                {
+                    pg_sys::TupleDescInitEntry(shape, number, name, INT8OID, -1, 0);
+                } else if is_plain && pg_sys::get_typstorage(column.atttypid) != PLAIN {
                     // Values that were stored before SET STORAGE PLAIN may not fit a page.
                     access::columns(shape)[number as usize - 1].attstorage = b'm' as _;
                 }
@@ -71,7 +69,7 @@ impl TableCopy {
             let (by_ctid, file) = (twins::define(id, &index, &name, false), class.relfilenode);
             Self { table, id, by_ctid, file: file.to_u32() }.create_trigger(search_path);
         };
-        snapshot::with_latest(|_| relation::Relation::with(table, Mode::ShareRowExclusive, create));
+        snapshot::with_latest(|_| Open::with(table, Mode::ShareRowExclusive, create));
     }
 
     fn create_trigger(self, search_path: &str) {
@@ -96,21 +94,11 @@ impl TableCopy {
             let (new, table, no) = (&raw mut statement, self.table, Oid::INVALID);
             let (function, when) =
                 (hidden::anchor().expect("it exists"), pg_sys::TRIGGER_FIRES_ALWAYS as _);
+            #[rustfmt::skip]
             let trigger = pg_sys::CreateTriggerFiringOn(
-                new,
-                null(),
-                table,
-                no,
-                no,
-                no,
-                function,
-                no,
-                null_mut(),
-                true,
-                false,
-                when,
+                new, null(), table, no, no, no, function, no, null_mut(), true, false, when,
             );
-            let copy = hidden::address(catalog::RELATIONS, self.id);
+            let copy = catalog::address(catalog::RELATIONS, self.id);
             pg_sys::recordDependencyOn(&trigger, &copy, DEPENDENCY_INTERNAL);
             pg_sys::CommandCounterIncrement();
         }
@@ -119,12 +107,12 @@ impl TableCopy {
     pub fn of(table: Oid) -> Option<Self> {
         let function = hidden::anchor()?;
         // SAFETY: the descriptor has that many triggers, and nothing here can invalidate it.
-        let find = |open: &relation::Relation| unsafe {
+        let find = |open: &Open| unsafe {
             let all = (*open.as_ptr()).trigdesc.as_ref()?;
             let all = std::slice::from_raw_parts(all.triggers, all.numtriggers as usize);
             all.iter().filter(|it| it.tgfoid == function).find_map(|it| Self::named_by(table, it))
         };
-        relation::Relation::try_with(table, Mode::AccessShare, find)?
+        Open::try_with(table, Mode::AccessShare, find)?
     }
 
     /// `None` for a trigger that a user has made.
@@ -167,10 +155,10 @@ impl TableCopy {
     /// `None` if something is gone, or the table's rows no longer fit the copy.
     pub(super) fn with<T>(self, mode: Mode, work: impl FnOnce(&Pair) -> T) -> Option<T> {
         // SAFETY: the table is open.
-        let open = |table: &relation::Relation| unsafe {
+        let open = |table: &Open| unsafe {
             self.beside(table.as_ptr(), mode, |pair| self.fits(pair).then(|| work(pair)))?
         };
-        relation::Relation::try_with(self.table, Mode::AccessShare, open)?
+        Open::try_with(self.table, Mode::AccessShare, open)?
     }
 
     /// A writer's lock on the copy stays to the end of its transaction, for a twin's build to wait on.
@@ -186,12 +174,11 @@ impl TableCopy {
         if mode == Mode::RowExclusive {
             lock::relation_for_writer(self.id);
         }
-        relation::Relation::try_with(self.id, mode, |copy| {
-            let pair = |by_ctid: &relation::Relation| {
+        Open::try_with(self.id, mode, |copy| {
+            let pair = |by_ctid: &Open| {
                 work(&Pair { table, copy: copy.as_ptr(), by_ctid: by_ctid.as_ptr() })
             };
-            (copy.class().relam == HEAP)
-                .then(|| relation::Relation::try_with(self.by_ctid, mode, pair))?
+            (copy.class().relam == HEAP).then(|| Open::try_with(self.by_ctid, mode, pair))?
         })?
     }
 
@@ -199,10 +186,9 @@ impl TableCopy {
     pub(super) fn fits(self, pair: &Pair) -> bool {
         // SAFETY: both relations are open.
         let (class, copy) = unsafe { (&*(*pair.table).rd_rel, &*(*pair.copy).rd_rel) };
-        (class.relfilenode.to_u32(), class.relowner) == (self.file, copy.relowner)
-            && pair.has_columns(|own, wide| {
-                own == wide || types::is_small_integer(own) && wide == pg_sys::INT8OID
-            })
+        let may_hold = |own, wide| own == wide || types::is_small_integer(own) && wide == INT8OID;
+        let is_same = (class.relfilenode.to_u32(), class.relowner) == (self.file, copy.relowner);
+        is_same && pair.has_columns(may_hold)
     }
 }
 

@@ -6,10 +6,11 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::ScanDirection::ForwardScanDirection;
-use pgrx::pg_sys::{self, Datum, DependencyType, ObjectAddress, Oid, ScanOptions};
+use pgrx::pg_sys::{self, Datum, DependencyType, ObjectAddress, Oid};
 
-use super::access::{self, CatalogRow, HEAP, table_am};
+use super::access::{self, CatalogRow, HEAP};
+use crate::pg::catalog::address;
+use crate::pg::catalog::relation::Row;
 use crate::pg::catalog::{self, Relation};
 use crate::pg::sys::{guarded, text};
 use crate::pg::xact::{Mode, snapshot};
@@ -21,10 +22,6 @@ guarded! {
 /// The trigger's function, which all hidden relations depend on.
 pub fn anchor() -> Option<Oid> {
     catalog::function_named(c"snowflake_internal", c"mirror", &[])
-}
-
-pub(super) fn address(catalog: Oid, id: Oid) -> ObjectAddress {
-    ObjectAddress { classId: catalog, objectId: id, objectSubId: 0 }
 }
 
 /// Makes a heap for `host`, with its owner. `like` gives it that table's place and options too.
@@ -46,28 +43,13 @@ pub(super) unsafe fn create(
     unsafe {
         // In pg_catalog, a dump would take any grant on it.
         let schema = pg_sys::get_namespace_oid(c"information_schema".as_ptr(), false);
+        let (owner, no) = (catalog::owner_of(host).expect("the host is locked"), Oid::INVALID);
+        let (kind, on_commit) =
+            (pg_sys::RELKIND_MATVIEW as _, pg_sys::OnCommitAction::ONCOMMIT_NOOP);
+        #[rustfmt::skip]
         let id = pg_sys::heap_create_with_catalog(
-            name.as_ptr(),
-            schema,
-            space,
-            Oid::INVALID,
-            Oid::INVALID,
-            Oid::INVALID,
-            catalog::owner_of(host).expect("the host is locked"),
-            HEAP,
-            shape,
-            null_mut(),
-            pg_sys::RELKIND_MATVIEW as _,
-            persistence,
-            false,
-            false,
-            pg_sys::OnCommitAction::ONCOMMIT_NOOP,
-            options,
-            false,
-            false,
-            true,
-            host,
-            null_mut(),
+            name.as_ptr(), schema, space, no, no, no, owner, HEAP, shape, null_mut(), kind, persistence,
+            false, false, on_commit, options, false, false, true, host, null_mut(),
         );
         pg_sys::CommandCounterIncrement();
         let anchor = anchor().expect("the extension has the function");
@@ -114,44 +96,33 @@ impl Notes {
 
     pub fn read(self) -> Option<[i64; Self::COUNT]> {
         let mut found = None;
-        // SAFETY: the slot holds a row of four bigints.
-        self.each(Mode::AccessShare, |_, row| unsafe {
-            found = Some(std::array::from_fn(|place| access::values(row).0[place].value() as i64));
-        });
+        // SAFETY: `scan` has checked that there are that many columns.
+        let number = |row: &Row, n| unsafe { row.get(n + 1) }.map_or(0, |it| it.value() as i64);
+        let visit = |row: Row| found = Some(std::array::from_fn(|place| number(&row, place)));
+        Relation::try_with(self.0, Mode::AccessShare, |notes| scan(notes, visit));
         found
     }
 
     pub fn write(self, numbers: [i64; Self::COUNT]) {
-        // SAFETY: the slot holds a row of the relation.
-        self.each(Mode::RowExclusive, |notes, row| unsafe {
-            pg_sys::simple_table_tuple_delete(notes, &raw mut (*row).tts_tid, access::SELF);
-        });
-        // SAFETY: `each` has checked the columns, and each of them is set.
+        let (mut values, mut nulls) = (numbers.map(Datum::from), [false; Self::COUNT]);
+        // SAFETY: `scan` has checked that it is a heap with these columns.
         Relation::with(self.0, Mode::RowExclusive, |notes| unsafe {
-            let row = access::slot(notes.as_ptr(), false);
-            access::store(row, |values, nulls| {
-                values.copy_from_slice(&numbers.map(Datum::from));
-                nulls.fill(false);
-            });
-            pg_sys::simple_table_tuple_insert(notes.as_ptr(), row);
+            let heap = notes.as_ptr();
+            scan(notes, |row| pg_sys::simple_heap_delete(heap, &mut row.ctid()));
+            let row =
+                pg_sys::heap_form_tuple((*heap).rd_att, values.as_mut_ptr(), nulls.as_mut_ptr());
+            pg_sys::simple_heap_insert(heap, row);
             pg_sys::CommandCounterIncrement();
         });
     }
+}
 
-    fn each(self, mode: Mode, mut visit: impl FnMut(pg_sys::Relation, access::Slot)) {
-        // SAFETY: the relation is checked to be a heap of bigints before a row is read.
-        let mut scan = |notes: pg_sys::Relation, snapshot| unsafe {
-            let types = access::columns((*notes).rd_att).iter().map(|column| column.atttypid);
-            assert!(types.eq([pg_sys::INT8OID; Self::COUNT]) && (*(*notes).rd_rel).relam == HEAP);
-            let (flags, none) =
-                (ScanOptions::SO_TYPE_SEQSCAN | ScanOptions::SO_ALLOW_PAGEMODE, null_mut());
-            let scan = table_am!(notes, scan_begin(notes, snapshot, 0, none, null_mut(), flags));
-            let row = access::slot(notes, true);
-            while table_am!(notes, scan_getnextslot(scan, ForwardScanDirection, row)) {
-                visit(notes, row);
-            }
-            table_am!(notes, scan_end(scan));
-        };
-        Relation::try_with(self.0, mode, |it| snapshot::with_latest(|now| scan(it.as_ptr(), now)));
+/// A relation that has no catalog cache is scanned with a new snapshot.
+fn scan(notes: &Relation, visit: impl FnMut(Row)) {
+    // SAFETY: the relation is open, and a scan without an index suits any heap.
+    unsafe {
+        let types = access::columns((*notes.as_ptr()).rd_att).iter().map(|it| it.atttypid);
+        assert!(types.eq([pg_sys::INT8OID; Notes::COUNT]) && notes.class().relam == HEAP);
+        notes.scan(None, &[], visit);
     }
 }

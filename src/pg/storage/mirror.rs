@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use pgrx::callconv::{BoxRet, FcInfo};
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, TriggerData};
 use pgrx::{PgMemoryContexts, impl_sql_translatable, varlena};
 
@@ -11,6 +10,7 @@ use super::access::{self, SELF, Slot, Version, table_am, tuple};
 use super::copy::{Pair, TableCopy};
 use super::twins::Writer;
 use super::walk;
+use crate::pg::fmgr::results::returned_raw;
 use crate::pg::fmgr::site::Site;
 use crate::pg::nodes::node::cast;
 use crate::pg::sys::{from_call, guarded, text};
@@ -174,12 +174,5 @@ impl Statement {
 from_call!(unsafe<'a> Trigger<'a>, |call| Self(call, Site::of(call)));
 
 // SAFETY: a trigger may return a null pointer, which is not SQL's NULL.
-unsafe impl BoxRet for Fired {
-    unsafe fn box_into<'a>(self, call: &mut FcInfo<'a>) -> pgrx::datum::Datum<'a> {
-        // SAFETY: as above.
-        unsafe { call.return_raw_datum(Datum::null()) }
-    }
-}
-
+returned_raw!(unsafe Fired as "trigger", |_| Datum::null());
 impl_sql_translatable!(Trigger<'_>, arg_only = "internal");
-impl_sql_translatable!(Fired, "trigger");

@@ -16,7 +16,7 @@ use super::access::{self, CatalogRow, Slot};
 use super::copy::{Pair, TableCopy};
 use super::utility;
 use crate::pg::catalog::{self, Relation};
-use crate::pg::nodes::node::cast;
+use crate::pg::nodes::node::{cast, oids};
 use crate::pg::sys::error::guard;
 use crate::pg::sys::{guarded, text};
 use crate::pg::xact::{Mode, guc, role, snapshot, subtransaction};
@@ -45,9 +45,9 @@ fn name_for(original: Oid) -> Option<String> {
 }
 
 pub fn indexes_of(table: Oid) -> Vec<Oid> {
-    // SAFETY: the relation is open.
-    Relation::try_with(table, Mode::AccessShare, |open| unsafe { access::indexes(open.as_ptr()) })
-        .unwrap_or_default()
+    // SAFETY: the relation is open, and the list is one of OIDs.
+    let read = |open: &Relation| unsafe { oids(pg_sys::RelationGetIndexList(open.as_ptr())) };
+    Relation::try_with(table, Mode::AccessShare, read).unwrap_or_default()
 }
 
 impl Twin {

@@ -33,17 +33,8 @@ fn run(statement: &str, context: Context, edit: impl FnOnce(*mut pg_sys::Node) -
     edit(plan.utilityStmt).expect("it is of the kind that its caller wrote");
     // SAFETY: the plan and its text outlive the call.
     unsafe {
-        let (text, nowhere) = (statement.as_ptr(), pg_sys::None_Receiver);
-        ProcessUtility(
-            &mut plan,
-            text,
-            false,
-            context,
-            null_mut(),
-            null_mut(),
-            nowhere,
-            null_mut(),
-        );
+        let (text, to) = (statement.as_ptr(), pg_sys::None_Receiver);
+        ProcessUtility(&mut plan, text, false, context, null_mut(), null_mut(), to, null_mut());
         pg_sys::CommandCounterIncrement();
     }
 }

@@ -4,16 +4,11 @@ use pgrx::pg_sys;
 
 use crate::id::{POSTGRES_EPOCH, UnixMillis};
 
-/// In the session's time zone. A time that no instant can hold becomes an infinity.
-pub fn instant_of_timestamp(micros: i64) -> i64 {
-    // SAFETY: it takes any timestamp.
-    unsafe { pg_sys::timestamp2timestamptz_opt_overflow(micros, &mut 0) }
-}
-
-/// As [`instant_of_timestamp`], for the start of a day.
-pub fn instant_of_date(days: i32) -> i64 {
-    // SAFETY: it takes any date.
-    unsafe { pg_sys::date2timestamptz_opt_overflow(days, &mut 0) }
+// SAFETY: both take any value, and report an overflow in their second argument.
+super::readers! { unsafe
+    /// In the session's time zone. A time that no instant can hold becomes an infinity.
+    pub fn instant_of_timestamp(micros: i64) -> i64 = pg_sys::timestamp2timestamptz_opt_overflow(micros, &mut 0);
+    pub fn instant_of_date(days: i32) -> i64 = pg_sys::date2timestamptz_opt_overflow(days, &mut 0);
 }
 
 /// A `timestamptz`.
@@ -29,7 +24,6 @@ impl Instant {
     }
 
     /// Rounds down. The infinities land outside every layout's years.
-    #[inline]
     pub fn millis(self) -> UnixMillis {
         POSTGRES_EPOCH.plus(self.0.div_euclid(1000))
     }

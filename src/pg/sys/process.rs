@@ -22,37 +22,16 @@ pub fn is_preloaded() -> bool {
     IS_PRELOADED.load(Relaxed)
 }
 
-pub fn is_postmaster() -> bool {
-    // SAFETY: set once, when the process starts.
-    !unsafe { pg_sys::IsUnderPostmaster }
-}
-
-pub fn id() -> i32 {
-    // SAFETY: as above.
-    unsafe { pg_sys::MyProcPid }
-}
-
-pub fn postmaster_id() -> i32 {
-    // SAFETY: as above.
-    unsafe { pg_sys::PostmasterPid }
-}
-
-pub fn database() -> Oid {
-    // SAFETY: set once, when the backend connects.
-    unsafe { pg_sys::MyDatabaseId }
-}
-
-pub fn port() -> Option<u16> {
-    // SAFETY: a setting that is fixed at start-up.
-    u16::try_from(unsafe { pg_sys::PostPortNumber }).ok()
-}
-
-/// How many processes can run SQL at once, without those of autovacuum.
-pub fn max_sessions() -> usize {
-    // SAFETY: settings that are fixed at start-up.
-    unsafe {
-        (pg_sys::MaxConnections + pg_sys::max_worker_processes + pg_sys::max_wal_senders) as _
-    }
+// SAFETY: each variable is set once, when the server or the process starts.
+super::readers! { unsafe
+    pub fn is_postmaster() -> bool = !pg_sys::IsUnderPostmaster;
+    pub fn id() -> i32 = pg_sys::MyProcPid;
+    pub fn postmaster_id() -> i32 = pg_sys::PostmasterPid;
+    pub fn database() -> Oid = pg_sys::MyDatabaseId;
+    pub fn port() -> Option<u16> = u16::try_from(pg_sys::PostPortNumber).ok();
+    /// How many processes can run SQL at once, without those of autovacuum.
+    pub fn max_sessions() -> usize =
+        (pg_sys::MaxConnections + pg_sys::max_worker_processes + pg_sys::max_wal_senders) as _;
 }
 
 pub fn max_prepared_transactions() -> usize {

@@ -108,38 +108,26 @@ pub(in crate::pg) unsafe fn from_c(text: *const c_char) -> Option<String> {
     (!text.is_null()).then(|| decode(unsafe { CStr::from_ptr(text) }.to_bytes()))
 }
 
-/// The text that `make` returns, after which its memory is freed.
+/// The text that `make` returns, after which its memory is freed. NULL gives an empty text.
 ///
 /// # Safety
 /// `make` must return NULL or a C string, and keep no pointer to what it allocates.
-pub(in crate::pg) unsafe fn fetch(make: impl FnOnce() -> *const c_char) -> Option<String> {
+pub(in crate::pg) unsafe fn fetch(make: impl FnOnce() -> *const c_char) -> String {
     // SAFETY: the string is copied before its memory goes, and the caller keeps nothing else there.
-    unsafe { memory::scratch(|| from_c(make())) }
+    unsafe { memory::scratch(|| from_c(make())) }.unwrap_or_default()
 }
-
-/// Declares lookups that return a new C string, or NULL, which gives an empty text. The caller
-/// promises with the word `unsafe` that they take any value of their arguments.
-macro_rules! lookups {
-    (unsafe $($(#[$meta:meta])* pub fn $name:ident($($argument:ident: $type:ty),*) = $call:expr;)+) => {$(
-        $(#[$meta])*
-        pub fn $name($($argument: $type),*) -> String {
-            // SAFETY: the caller's promise.
-            unsafe { $crate::pg::sys::text::fetch(|| $call) }.unwrap_or_default()
-        }
-    )+};
-}
-pub(in crate::pg) use lookups;
 
 /// `name` as an identifier, with quotes where it needs them.
 pub fn quote(name: &str) -> String {
     let name = encode(name);
     // SAFETY: it returns its argument, or a new C string.
-    unsafe { fetch(|| pg_sys::quote_identifier(name.as_ptr())) }.unwrap_or_default()
+    unsafe { fetch(|| pg_sys::quote_identifier(name.as_ptr())) }
 }
 
-lookups! { unsafe
-    /// `text` as a string literal, whatever `standard_conforming_strings` is.
-    pub fn literal(text: &str) = pg_sys::quote_literal_cstr(encode(text).as_ptr());
+/// `text` as a string literal, whatever `standard_conforming_strings` is.
+pub fn literal(text: &str) -> String {
+    // SAFETY: it returns a new C string.
+    unsafe { fetch(|| pg_sys::quote_literal_cstr(encode(text).as_ptr())) }
 }
 
 /// A name that ends in `ending`, with as many whole characters of `stem` as there is room for.

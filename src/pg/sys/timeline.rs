@@ -4,13 +4,12 @@ use pgrx::pg_sys;
 
 unsafe extern "C" {
     // Each only reads shared memory.
-    safe fn PromoteIsTriggered() -> bool;
-    safe fn GetSystemIdentifier() -> u64;
+    /// Whether the server was promoted since it last started.
+    #[link_name = "PromoteIsTriggered"]
+    pub safe fn was_promoted() -> bool;
+    #[link_name = "GetSystemIdentifier"]
+    pub safe fn system_identifier() -> u64;
     safe fn GetXLogReplayRecPtr(timeline: &mut u32) -> u64;
-}
-
-pub fn system_identifier() -> u64 {
-    GetSystemIdentifier()
 }
 
 pub fn current() -> u32 {
@@ -23,11 +22,6 @@ pub fn current() -> u32 {
         #[cfg(not(feature = "pg14"))]
         return pg_sys::GetWALInsertionTimeLine();
     }
-}
-
-/// Whether the server was promoted since it last started.
-pub fn was_promoted() -> bool {
-    PromoteIsTriggered()
 }
 
 /// Whether the timeline began since the server last started.

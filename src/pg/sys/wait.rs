@@ -66,13 +66,13 @@ pub fn sleep(time: Duration, event: Event) {
     }
 }
 
-/// Whether the statement or the whole backend is about to be stopped.
-pub fn stop_requested() -> bool {
-    // SAFETY: flags that signal handlers set, hence the volatile reads.
-    unsafe {
-        (&raw const pg_sys::QueryCancelPending).read_volatile() != 0
-            || (&raw const pg_sys::ProcDiePending).read_volatile() != 0
-    }
+// SAFETY: these are flags that signal handlers set, hence the volatile reads.
+super::readers! { unsafe
+    /// Whether the statement or the whole backend is about to be stopped.
+    pub fn stop_requested() -> bool = (&raw const pg_sys::QueryCancelPending).read_volatile() != 0
+        || (&raw const pg_sys::ProcDiePending).read_volatile() != 0;
+    /// Whether a reload has been signalled, and waits for the statement to end.
+    pub fn is_reload_pending() -> bool = (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0;
 }
 
 /// How long VACUUM would pause for dirtying that many pages.

@@ -203,12 +203,6 @@ pub fn placeholders(prefix: &str) -> Option<Vec<Placeholder>> {
     Some(found)
 }
 
-/// Whether a reload has been signalled, and waits for the statement to end.
-pub fn is_reload_pending() -> bool {
-    // SAFETY: a flag that a signal handler sets, hence the volatile read.
-    unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
-}
-
 /// For a bgworker's main loop.
 pub fn reload() {
     // SAFETY: our readers of a setting copy its value.
@@ -241,11 +235,8 @@ pub fn applying_configuration(work: impl FnOnce()) {
     let errors_only = pg_sys::PGERROR as i32;
     // SAFETY: globals that only this thread uses, and a level of messages.
     let _overrides = unsafe {
-        (
-            Override::new(IS_APPLYING.as_ptr(), true),
-            Override::new(&raw mut pg_sys::client_min_messages, errors_only),
-            Override::new(&raw mut pg_sys::log_min_messages, errors_only),
-        )
+        let levels = [&raw mut pg_sys::client_min_messages, &raw mut pg_sys::log_min_messages];
+        (Override::new(IS_APPLYING.as_ptr(), true), levels.map(|it| Override::new(it, errors_only)))
     };
     crate::pg::sys::error::sealed(work);
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use pgrx::pg_sys::{self, LOCKMODE, LOCKTAG, LockAcquireResult, LockTagType, Oid};
 
 use super::{guc, subtransaction};
+use crate::pg::sys::readers;
 use crate::pg::sys::{guarded, memory, process};
 
 guarded! {
@@ -77,47 +78,37 @@ pub fn unlock_relation(oid: Oid, mode: Mode) {
     unsafe { pg_sys::UnlockRelationOid(oid, mode as _) };
 }
 
-/// A transaction that held a lock.
-#[derive(Clone, Copy)]
-pub struct Holder(pg_sys::VirtualTransactionId);
-
-impl Holder {
-    /// Waits for its end. Unlike a request for its lock, this makes nobody queue.
-    pub fn await_end(self) {
-        // SAFETY: it takes any virtual ID, and returns at once for one that has ended.
-        unsafe { VirtualXactLock(self.0, true) };
-    }
+/// Waits for the end of a transaction. Unlike a request for its lock, this makes nobody queue.
+pub fn await_end(holder: pg_sys::VirtualTransactionId) {
+    // SAFETY: it takes any virtual ID, and returns at once for one that has ended.
+    unsafe { VirtualXactLock(holder, true) };
 }
 
 /// The other transactions that now hold a lock in the way of this one.
-pub fn holders((relation, mode): Lock) -> Vec<Holder> {
+pub fn holders((relation, mode): Lock) -> Vec<pg_sys::VirtualTransactionId> {
     let mut count = 0;
     // SAFETY: the tag is complete. The array has that many entries, which are copied.
     unsafe {
         memory::scratch(|| {
             let all = pg_sys::GetLockConflicts(&Tag::relation(relation).tag, mode as _, &mut count);
-            (0..count as usize).map(|n| Holder(*all.add(n))).collect()
+            (0..count as usize).map(|n| *all.add(n)).collect()
         })
     }
 }
 
-/// How many processes share the table of locks, and `max_locks_per_transaction`.
-pub fn capacity() -> (usize, usize) {
-    // SAFETY: settings that are fixed at start-up.
-    let (processes, each) = unsafe { (pg_sys::MaxBackends, pg_sys::max_locks_per_xact) };
-    (processes as usize + process::max_prepared_transactions(), each as usize)
-}
-
-/// `lock_timeout`, unless it is off.
-pub fn timeout() -> Option<Duration> {
-    // SAFETY: a setting's variable.
-    let millis = unsafe { pg_sys::LockTimeout } as u64;
-    (millis > 0).then(|| Duration::from_millis(millis))
-}
-
-pub fn deadlock_timeout() -> Duration {
-    // SAFETY: as above.
-    Duration::from_millis(unsafe { pg_sys::DeadlockTimeout } as u64)
+// SAFETY: each reads a setting's variable, or the backend's own table of locks.
+readers! { unsafe
+    /// How many processes share the table of locks, and `max_locks_per_transaction`.
+    pub fn capacity() -> (usize, usize) =
+        (pg_sys::MaxBackends as usize + process::max_prepared_transactions(), pg_sys::max_locks_per_xact as _);
+    /// `lock_timeout`, unless it is off.
+    pub fn timeout() -> Option<Duration> =
+        Some(Duration::from_millis(pg_sys::LockTimeout as u64)).filter(|time| !time.is_zero());
+    pub fn deadlock_timeout() -> Duration = Duration::from_millis(pg_sys::DeadlockTimeout as u64);
+    #[cfg(any(feature = "pg17", feature = "pg18"))]
+    fn is_held(id: Oid, mode: LOCKMODE) -> bool = pg_sys::LockHeldByMe(&Tag::relation(id).tag, mode, false);
+    #[cfg(not(any(feature = "pg17", feature = "pg18")))]
+    fn is_held(id: Oid, mode: LOCKMODE) -> bool = pg_sys::LockHeldByMe(&Tag::relation(id).tag, mode);
 }
 
 /// Whether this backend holds any lock on a relation. It reads no catalog.
@@ -128,16 +119,6 @@ pub fn is_held_on(relation: Oid) -> bool {
 /// Whether this transaction has run a statement that may write the relation.
 pub fn is_held_for_writing(relation: Oid) -> bool {
     is_held(relation, Mode::RowExclusive as _)
-}
-
-fn is_held(relation: Oid, mode: LOCKMODE) -> bool {
-    // SAFETY: a lookup in the backend's own table of locks.
-    unsafe {
-        #[cfg(any(feature = "pg17", feature = "pg18"))]
-        return pg_sys::LockHeldByMe(&Tag::relation(relation).tag, mode, false);
-        #[cfg(not(any(feature = "pg17", feature = "pg18")))]
-        return pg_sys::LockHeldByMe(&Tag::relation(relation).tag, mode);
-    }
 }
 
 /// Whether another transaction holds the lock on that ID.

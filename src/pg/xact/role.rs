@@ -1,6 +1,8 @@
 //! The current role's rights, and running as another.
 
-use pgrx::pg_sys::{self, AclResult, Oid};
+use pgrx::pg_sys::{self, AclResult::ACLCHECK_OK, Oid};
+
+use crate::pg::sys::readers;
 
 /// As `pg_has_role` takes it.
 pub const RIGHT_TO_SET_ROLE: &str =
@@ -8,39 +10,19 @@ pub const RIGHT_TO_SET_ROLE: &str =
 
 pub const READ_ALL_STATS: Oid = Oid::from_u32(3375);
 
-pub fn current() -> Oid {
-    // SAFETY: it reads a global.
-    unsafe { pg_sys::GetUserId() }
-}
-
-pub fn is_superuser() -> bool {
-    // SAFETY: a catalog lookup.
-    unsafe { pg_sys::superuser() }
-}
-
-pub fn has_rights_of(role: Oid) -> bool {
-    // SAFETY: a catalog lookup.
-    unsafe { pg_sys::has_privs_of_role(current(), role) }
-}
-
-pub fn may_execute(function: Oid) -> bool {
-    let right = pg_sys::ACL_EXECUTE as _;
-    // SAFETY: a catalog lookup.
-    let verdict = unsafe {
-        #[cfg(any(feature = "pg14", feature = "pg15"))]
-        let verdict = pg_sys::pg_proc_aclcheck(function, current(), right);
-        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
-        let verdict =
-            pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, current(), right);
-        verdict
-    };
-    verdict == AclResult::ACLCHECK_OK
-}
-
-pub(in crate::pg) fn may_update(role: Oid, relation: Oid) -> bool {
-    // SAFETY: a catalog lookup.
-    let verdict = unsafe { pg_sys::pg_class_aclcheck(relation, role, pg_sys::ACL_UPDATE as _) };
-    verdict == AclResult::ACLCHECK_OK
+// SAFETY: each reads a global, or is a catalog lookup.
+readers! { unsafe
+    pub fn current() -> Oid = pg_sys::GetUserId();
+    pub fn is_superuser() -> bool = pg_sys::superuser();
+    pub fn has_rights_of(role: Oid) -> bool = pg_sys::has_privs_of_role(current(), role);
+    #[cfg(any(feature = "pg14", feature = "pg15"))]
+    pub fn may_execute(function: Oid) -> bool =
+        pg_sys::pg_proc_aclcheck(function, current(), pg_sys::ACL_EXECUTE as _) == ACLCHECK_OK;
+    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+    pub fn may_execute(function: Oid) -> bool = ACLCHECK_OK ==
+        pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, current(), pg_sys::ACL_EXECUTE as _);
+    pub(in crate::pg) fn may_update(role: Oid, relation: Oid) -> bool =
+        pg_sys::pg_class_aclcheck(relation, role, pg_sys::ACL_UPDATE as _) == ACLCHECK_OK;
 }
 
 /// Runs `work` as `role`, in a security-restricted operation whose changes to settings are

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, SnapshotType};
 
 use super::transaction::{next_xid, with_epoch};
 
@@ -20,7 +20,7 @@ impl ActiveSnapshot {
         // SAFETY: there is one if the first call says so.
         let active = unsafe { pg_sys::ActiveSnapshotSet().then(|| pg_sys::GetActiveSnapshot()) };
         let snapshot = active.and_then(NonNull::new).map(|data| Self { data });
-        work(snapshot.as_ref().filter(|snapshot| snapshot.is_mvcc()))
+        work(snapshot.as_ref().filter(|it| it.data().snapshot_type == SnapshotType::SNAPSHOT_MVCC))
     }
 
     /// `None` outside the executor, which registers its snapshot. A simple expression in
@@ -54,10 +54,6 @@ impl ActiveSnapshot {
     pub fn was_running(&self, xid: u64) -> bool {
         // SAFETY: it is an MVCC snapshot.
         unsafe { pg_sys::XidInMVCCSnapshot((xid as u32).into(), self.data.as_ptr()) }
-    }
-
-    fn is_mvcc(&self) -> bool {
-        self.data().snapshot_type == pg_sys::SnapshotType::SNAPSHOT_MVCC
     }
 
     /// A copy, since PostgreSQL changes the counts in the original.

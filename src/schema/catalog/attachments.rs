@@ -2,7 +2,7 @@
 //! changing its type, and that can be dropped and recreated.
 
 use super::parts::{Part, PartKind};
-use super::print;
+use super::print::{self, CallersPath};
 use crate::pg::{Oid, catalog, record, spi};
 
 record! {
@@ -53,8 +53,8 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    /// `None` for another kind of part. `print` sets the path that definitions are printed under.
-    pub fn read(part: &Part, print: impl Fn(&Part) -> [Option<String>; 2]) -> Option<Self> {
+    /// `None` for another kind of part.
+    pub fn read(path: &CallersPath, part: &Part) -> Option<Self> {
         let id = [part.id.into()];
         let (mut owner, mut copies, mut policy) = (catalog::owner_of(part.host), Vec::new(), None);
         match part.kind {
@@ -64,14 +64,11 @@ impl Attachment {
             PartKind::Rule => {}
             _ => return None,
         }
-        Some(Self { part: part.clone(), owner: owner?, printed: print(part), copies, policy })
-    }
-
-    pub fn print(part: &Part) -> [Option<String>; 2] {
-        match part.kind {
+        let printed = path.during(|| match part.kind {
             PartKind::Trigger => [Some(print::trigger(part.id)), None],
             PartKind::Rule => [Some(print::rule(part.id)), None],
             _ => [part.print_condition(), part.print_body()],
-        }
+        });
+        Some(Self { part: part.clone(), owner: owner?, printed, copies, policy })
     }
 }

@@ -1,7 +1,6 @@
 //! What ALTER TABLE forgets of the constraints that it recreates.
 
-use super::links::Column;
-use crate::pg::{Oid, record, spi};
+use crate::pg::{Oid, record};
 
 record! {
     /// A check, foreign key or NOT NULL that a table has from its parent.
@@ -28,7 +27,7 @@ record! {
     }
 }
 
-const INHERITED: &str = "
+pub(super) const INHERITED: &str = "
     WITH RECURSIVE lineage AS (
         SELECT k.oid AS id, conrelid AS host, conname AS name, conparentid AS parent, contype AS kind, attname, 0 AS depth
         FROM unnest($1, $2) wanted (relation, number) JOIN pg_attribute ON (attrelid, attnum) = (relation, number)
@@ -43,20 +42,8 @@ const INHERITED: &str = "
         conislocal AS is_local, obj_description(id, 'pg_constraint') AS comment
     FROM lineage JOIN pg_constraint ON oid = id WHERE depth > 0 ORDER BY id, depth DESC";
 
-const QUIET_TRIGGERS: &str = "
+pub(super) const QUIET_TRIGGERS: &str = "
     SELECT tgrelid AS table, tgconstrrelid AS other_table, conname AS constraint, tgfoid::regproc::text AS function,
         tgenabled AS state
     FROM unnest($1) wanted JOIN pg_constraint k ON k.oid = wanted JOIN pg_trigger t ON tgconstraint = wanted
     WHERE tgenabled <> 'O' ORDER BY t.oid";
-
-impl Inherited {
-    pub fn on(columns: &[Column]) -> Vec<Self> {
-        spi::select(INHERITED, &Column::arguments(columns))
-    }
-}
-
-impl QuietTrigger {
-    pub fn of(foreign_keys: &[Oid]) -> Vec<Self> {
-        spi::select_for(QUIET_TRIGGERS, foreign_keys)
-    }
-}

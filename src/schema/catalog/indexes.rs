@@ -1,6 +1,6 @@
 //! Indexes and statistics objects, beyond their definitions.
 
-use crate::pg::{Oid, record, spi};
+use crate::pg::{Oid, record};
 
 record! {
     pub struct Index {
@@ -29,7 +29,7 @@ record! {
     }
 }
 
-const INDEXES: &str = "
+pub(super) const INDEXES: &str = "
     SELECT indexrelid AS id, indrelid AS table, relname AS name,
         CASE WHEN relispartition THEN pg_partition_root(indexrelid)::oid END AS root,
         indisunique AS is_unique, indisvalid AS is_valid, indisreplident AS is_replica_identity,
@@ -40,20 +40,8 @@ const INDEXES: &str = "
     LEFT JOIN pg_description ON (objoid, classoid) = (k.oid, 'pg_constraint'::regclass)
     ORDER BY name, id";
 
-const STATISTICS: &str = "
+pub(super) const STATISTICS: &str = "
     SELECT oid AS id, format('%s.%I', stxnamespace::regnamespace, stxname) AS name,
         stxowner::regrole::text AS owner, pg_has_role(stxowner, 'USAGE') AS is_callers,
         nullif(stxstattarget, -1) AS target
     FROM pg_statistic_ext WHERE oid = ANY ($1) ORDER BY name";
-
-impl Index {
-    pub fn read(ids: &[Oid]) -> Vec<Self> {
-        spi::select_for(INDEXES, ids)
-    }
-}
-
-impl Statistics {
-    pub fn read(ids: &[Oid]) -> Vec<Self> {
-        spi::select_for(STATISTICS, ids)
-    }
-}

@@ -4,11 +4,10 @@ use crate::pg::wait;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {
-    /// A keyword, a name without quotes, or a parameter such as `$1`. Its text is in lower case.
+    /// A keyword, a name without quotes, a number, or a parameter such as `$1`. Its text is in lower case.
     Word,
     QuotedName,
     String,
-    Number,
     Symbol,
 }
 
@@ -34,8 +33,6 @@ impl Token {
     }
 }
 
-const PAIRS: [&str; 11] = ["::", ":=", "..", "<=", ">=", "<>", "!=", "=>", "||", ">>", "<<"];
-
 pub fn tokens(source: &str) -> impl Iterator<Item = Token> {
     let mut at = 0;
     let pieces = std::iter::from_fn(move || {
@@ -54,14 +51,11 @@ pub fn tokens(source: &str) -> impl Iterator<Item = Token> {
         } else if first == '"' {
             let (length, text) = quoted(rest, false);
             (length, Some((Class::QuotedName, text)))
-        } else if first.is_ascii_digit() {
-            let length = run(|c| c.is_ascii_digit());
-            (length, Some((Class::Number, rest[..length].into())))
         } else if is_in_word(first) {
             let length = run(is_in_word);
             (length, Some((Class::Word, rest[..length].to_ascii_lowercase())))
         } else {
-            let length = if PAIRS.iter().any(|pair| rest.starts_with(pair)) { 2 } else { 1 };
+            let length = if rest.starts_with(":=") { 2 } else { 1 };
             (length, Some((Class::Symbol, rest[..length].into())))
         };
         at += length;

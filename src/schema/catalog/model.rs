@@ -6,10 +6,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::attachments::Attachment;
-use super::constraints::{Inherited, QuietTrigger};
+use super::constraints::{INHERITED, Inherited, QUIET_TRIGGERS, QuietTrigger};
 use super::graph::{Dependency, Graph};
 use super::holders::Holder;
-use super::indexes::{Index, Statistics};
+use super::indexes::{INDEXES, Index, STATISTICS, Statistics};
 use super::links::{Column, ForeignKey, Links, closure, depths, distinct};
 use super::parts::{Part, PartKind, Parts};
 use super::print::{self, CallersPath};
@@ -76,21 +76,21 @@ impl Model {
             let of_kind = tables.iter().flat_map(|&table| parts.of_kind(table, kind));
             of_kind.filter(uses_narrow).map(|part| part.id).collect::<Vec<_>>()
         };
-        let indexes = Index::read(&remade(PartKind::Index));
-        let statistics = Statistics::read(&remade(PartKind::Statistics));
+        let indexes = spi::select_for::<Index>(INDEXES, &remade(PartKind::Index));
+        let statistics = spi::select_for(STATISTICS, &remade(PartKind::Statistics));
         let views: Vec<_> =
             graph.views.iter().map(|&(id, depth)| View::read(path, &parts, id, depth)).collect();
 
         let dependents: HashSet<_> =
             graph.dependencies.iter().map(|it| (it.catalog, it.id)).collect();
-        let print = |part: &Part| path.during(|| Attachment::print(part));
+
         let attachments = hosts.iter().flat_map(|&host| parts.of(host));
         let attachments = attachments.filter(|part| dependents.contains(&(part.catalog, part.id)));
         let mut attachments: Vec<_> =
-            attachments.filter_map(|part| Attachment::read(part, print)).collect();
-        attachments.sort_by_cached_key(|Attachment { part, .. }| {
-            catalog::qualified_name(part.host) + &part.kind.keyword() + &part.name
-        });
+            attachments.filter_map(|it| Attachment::read(path, it)).collect();
+        let order =
+            |it: &Part| (catalog::qualified_name(it.host), it.kind.keyword(), it.name.clone());
+        attachments.sort_by_cached_key(|attachment| order(&attachment.part));
 
         let index_ids: HashSet<_> = indexes.iter().map(|index| index.id).collect();
         let is_remade = |key: &&ForeignKey| {
@@ -108,17 +108,18 @@ impl Model {
             graph.dependencies.into_iter().filter(|it| is_unsupported(it, &parts)).collect();
 
         let copies = narrow.iter().filter(|holder| holder.is_inherited).map(Holder::column);
-        let mut inherited = Inherited::on(&Vec::from_iter(copies));
+        let inherited_on = |it: &[_]| spi::select::<Inherited>(INHERITED, &Column::arguments(it));
+        let mut inherited = inherited_on(&Vec::from_iter(copies));
         inherited.retain(|constraint| constraint.kind != 'f');
         let copies = foreign_keys.iter().filter(|key| key.parent != Oid::INVALID);
         let referring = distinct(copies.flat_map(ForeignKey::pairs).map(|(own, _)| own));
         let remade: Vec<_> = foreign_keys.iter().map(|key| key.id).collect();
         let is_remade =
             |it: &Inherited| remade.binary_search_by_key(&it.id.to_u32(), |id| id.to_u32()).is_ok();
-        inherited.extend(Inherited::on(&referring).into_iter().filter(is_remade));
+        inherited.extend(inherited_on(&referring).into_iter().filter(is_remade));
         let mut model = Self {
             inherited,
-            quiet_triggers: QuietTrigger::of(&remade),
+            quiet_triggers: spi::select_for(QUIET_TRIGGERS, &remade),
             holders,
             narrow,
             foreign_keys,
@@ -190,7 +191,8 @@ impl Model {
 impl View {
     fn read(path: &CallersPath, parts: &Parts, id: Oid, depth: Option<usize>) -> Self {
         let indexes = Vec::from_iter(parts.of_kind(id, PartKind::Index).map(|part| part.id));
-        let (indexes, sources) = (Index::read(&indexes), Self::sources(parts, id));
+        let (indexes, sources) =
+            (spi::select_for::<Index>(INDEXES, &indexes), Self::sources(parts, id));
         let default = |part: &Part| Some((*part.columns.first()?, part.print_body()?));
         path.during(|| {
             let indexes = indexes.iter().map(|it| (it.clone(), print::index(it.id))).collect();

@@ -22,8 +22,7 @@ pub fn create(model: &Model, view: &View) -> Vec<String> {
         format!("ALTER {target} OWNER TO {}", relation.owner),
     ];
 
-    let [mut indexes, mut placing, mut settings, mut comments, mut column_comments] =
-        <[Vec<String>; 5]>::default();
+    let [mut indexes, mut placing, mut settings, mut comments] = <[Vec<String>; 4]>::default();
     let moved = |target: &str, space: &Option<String>| {
         Some(format!("ALTER {target} SET TABLESPACE {}", space.as_ref()?))
     };
@@ -51,9 +50,9 @@ pub fn create(model: &Model, view: &View) -> Vec<String> {
         let changes = changes.into_iter().take(if is_materialized { 5 } else { 3 }).flatten();
         let name = &column.name;
         settings.extend(changes.map(|it| format!("ALTER {target} ALTER COLUMN {name} SET {it}")));
-        column_comments.extend(comment(&format!("COLUMN {own_name}.{name}"), &column.comment));
+        comments.extend(comment(&format!("COLUMN {own_name}.{name}"), &column.comment));
     }
-    for mut group in [indexes, placing, settings, comments, column_comments] {
+    for mut group in [indexes, placing, settings, comments] {
         group.sort();
         statements.extend(group);
     }

@@ -123,33 +123,23 @@ impl Locker {
         }
     }
 
-    /// Calls `work` on the plan as it is under the locks that it needs, until `work` has a result.
+    /// Calls `work` on the plan as it is under the locks that it needs. If that has no result, an
+    /// insistent locker tries again, and a yielding one returns.
     pub fn change<P, T>(
         &mut self,
         plan: impl Fn() -> P,
         needs: impl Fn(&P) -> Vec<Lock>,
         work: impl Fn(P) -> Option<T>,
-    ) -> T {
+    ) -> Option<T> {
         loop {
-            if let Some(result) = self.try_change(&plan, &needs, &work) {
+            let early = look(|| Some(plan()));
+            let locks = needs(&early);
+            let again = || work(Some(plan()).filter(|plan| covers(&locks, &needs(plan)))?);
+            let result = if locks.is_empty() { work(early) } else { self.hold(&locks, again) };
+            if result.is_some() || self.commits {
                 return result;
             }
         }
-    }
-
-    /// One round of [`Self::change`].
-    pub fn try_change<P, T>(
-        &mut self,
-        plan: impl Fn() -> P,
-        needs: impl Fn(&P) -> Vec<Lock>,
-        work: impl Fn(P) -> Option<T>,
-    ) -> Option<T> {
-        let early = look(|| Some(plan()));
-        let locks = needs(&early);
-        if locks.is_empty() {
-            return work(early);
-        }
-        self.hold(&locks, || work(Some(plan()).filter(|plan| covers(&locks, &needs(plan)))?))
     }
 
     /// Takes the locks and calls `work`. They last to the end of the transaction if it has a result.
@@ -219,7 +209,7 @@ impl Locker {
     /// Waits for the end of the transactions that are now in the way of some locks.
     pub fn await_holders(&mut self, locks: &[Lock]) {
         let holders: Vec<_> = locks.iter().flat_map(|lock| lock::holders(*lock)).collect();
-        self.wait_for(locks, || holders.iter().for_each(|holder| holder.await_end()));
+        self.wait_for(locks, || holders.iter().copied().for_each(lock::await_end));
     }
 
     pub fn pause(&self, time: Duration) {

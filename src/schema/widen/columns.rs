@@ -19,15 +19,10 @@ pub fn argument(columns: &[Column]) -> String {
 }
 
 fn one(session: &Session, name: &str) -> Column {
-    let split =
-        || subtransaction::tried(|| spi::one("SELECT parse_ident($1)", &[name.into()])).ok()?;
-    let parts: Vec<String> =
-        (name.chars().count() <= MAX_LENGTH).then(split).flatten().unwrap_or_default();
-    let Some((column, path)) = parts.split_last().filter(|(_, path)| (1..=2).contains(&path.len()))
-    else {
-        Refusal::BadColumnName(name).raise()
-    };
-
+    let split = || spi::one::<Vec<String>>("SELECT parse_ident($1)", &[name.into()]);
+    let parts = (name.chars().count() <= MAX_LENGTH).then(|| subtransaction::tried(split).ok()?);
+    let parts = parts.flatten().filter(|parts| (2..=3).contains(&parts.len())).unwrap_or_default();
+    let (column, path) = parts.split_last().unwrap_or_else(|| Refusal::BadColumnName(name).raise());
     let path = path.iter().map(|part| quote(part)).collect::<Vec<_>>().join(".");
     let query = "SELECT pg_catalog.to_regclass($1)::pg_catalog.oid";
     let table = session.path.during(|| spi::one::<Option<Oid>>(query, &[(&path).into()]));

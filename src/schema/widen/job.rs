@@ -41,7 +41,7 @@ impl Job {
         let mut locker = Locker::yielding();
         loop {
             let attempt = |session: &Session| {
-                locker.try_change(|| plan(session), &needs, |plan| Some(work(session, plan)))
+                locker.change(|| plan(session), &needs, |plan| Some(work(session, plan)))
             };
             if let Some(result) = self.transaction(attempt) {
                 return result;
@@ -55,10 +55,8 @@ impl Job {
         while lock::with_job(table, || work(self)).is_none() {
             let other = || {
                 let (_, pid) = running().into_iter().find(|(other, _)| *other == table)?;
-                Some(format!(
-                    "process {pid}, which is widening {} too",
-                    catalog::qualified_name(table)
-                ))
+                let name = catalog::qualified_name(table);
+                Some(format!("process {pid}, which is widening {name} too"))
             };
             self.transaction(|_| poll(&mut locker, table, other));
         }

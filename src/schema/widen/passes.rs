@@ -32,15 +32,13 @@ pub fn fill(job: &mut Job, leaf: Leaf) {
     let Leaf { copy, progress, .. } = leaf;
     let mut ranges = progress.filled..job.0.transaction(|| range_count(&leaf));
     let (mut again, mut noted, mut locker) = (VecDeque::new(), Instant::now(), None);
-    while let Some((range, is_again)) =
-        ranges.clone().next().map(|it| (it, false)).or(again.front().map(|it| (*it, true)))
-    {
+    while let Some(range) = ranges.clone().next().or(again.front().copied()) {
         let filled = on_range(job, &leaf, || {
             let filled = again.front().map_or(range, |first| range.min(*first));
             note(&leaf, &mut noted, Progress { filled, ..progress });
             walk::fill(copy, range)
         });
-        match (filled, is_again) {
+        match (filled, ranges.is_empty()) {
             (None, _) => job.transaction(|_| refuse_changed(copy.table)),
             (Some(Filled::Partly), _) => {}
             (Some(Filled::Wholly), false) => _ = ranges.next(),

@@ -9,26 +9,13 @@ use super::leaf::{Hidden, Leaf};
 use super::obstacles;
 use super::steps::Step;
 use crate::pg::{
-    Lock, Notes, Oid, catalog, exchange, lock, qualified_name as name, record, spi, subtransaction,
-    twins, utility, warning,
+    Lock, Notes, Oid, catalog, exchange, lock, qualified_name as name, spi, subtransaction, twins,
+    utility, warning,
 };
 use crate::schema::catalog::{Column, Links, Model, distinct, print};
 use crate::schema::check::StalePlans;
 use crate::schema::ddl::{self, restore};
 use crate::schema::exec::{Session, locks};
-
-record! {
-    struct ForeignKey {
-        id: Oid,
-        table: Oid,
-        name: String,
-        comment: Option<String>,
-    }
-}
-
-const FOREIGN_KEYS: &str = "
-    SELECT oid AS id, conrelid AS table, quote_ident(conname) AS name, obj_description(oid, 'pg_constraint') AS comment
-    FROM pg_constraint WHERE oid = ANY ($1) AND conparentid = 0 ORDER BY oid";
 
 /// Pairs indexes by what decides their bytes. Names will not do: ALTER TABLE changes those of partitions.
 const PAIRS: &str = "
@@ -127,21 +114,15 @@ impl Swap {
     fn alter(&self, session: &Session, refill: impl FnOnce()) {
         let model = &self.model;
         // They hold now, no value changes, and we have the locks of both ends. So they need no scan.
-        let keys = Vec::from_iter(model.foreign_keys.iter().map(|key| key.id));
-        let keys: Vec<ForeignKey> = spi::select_for(FOREIGN_KEYS, &keys);
-        let alter = |key: &ForeignKey, verb, rest: &str| {
-            format!("ALTER TABLE {} {verb} CONSTRAINT {} {rest}", name(key.table), key.name)
-        };
-        let drops: Vec<_> = keys.iter().map(|key| alter(key, "DROP", "")).collect();
-        let additions: Vec<_> =
-            keys.iter().map(|key| alter(key, "ADD", &print::constraint(key.id))).collect();
-        let comment = |key: &ForeignKey| {
-            restore::comment(
-                &format!("CONSTRAINT {} ON {}", key.name, name(key.table)),
-                &key.comment,
-            )
-        };
-        let mending = [keys.iter().filter_map(comment).collect(), ddl::mend(model)].concat();
+        let (mut drops, mut additions, mut mending) = (Vec::new(), Vec::new(), Vec::new());
+        for key in model.foreign_keys.iter().filter(|key| key.parent == Oid::INVALID) {
+            let (table, own) = (name(key.table), format!("CONSTRAINT {}", key.quoted()));
+            drops.push(format!("ALTER TABLE {table} DROP {own}"));
+            additions.push(format!("ALTER TABLE {table} ADD {own} {}", print::constraint(key.id)));
+            let comment = spi::one("SELECT obj_description($1, 'pg_constraint')", &[key.id.into()]);
+            mending.extend(restore::comment(&format!("{own} ON {table}"), &comment.flatten()));
+        }
+        mending.extend(ddl::mend(model));
         let (retyping, remaking, role) =
             (ddl::retype(model), ddl::remake(model), obstacles::altering_role(model));
 

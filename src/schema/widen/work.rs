@@ -105,10 +105,7 @@ pub fn common_obstacles(model: &Model) -> Vec<Finding> {
 
 /// A limit that is a narrow type's becomes `bigint`'s. Any other is the user's choice, and stays.
 fn limits(sequence: &Sequence) -> (i64, i64) {
-    let widened =
-        |limit: i64, narrow: [i64; 2], wide| if narrow.contains(&limit) { wide } else { limit };
-    (
-        widened(sequence.min, [i16::MIN.into(), i32::MIN.into()], i64::MIN),
-        widened(sequence.max, [i16::MAX.into(), i32::MAX.into()], i64::MAX),
-    )
+    let is_narrow = |limit: i64| [15, 31].iter().any(|n| [-1 << n, (1 << n) - 1].contains(&limit));
+    let min = if sequence.min < 0 && is_narrow(sequence.min) { i64::MIN } else { sequence.min };
+    (min, if sequence.max > 0 && is_narrow(sequence.max) { i64::MAX } else { sequence.max })
 }

@@ -87,11 +87,8 @@ impl Postgres {
 }
 
 fn failure(Refusal { sqlstate, message }: Refusal) -> Failure {
-    if OWN_ERRORS.iter().any(|own| sqlstate.starts_with(own)) {
-        Failure::rejected(&message)
-    } else {
-        Failure::unreachable(&message)
-    }
+    let is_own = OWN_ERRORS.iter().any(|own| sqlstate.starts_with(own));
+    if is_own { Failure::rejected(&message) } else { Failure::unreachable(&message) }
 }
 
 impl Store for Postgres {

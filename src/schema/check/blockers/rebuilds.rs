@@ -7,11 +7,6 @@ use crate::schema::catalog::{Dependency, Model, Part, PartKind, View, describe_v
 use crate::schema::finding::{Finding, OBSTACLE};
 
 record! {
-    struct Marks {
-        is_of_extension: bool,
-        has_security_label: bool,
-    }
-
     struct ViewRights {
         can_act_as_owner: bool,
         is_of_other_session: bool,
@@ -82,12 +77,12 @@ fn unsupported(model: &Model, dependency: &Dependency) -> Finding {
 
 /// Why the caller cannot make an object anew, with those of its parts that are parsed again.
 pub fn of_object((catalog, id): (Oid, Oid), owner: Oid, parts: &[&Part]) -> Option<&'static str> {
-    let marks: Marks = spi::one(MARKS, &[catalog.into(), id.into()])?;
+    let (is_of_extension, has_label): (bool, bool) = spi::one(MARKS, &[catalog.into(), id.into()])?;
     if !role::has_rights_of(owner) {
         Some("must be recreated, but belongs to another role")
-    } else if marks.is_of_extension {
+    } else if is_of_extension {
         Some("belongs to an extension")
-    } else if marks.has_security_label {
+    } else if has_label {
         Some("has a security label")
     } else if owner != role::current() && has_domain_literal(parts) {
         Some("has a literal that would run its owner's domain constraint with your rights")

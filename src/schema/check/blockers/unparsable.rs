@@ -39,11 +39,8 @@ impl Trial {
                 PartKind::Rule => print::rule(part.id),
                 _ => {
                     let clauses = [part.print_condition(), part.print_body()].into_iter().flatten();
-                    format!(
-                        "SELECT {} FROM {}",
-                        Vec::from_iter(clauses).join(", "),
-                        name(part.host)
-                    )
+                    let list = Vec::from_iter(clauses).join(", ");
+                    format!("SELECT {list} FROM {}", name(part.host))
                 }
             };
             self.parse(part.host, || part.object(), &statement);

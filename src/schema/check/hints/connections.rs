@@ -46,9 +46,8 @@ pub fn subscribers(model: &Model) -> Vec<Finding> {
         let columns = tables.iter().flat_map(|table| &by_table[table]);
         let labels = Vec::from_iter(BTreeSet::from_iter(columns.map(|it| it.label()))).join(", ");
         let object = format!("publication {}", quote(&publication));
-        let problem = format!(
-            "the subscribers of {object} halt at the first big key, unless they have widened {labels}"
-        );
+        let problem =
+            format!("the subscribers of {object} halt at a big key, unless they widen {labels}");
         BREAKS.of(&object, problem, "Widen those columns on each subscriber first.")
     };
     grouped(spi::select_for(PUBLISHED, &tables)).into_iter().map(finding).collect()

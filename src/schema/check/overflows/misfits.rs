@@ -3,27 +3,21 @@
 use super::samples::Scalar;
 use crate::pg::nodes::tree::Bound;
 use crate::pg::{
-    Caught, Record, StoredTree, Tree, catalog, literal, qualified_name as name, record, spi, wait,
+    Caught, Record, StoredTree, Tree, catalog, literal, qualified_name as name, spi, wait,
 };
 use crate::schema::catalog::{Column, Holder, Part, PartKind, Partition, Parts, print};
 use crate::schema::check::conditions::Condition;
 use crate::schema::exec::{Session, owner};
 use crate::schema::finding::{BREAKS, Finding, OBSTACLE, Severity};
 
-record! {
-    struct PartitionKey {
-        /// 0 for an expression.
-        columns: Vec<i16>,
-        expressions: Option<StoredTree>,
-    }
-}
-
+/// Its columns, where 0 stands for an expression, and its expressions.
 const PARTITION_KEY: &str = "
     SELECT partattrs::int2[] AS columns, partexprs AS expressions
     FROM pg_partitioned_table WHERE partrelid = $1 AND partstrat <> 'h'";
 
-/// Another column of a condition, with its value unless that is NULL.
-type Other = (Column, Option<Scalar>);
+/// The column that gets a sample, and a condition's other columns with their values.
+type Row<'a> = (Column, &'a [(Column, Option<Scalar>)]);
+type Tried<T> = Option<Result<Vec<T>, Caught>>;
 
 pub struct Misfits<'a> {
     pub holders: &'a [Holder],
@@ -83,18 +77,19 @@ impl Misfits<'_> {
     /// For each sample, the places of the bounds that may take it. `None` if that cannot be told,
     /// as when the table is partitioned by something else. Only a key's first column is considered.
     fn reached(&self, column: Column, bounds: &[Bound]) -> Option<Vec<Vec<usize>>> {
-        let key: PartitionKey = spi::one(PARTITION_KEY, &[column.table.into()])?;
+        let (columns, tree): (Vec<i16>, Option<StoredTree>) =
+            spi::one(PARTITION_KEY, &[column.table.into()])?;
         let reads_no_other = |tree: &Tree| tree.columns().iter().all(|it| *it == column.number);
-        let values: Vec<i128> = match (&key.columns[..], &key.expressions) {
+        let values: Vec<i128> = match (&columns[..], &tree) {
             ([first, ..], _) if *first == column.number => self.samples.map(i128::from).into(),
             ([0], Some(tree)) if tree.read().iter().all(reads_no_other) => {
                 let value = self.session.path.during(|| print::expression(tree, column.table));
-                let values = self.evaluate::<String>(column, &[], &self.samples, &value)?.ok()?;
+                let values = self.evaluate::<String>((column, &[]), &self.samples, &value)?.ok()?;
                 values.iter().map(|value| value.parse().ok()).collect::<Option<_>>()?
             }
             _ => return None,
         };
-        let has_more_columns = key.columns.len() > 1;
+        let has_more_columns = columns.len() > 1;
         let takers = |value: i128| {
             let takes = |bound: &Bound| match bound {
                 Bound::List(items) => items.iter().any(|item| item.integer() == Some(value)),
@@ -128,21 +123,15 @@ impl Misfits<'_> {
                 Scalar::guess(it.sql_type()).filter(|_| is_filled(it) && !is_holder(it))
             };
             let others: Vec<_> = others.iter().map(|&other| (other, guess(other))).collect();
-            self.judge_with(holder, column, condition, &others)
+            self.judge_with(holder, (column, &others), condition)
         };
         with(&|other| catalog::is_not_null(other.table, other.number))
             .or_else(|| with(&|_| true).filter(|_| !others.is_empty()))
     }
 
-    fn judge_with(
-        &self,
-        holder: &Holder,
-        column: Column,
-        condition: &Condition,
-        others: &[Other],
-    ) -> Option<Finding> {
-        let test = format!("({}) IS NOT FALSE", condition.sql);
-        let attempt = |samples: &[i64]| self.evaluate::<bool>(column, others, samples, &test);
+    fn judge_with(&self, holder: &Holder, row: Row, condition: &Condition) -> Option<Finding> {
+        let ((column, others), test) = (row, format!("({}) IS NOT FALSE", condition.sql));
+        let attempt = |samples: &[i64]| self.evaluate::<bool>(row, samples, &test);
         let (label, hint) = (column.label(), "Make it work for any bigint, or drop it.");
         let error = match attempt(&self.samples)? {
             Ok(verdicts) if !verdicts.contains(&false) => return None,
@@ -174,13 +163,7 @@ impl Misfits<'_> {
     }
 
     /// The value of an expression for each sample in `column`.
-    fn evaluate<T: Record>(
-        &self,
-        column: Column,
-        others: &[Other],
-        samples: &[i64],
-        expression: &str,
-    ) -> Option<Result<Vec<T>, Caught>> {
+    fn evaluate<T: Record>(&self, (column, others): Row, samples: &[i64], value: &str) -> Tried<T> {
         let others = others.iter().map(|(other, guess)| {
             let value = guess.as_ref().map_or("NULL".into(), |guess| literal(&guess.text));
             format!(", {value}::{} AS {}", other.sql_type().base().qualified(), other.quoted())
@@ -188,7 +171,7 @@ impl Misfits<'_> {
         let rows: Vec<_> = samples.iter().map(|sample| format!("({sample}::bigint)")).collect();
         let (others, rows, key) = (others.collect::<String>(), rows.join(", "), column.quoted());
         let rows = format!("SELECT *{others} FROM (VALUES {rows}) sample ({key}) OFFSET 0");
-        let query = format!("SELECT {expression} FROM ({rows}) sample");
+        let query = format!("SELECT {value} FROM ({rows}) sample");
         owner::try_as(column.table, |_| self.session.path.during(|| spi::select_freely(&query)))
     }
 }

@@ -6,7 +6,7 @@ use super::data::Extremes;
 use super::notes;
 use super::plan::Plan;
 use crate::generator::binding::database_layout;
-use crate::pg::{Oid, clock, qualified_name as name, quote, spi};
+use crate::pg::{Oid, clock, qualified_name as name, spi};
 use crate::schema::catalog::{Links, Uses};
 use crate::schema::check::{
     Misfits, OldSequences, References, StalePlans, Trial, connections, flow, obstacles,
@@ -19,7 +19,7 @@ use crate::schema::finding::{self, Finding, OBSTACLE, Severity};
 const TYPICAL_ID: i64 = 2_100_000_000_000_000_001;
 
 const ROLES_WITHOUT_RIGHT: &str = "
-    SELECT rolname FROM pg_roles
+    SELECT 'role ' || quote_ident(rolname) FROM pg_roles
     WHERE rolname !~ '^pg_' AND has_any_column_privilege(oid, $1, 'INSERT')
         AND NOT has_function_privilege(oid, $2, 'EXECUTE')";
 
@@ -100,15 +100,9 @@ fn of_key(session: &Session, plan: &Plan, links: &Links) -> Vec<Finding> {
     if let Some(generator) = plan.generator {
         let function = format!("{}.{generator}", session.extension.schema);
         let problem = format!("may insert but may not execute {function}");
-        for role in
-            spi::select::<String>(ROLES_WITHOUT_RIGHT, &[key.table.into(), (&function).into()])
-        {
-            found.push(OBSTACLE.that(
-                &format!("role {}", quote(&role)),
-                &problem,
-                "Grant it EXECUTE.",
-            ));
-        }
+        let roles = spi::select(ROLES_WITHOUT_RIGHT, &[key.table.into(), (&function).into()]);
+        let role = |role: String| OBSTACLE.that(&role, &problem, "Grant it EXECUTE.");
+        found.extend(roles.into_iter().map(role));
     }
     found
 }
@@ -117,10 +111,7 @@ fn overflows(session: &Session, plan: &Plan, uses: &Uses) -> Vec<Finding> {
     let (model, now) = (&plan.model, clock::now());
     let samples = database_layout()
         .map_or([TYPICAL_ID; 2], |layout| [layout.min_id(now).get(), layout.max_id(now).get()]);
-    let unfit = [
-        Trial::of(model),
-        Misfits { holders: &model.holders, session, parts: &uses.parts, samples }.all(),
-        flow::too_narrow(&model.holders, uses, samples[1]),
-    ];
-    finding::one_for_each_object(unfit.concat())
+    let misfits = Misfits { holders: &model.holders, session, parts: &uses.parts, samples }.all();
+    let too_narrow = flow::too_narrow(&model.holders, uses, samples[1]);
+    finding::one_for_each_object([Trial::of(model), misfits, too_narrow].concat())
 }

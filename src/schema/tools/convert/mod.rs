@@ -31,12 +31,7 @@ pub fn check(session: &Session, table: Oid, column: Option<&str>) -> Vec<Finding
     }
 }
 
-pub fn convert(
-    session: &Session,
-    table: Oid,
-    column: Option<&str>,
-    is_dry_run: bool,
-) -> Vec<String> {
+pub fn convert(session: &Session, table: Oid, column: Option<&str>, is_dry: bool) -> Vec<String> {
     let (action, mut locker) = (format!("convert {}", name(table)), Locker::insistent());
     loop {
         let key = key(table, column)
@@ -47,16 +42,13 @@ pub fn convert(
             return Vec::new();
         }
         // A plan can be shown on a server that cannot run it yet.
-        let counts = |found: &&Finding| !is_dry_run || found.cause() != Some(Cause::NotReady);
+        let counts = |found: &&Finding| !is_dry || found.cause() != Some(Cause::NotReady);
         refusal::if_blocked(&action, report.findings.iter().filter(counts));
 
         let needed = &report.needed_sequences;
-        let statements = || {
-            ddl::terminated(
-                [report.recompilations.clone(), plan.statements(session, needed)].concat(),
-            )
-        };
-        let outcome = if is_dry_run {
+        let changes = || [report.recompilations.clone(), plan.statements(session, needed)].concat();
+        let statements = || ddl::terminated(changes());
+        let outcome = if is_dry {
             Some((statements(), Vec::new()))
         } else {
             if !transaction::is_read_committed() {

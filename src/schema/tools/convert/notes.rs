@@ -40,27 +40,15 @@ pub fn all(plan: &Plan, needed: &HashSet<Oid>) -> Vec<Finding> {
     }
     let mut note = |problem: String, hint| notes.push(Note.of(&label, problem, hint));
     if !model.narrow.is_empty() {
-        let hint =
-            "Until then they fail with 0A000. Reconnect clients, and run RECONNECT in PgBouncer.";
-        note(
-            format!(
-                "prepared statements that return {label} or a reference to it must be prepared again"
-            ),
-            hint,
-        );
+        let hint = "Until then they fail. Reconnect clients, and run RECONNECT in PgBouncer.";
+        note(format!("prepared statements that return {label} must be prepared again"), hint);
     }
-    let problem = format!("a client's lastInsertId, currval() and lastval() go stale for {label}");
-    note(problem, "Use INSERT ... RETURNING.");
+    let hint = "Use INSERT ... RETURNING.";
+    note(format!("a client's lastInsertId, currval() and lastval() go stale for {label}"), hint);
     let hint = "Write a retention rule with snowflake_timestamp(id), which is NULL for them.";
-    note(
-        format!("the old keys in {label} have no time, and are below snowflake_min_id of any time"),
-        hint,
-    );
+    note(format!("the old keys in {label} have no time, and are below every bound of time"), hint);
     let hint = "Have it take each batch with WHERE id > last ORDER BY id LIMIT n.";
-    note(
-        format!("a tool that walks {label} from min to max in fixed steps will no longer finish"),
-        hint,
-    );
+    note(format!("a tool that walks {label} in fixed steps will no longer finish"), hint);
     notes
 }
 

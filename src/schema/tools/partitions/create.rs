@@ -7,18 +7,11 @@ use super::periods::Period;
 use super::table::{Plan, Step, Table, linked, locks};
 use crate::id::Layout;
 use crate::pg::{
-    Mode, Oid, catalog, qualified_name as name, quote, record, role, spi, text, wait, warning,
+    Mode, Oid, catalog, qualified_name as name, quote, role, spi, text, wait, warning,
 };
 use crate::schema::catalog::{Details, Links, storage_of};
 use crate::schema::ddl::indexes::rename_parts;
 use crate::schema::ddl::restore;
-
-record! {
-    struct ReplicaIdentity {
-        kind: char,
-        index: Option<Oid>,
-    }
-}
 
 const REPLICA_IDENTITY: &str = "
     SELECT relreplident AS kind, indexrelid AS index
@@ -117,7 +110,8 @@ struct Maker {
     definition: String,
     /// `None` if it is the caller.
     owner: Option<String>,
-    identity: Option<ReplicaIdentity>,
+    /// The kind of the replica identity, and its index.
+    identity: Option<(char, Option<Oid>)>,
     planned: HashSet<String>,
 }
 
@@ -157,9 +151,9 @@ impl Maker {
         )));
 
         let identity = match self.identity {
-            Some(ReplicaIdentity { kind: 'f', .. }) => "FULL".into(),
-            Some(ReplicaIdentity { kind: 'n', .. }) => "NOTHING".into(),
-            Some(ReplicaIdentity { kind: 'i', index: Some(index) }) => {
+            Some(('f', _)) => "FULL".into(),
+            Some(('n', _)) => "NOTHING".into(),
+            Some(('i', Some(index))) => {
                 let index_name = self.free_name(&format!("{suffix}_identity"));
                 let wanted = catalog::name_beside(self.parent, &index_name);
                 let renaming = rename_parts(&[[name(index), partition.clone(), wanted]]);

@@ -23,34 +23,55 @@ use crate::schema::refusal::Refusal;
 /// A table, a partition, and its bounds as times. A default partition has none.
 pub type Listed = (Oid, Oid, Option<Instant>, Option<Instant>);
 
-pub fn create(
-    session: &Session,
-    table: Oid,
-    every: Interval,
-    [since, until]: [Instant; 2],
-    zone: &str,
-    is_dry_run: bool,
-) -> Vec<String> {
-    let periods = periods::covering(every, since, until, zone);
-    // The default partition seldom holds rows of new periods, so it is searched only if it turns out to.
-    let looks = Cell::new(is_dry_run);
-    let plan = || create::plan(table, &layout(), &periods, looks.get());
-    carry_out(session, table, is_dry_run, plan, |error| error.is("23514") && !looks.replace(true))
+/// A call of one of the three functions that change a table's partitions.
+pub struct Upkeep {
+    pub table: Oid,
+    pub is_dry_run: bool,
 }
 
-pub fn retire(
-    session: &Session,
-    table: Oid,
-    before: Instant,
-    fate: Fate,
-    is_dry_run: bool,
-) -> Vec<String> {
-    if !before.is_finite() {
-        Refusal::InfiniteTime.raise();
+impl Upkeep {
+    pub fn create(
+        self,
+        session: &Session,
+        every: Interval,
+        span: [Instant; 2],
+        zone: &str,
+    ) -> Vec<String> {
+        let periods = periods::covering(every, span[0], span[1], zone);
+        // The default partition seldom holds rows of new periods, so it is searched only if it turns out to.
+        let looks = Cell::new(self.is_dry_run);
+        let plan = || create::plan(self.table, &layout(), &periods, looks.get());
+        self.carry_out(session, &plan, &|error| error.is("23514") && !looks.replace(true))
     }
-    let plan = || retire::plan(session, table, &layout(), before.millis(), fate);
-    carry_out(session, table, is_dry_run, plan, |_| false)
+
+    pub fn retire(self, session: &Session, before: Instant, fate: Fate) -> Vec<String> {
+        if !before.is_finite() {
+            Refusal::InfiniteTime.raise();
+        }
+        let plan = || retire::plan(session, self.table, &layout(), before.millis(), fate);
+        self.carry_out(session, &plan, &|_| false)
+    }
+
+    fn carry_out(&self, session: &Session, plan: &dyn Fn() -> Plan, retries: Retry) -> Vec<String> {
+        let needs = |plan: &Plan| {
+            locks::require_room(plan.lock_count);
+            plan.locks.clone()
+        };
+        let attempt = |plan| subtransaction::run(|| run(session, self.table, plan), |_| true);
+        let work = |plan| match attempt(plan) {
+            Err(error) if !retries(&error) => error.raise(),
+            outcome => outcome.ok(),
+        };
+        let change = || Locker::insistent().change(|| spi::at_one_moment(plan), needs, work);
+        let plan = if self.is_dry_run { locks::read(plan) } else { change().expect("it insists") };
+        plan.warnings.into_iter().for_each(|warning| warning.warn());
+        let texts = plan.steps.into_iter().map(|(Step::AsCaller(text) | Step::AsOwner(text))| text);
+        ddl::terminated(texts.collect())
+    }
 }
+
+/// Tells the errors that a new plan avoids.
+type Retry<'a> = &'a dyn Fn(&Caught) -> bool;
 
 pub fn list(session: &Session) -> Vec<Listed> {
     spi::at_one_moment(|| {
@@ -67,36 +88,9 @@ pub fn list(session: &Session) -> Vec<Listed> {
     })
 }
 
-/// `plans_again` tells the errors that a new plan avoids.
-fn carry_out(
-    session: &Session,
-    table: Oid,
-    is_dry_run: bool,
-    plan: impl Fn() -> Plan,
-    plans_again: impl Fn(&Caught) -> bool,
-) -> Vec<String> {
-    let plan = || spi::at_one_moment(&plan);
-    let needs = |plan: &Plan| {
-        locks::require_room(plan.lock_count);
-        plan.locks.clone()
-    };
-    let work = |plan: Plan| match subtransaction::run(|| run(session, table, &plan), |()| true) {
-        Ok(()) => Some(plan),
-        Err(error) if plans_again(&error) => None,
-        Err(error) => error.raise(),
-    };
-    let plan = match is_dry_run {
-        true => locks::read(plan),
-        false => Locker::insistent().change(plan, needs, work),
-    };
-    plan.warnings.into_iter().for_each(|warning| warning.warn());
-    let texts = plan.steps.into_iter().map(|(Step::AsCaller(text) | Step::AsOwner(text))| text);
-    ddl::terminated(texts.collect())
-}
-
 /// A step runs as the table's owner only if it may call a user's code, since the owner may lack a right
 /// that the caller has.
-fn run(session: &Session, table: Oid, plan: &Plan) {
+fn run(session: &Session, table: Oid, plan: Plan) -> Plan {
     let locked: Vec<_> = plan.locks.iter().map(|(relation, _)| *relation).collect();
     let owner =
         owner::of(table).filter(|owner| *owner != role::current() && owner::has_code(&locked));
@@ -110,6 +104,7 @@ fn run(session: &Session, table: Oid, plan: &Plan) {
             role::without_forced_row_security(|| session.run_as(role, std::slice::from_ref(text)));
         }
     });
+    plan
 }
 
 fn layout() -> Layout {
