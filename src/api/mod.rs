@@ -6,8 +6,6 @@
 
 mod admin;
 mod arguments;
-#[cfg(feature = "coordinator")]
-mod bgworker;
 mod cipher;
 #[cfg_attr(not(feature = "coordinator"), path = "counters_absent.rs")]
 mod counters;

@@ -23,6 +23,14 @@ pub extern "C-unwind" fn _PG_init() {
     }
 }
 
+#[cfg(feature = "coordinator")]
+#[pgrx::pg_guard]
+#[allow(unsafe_code, reason = "the postmaster finds the bgworker by this name")]
+#[unsafe(no_mangle)]
+extern "C-unwind" fn snowflake_worker_main(_argument: pgrx::pg_sys::Datum) {
+    bgworker::main::run(generator::shared::cursor());
+}
+
 // The symbols that `sql/` names.
 crate::pg::export! {
     snowflake_advance, snowflake_reset, snowflake_take_over, snowflake_status, snowflake_encrypt,

@@ -85,10 +85,12 @@ pub fn next_batch() -> Vec<Letter> {
     MAILBOX.read(|mailbox| {
         let mut open = mailbox.letters.iter().filter(|letter| letter.answer.is_none());
         let Some(first) = open.next() else { return Vec::new() };
-        let is_alike = |other: &&Letter| {
-            (first.request, other.request, other.name) == (Request::Next, Request::Next, first.name)
-        };
-        [first].into_iter().chain(open.filter(is_alike)).copied().collect()
+        let is_next = |it: &&Letter| (it.request, it.name) == (Request::Next, first.name);
+        [first]
+            .into_iter()
+            .chain(open.filter(|it| is_next(&first) && is_next(it)))
+            .copied()
+            .collect()
     })
 }
 

@@ -169,10 +169,8 @@ impl Bgworker {
     }
 
     fn log(&mut self, failure: &Failure) {
-        let is_repeat = |(detail, at): &(String, Instant)| {
-            *detail == failure.detail && at.elapsed() < LOG_INTERVAL
-        };
-        if !self.logged.as_ref().is_some_and(is_repeat) {
+        let recent = self.logged.as_ref().filter(|(_, at)| at.elapsed() < LOG_INTERVAL);
+        if recent.is_none_or(|(detail, _)| *detail != failure.detail) {
             pgrx::warning!("snowflake_id: coordinator: {}", failure.detail);
             self.logged = Some((failure.detail.clone(), Instant::now()));
         }

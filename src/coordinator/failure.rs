@@ -58,9 +58,8 @@ impl Failure {
     }
 
     pub(super) fn unreachable(cause: &str) -> Self {
-        Kind::Unreachable
-            .because(format!("The call to the store failed: {}.", cause.trim_end_matches('.')))
-            .known_as(FAILED_CALL)
+        let detail = format!("The call to the store failed: {}.", cause.trim_end_matches('.'));
+        Kind::Unreachable.because(detail).known_as(FAILED_CALL)
     }
 
     pub(super) fn known_as(self, summary: &'static str) -> Self {

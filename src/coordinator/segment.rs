@@ -74,10 +74,7 @@ pub fn take(
 
 fn next_after(last: i64, last_end: u64) -> Result<u64> {
     let next = u64::try_from(i128::from(last) + 1).ok().filter(|next| *next >= last_end);
-    next.ok_or_else(|| {
-        let seen = i128::from(last_end) - 1;
-        Kind::Inconsistent.because(format!(
-            "The store has gone back to {last}; this server has had up to {seen}."
-        ))
-    })
+    let seen = i128::from(last_end) - 1;
+    let detail = || format!("The store has gone back to {last}; this server has had up to {seen}.");
+    next.ok_or_else(|| Kind::Inconsistent.because(detail()))
 }

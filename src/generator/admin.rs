@@ -7,16 +7,10 @@ use crate::id::Id;
 /// Makes every later ID exceed `id`, whatever its worker, by skipping its tick.
 pub fn advance(id: Id) -> Result<()> {
     require_writable("snowflake_advance()")?;
-    while !try_advance(id)? {}
-    Ok(())
-}
-
-/// False if the server was bound meanwhile.
-fn try_advance(id: Id) -> Result<bool> {
     let binding = binding::get_or_catch_up()?;
     let rules = binding::rules(&binding)?;
     let time = rules.layout.split(id)?.created_at;
-    mark::with_open(|mark| {
+    let is_done = mark::with_open(|mark| {
         let now = shared::observe_clock();
         if !rules.tolerates(now, time.plus(rules.layout.unit_millis())) {
             return Err(Error::AdvanceTooFar(id, time, now));
@@ -26,7 +20,9 @@ fn try_advance(id: Id) -> Result<bool> {
             rules.reserve(mark, shared::cursor(), now, rules.layout.boundary(time.plus(1)))?;
         }
         Ok(is_current)
-    })
+    })?;
+    // Otherwise the server was bound meanwhile, which happens twice at most.
+    if is_done { Ok(()) } else { advance(id) }
 }
 
 pub fn reset() -> Result<()> {

@@ -65,9 +65,8 @@ fn with_sequence<T>(
         lock::unlock_relation(oid, mode);
     };
     LAST_OPENED.set(Some(oid));
-    let outcome = Relation::with(oid, mode, |relation| {
-        work(Sequence::new(relation).ok_or(Error::MarkUnusable)?)
-    });
+    let outcome =
+        Relation::with(oid, mode, |it| work(Sequence::new(it).ok_or(Error::MarkUnusable)?));
     lock::unlock_relation(oid, mode);
     outcome
 }

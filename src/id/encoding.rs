@@ -47,7 +47,7 @@ impl Format {
     pub fn from_name(name: &str) -> Option<Self> {
         [Self::Base32, Self::Base62]
             .into_iter()
-            .find(|format| name.trim().eq_ignore_ascii_case(format.name()))
+            .find(|it| name.trim().eq_ignore_ascii_case(it.name()))
     }
 
     pub fn name(self) -> &'static str {

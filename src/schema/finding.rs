@@ -86,9 +86,8 @@ pub fn not_examined(object: &str, reason: &str) -> Finding {
 
 /// The gravest and surest first, and each once. Notes keep their order.
 pub fn in_order(mut findings: Vec<Finding>) -> Vec<Finding> {
-    findings.sort_by_cached_key(|found| {
-        (found.severity, (found.severity != Severity::Note).then(|| found.object.clone()))
-    });
+    let object = |found: &Finding| (found.severity != Severity::Note).then(|| found.object.clone());
+    findings.sort_by_cached_key(|found| (found.severity, object(found)));
     let mut seen = HashSet::new();
     findings.retain(|found| seen.insert(found.problem.clone()));
     findings

@@ -89,10 +89,9 @@ pub(super) fn is_known(name: &str) -> bool {
 }
 
 pub(super) fn belongs_to_server(name: &str) -> bool {
-    let names = TEXTS.iter().map(|text| text.setting.name);
-    names
-        .chain([MAX_LEAD, MAX_CLOCK_LAG, LEASE_DURATION])
-        .any(|known| known.to_bytes() == name.as_bytes())
+    let names =
+        TEXTS.iter().map(|it| it.setting.name).chain([MAX_LEAD, MAX_CLOCK_LAG, LEASE_DURATION]);
+    names.map(CStr::to_bytes).any(|known| known == name.as_bytes())
 }
 
 pub(super) fn all() {

@@ -49,9 +49,7 @@ pub struct Place {
 
 impl Place {
     pub(super) fn find(name: &Name) -> Option<Self> {
-        TABLE.read(|table| {
-            table.counters.iter().position(|counter| counter.name == *name).map(Self::at)
-        })
+        TABLE.read(|table| table.counters.iter().position(|it| it.name == *name).map(Self::at))
     }
 
     /// A place for a counter that has none.
@@ -141,12 +139,8 @@ pub fn request_memory() {
 
 /// A counter whose spare should be fetched now.
 pub(super) fn due_for_spare() -> Option<Name> {
-    let is_due = |(counter, window): &(&Counter, &Window)| {
-        counter.refusal.is_none() && counter.buffer.wants_spare(window)
-    };
-    TABLE.read(|table| {
-        table.counters.iter().zip(WINDOWS.iter()).find(is_due).map(|(due, _)| due.name)
-    })
+    let is_due = |it: &(&Counter, &Window)| it.0.refusal.is_none() && it.0.buffer.wants_spare(it.1);
+    TABLE.read(|table| Some(table.counters.iter().zip(WINDOWS.iter()).find(is_due)?.0.name))
 }
 
 /// Every counter in use, with what is left of its range in use.

@@ -102,12 +102,9 @@ impl Redis {
 
     fn script(&self, source: &str, key: Key) -> Cmd {
         let (namespace, kind, name) = (&self.namespace, key.kind(), key.name());
-        let mut command = cmd("EVAL");
-        command.arg(source).arg(2);
-        command
-            .arg(format!("{namespace}:{kind}:{name}"))
-            .arg(format!("{namespace}:{kind}-meta:{name}"));
-        command
+        let keys =
+            [format!("{namespace}:{kind}:{name}"), format!("{namespace}:{kind}-meta:{name}")];
+        cmd("EVAL").arg(source).arg(2).arg(&keys).clone()
     }
 
     fn run<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {

@@ -88,16 +88,12 @@ fn has_rival(layout: &Layout, own: &Claim) -> bool {
     // A cancel must not pass for silence.
     wait::check_for_interrupts();
     answer.is_some_and(|other| {
-        let worker = match other.settings.map(|value| parse_number(&value).ok()) {
-            [Some(number), ..] => layout.worker(number).ok(),
-            [None, None, None] => None,
-            [None, datacenter, machine] => {
-                layout.worker_from_parts(datacenter.unwrap_or(0), machine.unwrap_or(0)).ok()
-            }
-        };
-        other.system == timeline::system_identifier()
-            && other.timeline != own.timeline
-            && worker == Some(own.worker)
+        let [number, datacenter, machine] = other.settings.map(|value| parse_number(&value).ok());
+        let parts = |_| layout.worker_from_parts(datacenter.unwrap_or(0), machine.unwrap_or(0));
+        let worker = number.map(|it| layout.worker(it)).or(datacenter.or(machine).map(parts));
+        let is_other =
+            other.system == timeline::system_identifier() && other.timeline != own.timeline;
+        is_other && worker == Some(Ok(own.worker))
     })
 }
 

@@ -5,7 +5,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
 
-use super::refusal::{BadLayout, refuse};
+use super::{BadLayout, refuse};
 use crate::id::time::UnixMillis;
 
 /// Without what source code adds to a number: `1_288_834_974_657L`.

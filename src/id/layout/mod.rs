@@ -6,7 +6,6 @@
 
 mod epoch;
 mod presets;
-mod refusal;
 mod text;
 
 use std::fmt;
@@ -14,13 +13,30 @@ use std::fmt;
 use super::time::UnixMillis;
 use super::{Id, WorkerId};
 
-pub use self::refusal::{BadLayout, MAX_TEXT_BYTES};
-
 /// Keys that a sequence has counted are taken to be below this.
 pub const SERIAL_KEYS: i64 = 1 << 40;
 
 /// The extension made no ID before 2026-12-01.
 const FIRST_USE: UnixMillis = UnixMillis(1_796_083_200_000);
+
+pub const MAX_TEXT_BYTES: usize = 256;
+
+/// Why text is no layout, as one sentence.
+#[derive(Debug, PartialEq, Eq)]
+pub struct BadLayout(pub String);
+
+impl BadLayout {
+    pub fn too_long() -> Self {
+        Self(format!("The text is longer than {MAX_TEXT_BYTES} bytes."))
+    }
+}
+
+macro_rules! refuse {
+    ($($reason:tt)*) => {
+        return Err(BadLayout(format!($($reason)*)))
+    };
+}
+use refuse;
 
 /// A tick in the high bits and a sequence number in the low bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,8 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::epoch::{plain_number, read_epoch};
-use super::refusal::{BadLayout, MAX_TEXT_BYTES, refuse};
-use super::{Field, Layout, presets};
+use super::{BadLayout, Field, Layout, MAX_TEXT_BYTES, presets, refuse};
 use crate::id::time::UnixMillis;
 
 const FIELDS: [&str; 4] = ["time", "datacenter", "machine", "sequence"];

@@ -6,8 +6,8 @@ use std::ptr::NonNull;
 use pgrx::pg_sys::{self, Datum, ObjectAddress, Oid, SysCacheIdentifier};
 
 use super::types::{Type, valid};
-use crate::pg::sys::readers;
-use crate::pg::sys::text::{self, fetch};
+use crate::pg::sys::text::fetch;
+use crate::pg::sys::{readers, text};
 
 pub const RELATIONS: Oid = pg_sys::RelationRelationId;
 pub const CONSTRAINTS: Oid = Oid::from_u32(2606);

@@ -4,8 +4,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid};
 
-use crate::pg::sys::readers;
-use crate::pg::sys::text;
+use crate::pg::sys::{readers, text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Type {

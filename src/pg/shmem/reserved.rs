@@ -41,9 +41,7 @@ pub struct Note(ArrayString<256>);
 impl Note {
     /// Keeps as much as fits.
     pub fn new(text: &str) -> Self {
-        let mut note = Self::default();
-        note.0.push_str(&text[..text.floor_char_boundary(note.0.capacity())]);
-        note
+        Self(ArrayString::from(&text[..text.floor_char_boundary(256)]).expect("it fits"))
     }
 
     pub fn text(&self) -> String {

@@ -9,9 +9,8 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, DependencyType, ObjectAddress, Oid};
 
 use super::access::{self, CatalogRow, HEAP};
-use crate::pg::catalog::address;
 use crate::pg::catalog::relation::Row;
-use crate::pg::catalog::{self, Relation};
+use crate::pg::catalog::{self, Relation, address};
 use crate::pg::sys::{guarded, text};
 use crate::pg::xact::{Mode, snapshot};
 

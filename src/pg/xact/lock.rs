@@ -6,8 +6,7 @@ use std::time::Duration;
 use pgrx::pg_sys::{self, LOCKMODE, LOCKTAG, LockAcquireResult, LockTagType, Oid};
 
 use super::{guc, subtransaction};
-use crate::pg::sys::readers;
-use crate::pg::sys::{guarded, memory, process};
+use crate::pg::sys::{guarded, memory, process, readers};
 
 guarded! {
     fn LockRelationOid(relation: Oid, mode: LOCKMODE);

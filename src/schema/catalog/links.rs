@@ -198,9 +198,8 @@ pub fn depths(items: &[Oid], edges: &[(Oid, Oid)]) -> HashMap<Oid, Option<usize>
     while !level.is_empty() {
         found.extend(level.iter().map(|&item| (item, Some(depth))));
         let reached = level.iter().filter_map(|item| next.get(item)).flatten().copied();
-        let is_free = |item: &Oid| {
-            waiting.get_mut(item).is_some_and(|left| left.pop().is_some() && left.is_empty())
-        };
+        let is_free =
+            |it: &Oid| waiting.get_mut(it).is_some_and(|n| n.pop().is_some() && n.is_empty());
         (level, depth) = (reached.filter(is_free).collect(), depth + 1);
     }
     found

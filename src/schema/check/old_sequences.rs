@@ -21,10 +21,8 @@ pub struct OldSequences<'a> {
 impl<'a> OldSequences<'a> {
     pub fn of(keys: &'a [Column], sequences: &'a [Sequence], users: &[User], uses: &Uses) -> Self {
         let mut old = Self { keys, sequences, findings: Vec::new(), needed: HashSet::new() };
-        let all_keys: HashSet<_> = keys.iter().collect();
-        let is_key = |table: Option<Oid>, number| {
-            all_keys.contains(&Column { table: table.unwrap_or_default(), number })
-        };
+        let all_keys: HashSet<_> = keys.iter().map(|key| (Some(key.table), key.number)).collect();
+        let is_key = |table, number| all_keys.contains(&(table, number));
         if !sequences.is_empty() {
             let callers = Caller::all().into_iter().filter(|it| !is_key(it.table, it.number));
             callers.for_each(|caller| old.stored(&caller, uses));

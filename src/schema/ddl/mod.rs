@@ -7,10 +7,9 @@ pub mod restore;
 pub mod views;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog::Model;
-use super::catalog::links::distinct;
 use crate::pg::{Oid, qualified_name as name, quote};
 
 /// Drops the attachments and views that are in the way.
@@ -54,11 +53,8 @@ pub fn mend(model: &Model) -> Vec<String> {
 /// All that follows [`retype`].
 pub fn finish(model: &Model) -> Vec<String> {
     // A partitioned table's ANALYZE covers its partitions.
-    let tables =
-        model.narrow.iter().filter(|holder| !holder.is_in_partition).map(|holder| holder.table);
-    let mut analyses: Vec<_> =
-        distinct(tables).into_iter().map(|table| format!("ANALYZE {}", name(table))).collect();
-    analyses.sort();
+    let tables = model.narrow.iter().filter(|it| !it.is_in_partition).map(|it| name(it.table));
+    let analyses = BTreeSet::from_iter(tables).iter().map(|it| format!("ANALYZE {it}")).collect();
     // Last, since a refresh must meet the policies again.
     let refreshes = populated(model).flat_map(views::refresh).collect();
     [mend(model), remake(model), analyses, refreshes].concat()

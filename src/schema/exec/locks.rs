@@ -46,7 +46,7 @@ pub fn look<T>(mut work: impl FnMut() -> Option<T>) -> T {
     let mut races = Races::default();
     loop {
         wait::check_for_interrupts();
-        races.begin();
+        races.invalidations = invalidation::count();
         match subtransaction::tried(&mut work) {
             Ok(Some(result)) => return result,
             Err(error) if !races.explain(&error) && !error.is("40P01") => error.raise(),
@@ -71,14 +71,11 @@ pub fn require_room(count: usize) {
 #[derive(Default)]
 struct Races {
     count: u32,
+    /// How many had come when the attempt began.
     invalidations: u64,
 }
 
 impl Races {
-    fn begin(&mut self) {
-        self.invalidations = invalidation::count();
-    }
-
     fn explain(&mut self, error: &Caught) -> bool {
         let is_race = error.is_any(&RACES) && invalidation::count() != self.invalidations;
         self.count += u32::from(is_race);
@@ -162,7 +159,7 @@ impl Locker {
             self.await_holders(&awaited);
 
             let (place, began) = (Cell::new(0), Instant::now());
-            self.races.begin();
+            self.races.invalidations = invalidation::count();
             let attempt = || {
                 self.take(&locks, &place);
                 lock::with_timeout(self.bounded(attempt_length() / 4), &mut work)

@@ -17,9 +17,8 @@ impl Family {
     pub fn of(links: &Links, columns: &[Column]) -> Self {
         let mut columns = closure(columns.iter().copied(), |column| links.kin(column).collect());
         columns.retain(|column| column.is_narrow());
-        let is_root = |column: &Column| {
-            !links.kin(*column).any(|other| links.parents(column.table).contains(&other.table))
-        };
+        let is_root =
+            |it: &Column| links.parents(it.table).iter().all(|p| it.in_table(*p).is_none());
         let tables = distinct(columns.iter().map(|column| column.table));
         let mut numbers = grouped(columns.iter().map(|column| (column.table, column.number)));
         numbers.values_mut().for_each(|own| own.sort());

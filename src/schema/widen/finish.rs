@@ -22,16 +22,15 @@ pub struct Left {
 
 impl Left {
     pub fn read(work: &Work) -> Self {
-        let (copies, notes): (Vec<_>, Vec<_>) =
-            Hidden::all().into_iter().partition(|it| it.is_copy);
-        let mut notes: HashMap<_, _> =
-            notes.into_iter().map(|it| (it.host, Notes(it.id))).collect();
+        let all = Hidden::all();
+        let notes = all.iter().filter(|it| !it.is_copy).map(|it| (it.host, Notes(it.id)));
+        let mut notes: HashMap<_, _> = notes.collect();
         let tables: HashSet<_> = work.tables.iter().copied().collect();
         let narrow: HashSet<_> =
             work.holders.iter().filter(|it| it.is_narrow()).map(|it| it.table).collect();
 
         let (mut copied, mut strays) = (Vec::new(), Vec::new());
-        for table in copies.into_iter().map(|copy| copy.host) {
+        for table in all.iter().filter(|it| it.is_copy).map(|copy| copy.host) {
             let (own, is_holder) = (notes.remove(&table), tables.contains(&table));
             let root = own.and_then(Progress::read).map(|progress| progress.root);
             if is_holder || root.is_some_and(|root| tables.contains(&root)) {

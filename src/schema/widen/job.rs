@@ -40,9 +40,8 @@ impl Job {
     ) -> T {
         let mut locker = Locker::yielding();
         loop {
-            let attempt = |session: &Session| {
-                locker.change(|| plan(session), &needs, |plan| Some(work(session, plan)))
-            };
+            let attempt =
+                |it: &Session| locker.change(|| plan(it), &needs, |plan| Some(work(it, plan)));
             if let Some(result) = self.transaction(attempt) {
                 return result;
             }

@@ -18,14 +18,12 @@ pub fn all() -> Vec<(Oid, Step, Option<f64>)> {
             return (table, if has_copy { Step::Prepare } else { Step::Finish }, None);
         };
         let share = |done: f64, all: f64| Some((done / all.max(1.0)).min(1.0));
-        let of_pages = |ranges: u32| {
-            share(f64::from(ranges) * f64::from(RANGE_PAGES), walk::page_count(table).into())
-        };
+        let ranges = f64::from(walk::page_count(table)) / f64::from(RANGE_PAGES);
         let (step, indexes) = (leaf.steps()[0], twins::indexes_of(table).len() as f64);
         let done = match step {
-            Step::Fill => of_pages(leaf.progress.filled),
+            Step::Fill => share(leaf.progress.filled.into(), ranges),
             Step::Index => share(indexes - leaf.untwinned.len() as f64, indexes),
-            Step::Verify => of_pages(leaf.progress.verified),
+            Step::Verify => share(leaf.progress.verified.into(), ranges),
             _ => None,
         };
         (table, step, done)

@@ -39,9 +39,8 @@ impl Work {
 
     /// Leaves out each sequence whose values some narrow column would have to hold.
     pub fn with_ready_sequences(mut self) -> Self {
-        let is_early = |it: &&Sequence| {
-            self.links.holders(&[it.column()]).iter().any(|holder| holder.is_narrow())
-        };
+        let is_early =
+            |it: &&Sequence| self.links.holders(&[it.column()]).iter().any(|it| it.is_narrow());
         let early: HashSet<_> = self.sequences.iter().filter(is_early).map(|it| it.id).collect();
         self.sequences.retain(|sequence| !early.contains(&sequence.id));
         self

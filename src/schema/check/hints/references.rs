@@ -34,14 +34,13 @@ impl References {
                 .into_iter()
                 .flat_map(move |it| schemas.map(|schema| ((schema, it.clone()), key)))
         };
-        let by_ending = grouped(columns.into_iter().flat_map(entries));
+        let known = grouped(columns.into_iter().flat_map(entries));
         // The longest ending counts, and then the column's own schema.
         let probable_key = |column: Column| {
             let (words, schema) = (words(&column.name()), catalog::schema_of(column.table));
             let ending = |skipped| words[skipped..].concat().trim_end_matches('s').to_owned();
-            let find = |it: String| {
-                by_ending.get(&(Some(schema), it.clone())).or(by_ending.get(&(None, it)))
-            };
+            let find =
+                |it: String| known.get(&(Some(schema), it.clone())).or(known.get(&(None, it)));
             let keys = (0..words.len()).map(ending).find_map(find)?;
             (keys.len() == 1).then(|| keys[0])
         };

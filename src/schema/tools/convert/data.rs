@@ -38,15 +38,11 @@ impl Extremes {
         let is_counted = !plan.sequences.is_empty() && plan.generator.is_some();
         let (label, table) = (key.column().label(), name(key.table));
         let misdated = self.highest.filter(|it| is_counted && *it >= SERIAL_KEYS).map(|highest| {
-            let problem = format!(
-                "has keys as high as {highest}, which snowflake_drop_partitions would take for IDs"
-            );
+            let problem = format!("has keys as high as {highest}, which would be taken for IDs");
             BREAKS.that(&label, &problem, "Drop the partitions with old keys by hand.")
         });
         let negative = self.lowest.filter(|lowest| *lowest < 0).map(|lowest| {
-            let problem = format!(
-                "has negative keys, such as {lowest}, and snowflake_timestamp fails on those"
-            );
+            let problem = format!("has negative keys, such as {lowest}, which are no IDs");
             let hint = "Give those rows other keys, or leave them out wherever a key is decoded.";
             BREAKS.that(&label, &problem, hint)
         });
