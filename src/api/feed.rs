@@ -27,8 +27,10 @@ fn snowflake_settled_id_support<'a>(request: Support<'a>) -> Simplified<'a> {
     Simplified(request.0.and_then(|call| call.stamped(plans::stamp(&call))))
 }
 
+type WriterRow = (Option<i32>, Oid, Option<Id>, bool);
+
 #[pg_extern(sql = false)]
-fn snowflake_writers() -> Result<Rows<(Option<i32>, Oid, Option<Id>, bool)>> {
+fn snowflake_writers() -> Result<Rows<WriterRow>> {
     Ok(Rows::new(reader::writers()?.into_iter().map(|writer| {
         let is_prepared = writer.prepared_as.is_some();
         let pid = (!is_prepared).then_some(writer.process as i32);

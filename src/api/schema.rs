@@ -14,7 +14,7 @@ use crate::schema::refusal::{Refusal, not_null};
 use crate::schema::tools::partitions::{Fate, Upkeep};
 use crate::schema::tools::{convert, partitions, survey};
 use crate::schema::widen::job::Job;
-use crate::schema::widen::steps::Step;
+use crate::schema::widen::leaf::Step;
 use crate::schema::widen::{columns, offline, progress, script, steps};
 
 const WIDEN: &str = "snowflake_widen_script(text[], boolean)";
@@ -57,6 +57,7 @@ fn snowflake_convert_check(table: Option<Oid>, column: Text) -> Rows<FindingRow>
 
 type FindingRow = (Stored, Stored, Stored, Stored);
 type KeyRow = (Stored, Oid, Stored, &'static str, Option<f64>, Vec<Stored>, i64);
+type ReferenceRow = (Stored, Oid, Stored, Option<Stored>, Option<f64>);
 
 #[pg_extern(sql = false)]
 fn snowflake_keys() -> Rows<KeyRow> {
@@ -68,7 +69,7 @@ fn snowflake_keys() -> Rows<KeyRow> {
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_references() -> Rows<(Stored, Oid, Stored, Option<Stored>, Option<f64>)> {
+fn snowflake_references() -> Rows<ReferenceRow> {
     Rows::new(Session::with(survey::references).into_iter().map(|it| {
         let key = it.probable_key.map(|key| Stored(key.label()));
         (Stored(it.column.label()), it.column.table, Stored(it.column.name()), key, it.used)

@@ -36,7 +36,7 @@ fn a_prepared_transaction_holds_it_back_across_a_restart_and_a_promotion() {
     db.run("PREPARE TRANSACTION 'p'").run(INSERT);
     primary.restart();
 
-    let standby = primary.standby().started();
+    let standby = primary.standby().with("snowflake_id.worker_id", "2").started();
     standby.db().refuses(SETTLED, "55000");
     standby.db().run("SELECT pg_promote()");
     for server in [&primary, &standby] {
@@ -49,7 +49,7 @@ fn a_prepared_transaction_holds_it_back_across_a_restart_and_a_promotion() {
 #[test]
 fn a_snapshot_from_before_a_promotion_settles_nothing() {
     let primary = with_table(Server::worker(1));
-    let standby = primary.standby().started();
+    let standby = primary.standby().with("snowflake_id.worker_id", "2").started();
     let mut reader = standby.db();
     reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
     primary.db().run(INSERT);

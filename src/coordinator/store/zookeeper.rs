@@ -113,7 +113,7 @@ impl ZooKeeper {
         let written = match old {
             // The 32-bit version has wrapped to the value that matches any other.
             Some(Version(-1)) => {
-                let detail = format!("The node of {key} has used up its versions; make it anew.");
+                let detail = format!("The node of {key} has used up its versions; recreate it.");
                 return Err(Kind::Inconsistent.because(detail));
             }
             Some(Version(version)) => {

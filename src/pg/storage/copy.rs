@@ -9,7 +9,7 @@ use pgrx::pg_sys::ScanDirection::ForwardScanDirection;
 use pgrx::pg_sys::{self, Datum, INT8OID, ItemPointerData, Oid, Relation, SysCacheIdentifier};
 
 use super::access::{self, CatalogRow, HEAP, SELF, Slot, table_am};
-use super::{hidden, twins};
+use super::{hidden, utility};
 use crate::pg::catalog::{self, Relation as Open, types};
 use crate::pg::sys::{guarded, text};
 use crate::pg::xact::{Mode, lock, snapshot, transaction};
@@ -66,8 +66,9 @@ impl TableCopy {
             NewHeapCreateToastTable(id, toast_options, Mode::AccessExclusive as _, table);
             let index = format!("CREATE INDEX ON copy (\"{}\")", CTID.to_string_lossy());
             let name = format!("snowflake_ctid_{}", table.to_u32());
-            let (by_ctid, file) = (twins::define(id, &index, &name, false), class.relfilenode);
-            Self { table, id, by_ctid, file: file.to_u32() }.create_trigger(search_path);
+            let by_ctid = utility::define_index(id, &index, &name, false);
+            Self { table, id, by_ctid, file: class.relfilenode.to_u32() }
+                .create_trigger(search_path);
         };
         snapshot::with_latest(|_| Open::with(table, Mode::ShareRowExclusive, create));
     }

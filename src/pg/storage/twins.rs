@@ -4,29 +4,21 @@
 //! Its name has its original's OID and file, so it counts for nothing once that is dropped or rebuilt.
 
 use std::cell::Cell;
-use std::ffi::c_char;
 use std::ptr::null_mut;
 
 use pgrx::PgMemoryContexts;
-use pgrx::pg_sys::{
-    self, CreateExecutorState, Datum, IndexInfo, IndexStateFlagsAction, IndexStmt, Oid,
-};
+use pgrx::pg_sys::{self, CreateExecutorState, Datum, IndexInfo, IndexStateFlagsAction, Oid};
 
 use super::access::{self, CatalogRow, Slot};
 use super::copy::{Pair, TableCopy};
 use super::utility;
 use crate::pg::catalog::{self, Relation};
-use crate::pg::nodes::node::{cast, oids};
+use crate::pg::nodes::node::oids;
 use crate::pg::sys::error::guard;
 use crate::pg::sys::{guarded, text};
 use crate::pg::xact::{Mode, guc, role, snapshot, subtransaction};
 
 guarded! {
-    fn transformIndexStmt(table: Oid, statement: *mut IndexStmt, text: *const c_char) -> *mut IndexStmt;
-    #[cfg(any(feature = "pg14", feature = "pg15"))]
-    fn DefineIndex(table: Oid, statement: *mut IndexStmt, id: Oid, parent: Oid, constraint: Oid, is_altering: bool, checks_rights: bool, checks_use: bool, skips_build: bool, is_quiet: bool) -> pg_sys::ObjectAddress;
-    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
-    fn DefineIndex(table: Oid, statement: *mut IndexStmt, id: Oid, parent: Oid, constraint: Oid, parts: i32, is_altering: bool, checks_rights: bool, checks_use: bool, skips_build: bool, is_quiet: bool) -> pg_sys::ObjectAddress;
     fn index_concurrently_build(table: Oid, index: Oid);
     fn validate_index(table: Oid, index: Oid, snapshot: pg_sys::Snapshot);
 }
@@ -67,7 +59,7 @@ impl Twin {
         // SAFETY: it returns a C string for an index that exists.
         let definition = unsafe { text::from_c(pg_sys::pg_get_indexdef_string(original)) };
         let name = name_for(original).expect("the index is locked");
-        let id = define(copy.id, &definition.unwrap_or_default(), &name, true);
+        let id = utility::define_index(copy.id, &definition.unwrap_or_default(), &name, true);
         let row = CatalogRow::of_index(id).expect("it has been made");
         (row.form.indisvalid, row.form.indisready) = (false, false);
         // SAFETY: the index is new, and has not been built.
@@ -102,25 +94,6 @@ fn reporting(copy: TableCopy, work: impl FnOnce(pg_sys::Snapshot)) {
         snapshot::with_latest(work);
         pg_sys::pgstat_progress_end_command();
     }
-}
-
-/// Runs a CREATE INDEX on the copy, whatever table it names. The copy must be locked.
-pub(super) fn define(copy: Oid, definition: &str, name: &str, skips_build: bool) -> Oid {
-    let (definition, name) = (text::encode(definition), text::encode(name));
-    // SAFETY: the statement is new, and its strings outlive the calls.
-    snapshot::with_latest(|_| unsafe {
-        let statement =
-            cast::<IndexStmt>(utility::parse(&definition)).expect("it is a CREATE INDEX");
-        (statement.idxname, statement.unique, statement.reset_default_tblspc) =
-            (name.as_ptr().cast_mut(), false, true);
-        let (new, no) = (transformIndexStmt(copy, statement, definition.as_ptr()), Oid::INVALID);
-        #[cfg(any(feature = "pg14", feature = "pg15"))]
-        let index = DefineIndex(copy, new, no, no, no, false, false, false, skips_build, true);
-        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
-        let index = DefineIndex(copy, new, no, no, no, -1, false, false, false, skips_build, true);
-        pg_sys::CommandCounterIncrement();
-        index.objectId
-    })
 }
 
 /// It is made at its first use, since that runs the owner's code too.

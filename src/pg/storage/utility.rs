@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Oid, ProcessUtilityContext, ProcessUtilityContext::Type as Context};
+use pgrx::pg_sys::ProcessUtilityContext::{self, Type as Context};
+use pgrx::pg_sys::{self, IndexStmt, Oid};
 
 use crate::pg::catalog::Relation;
 use crate::pg::nodes::node::{cast, items};
@@ -12,11 +13,16 @@ use crate::pg::xact::procedure::Procedure;
 use crate::pg::xact::{Mode, snapshot, transaction};
 
 guarded! {
+    fn transformIndexStmt(table: Oid, statement: *mut IndexStmt, text: *const c_char) -> *mut IndexStmt;
+    #[cfg(any(feature = "pg14", feature = "pg15"))]
+    fn DefineIndex(table: Oid, statement: *mut IndexStmt, id: Oid, parent: Oid, constraint: Oid, is_altering: bool, checks_rights: bool, checks_use: bool, skips_build: bool, is_quiet: bool) -> pg_sys::ObjectAddress;
+    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+    fn DefineIndex(table: Oid, statement: *mut IndexStmt, id: Oid, parent: Oid, constraint: Oid, parts: i32, is_altering: bool, checks_rights: bool, checks_use: bool, skips_build: bool, is_quiet: bool) -> pg_sys::ObjectAddress;
     fn ProcessUtility(plan: *mut pg_sys::PlannedStmt, text: *const c_char, is_read_only: bool, context: Context, parameters: pg_sys::ParamListInfo, environment: *mut pg_sys::QueryEnvironment, receiver: *mut pg_sys::DestReceiver, completion: *mut pg_sys::QueryCompletion);
 }
 
 /// The tree of a text's first statement.
-pub(super) fn parse(statement: &CStr) -> *mut pg_sys::Node {
+fn parse(statement: &CStr) -> *mut pg_sys::Node {
     // SAFETY: it returns a list of raw statements.
     unsafe { (*items::<*mut pg_sys::RawStmt>(pg_sys::pg_parse_query(statement.as_ptr()))[0]).stmt }
 }
@@ -37,6 +43,24 @@ fn run(statement: &str, context: Context, edit: impl FnOnce(*mut pg_sys::Node) -
         ProcessUtility(&mut plan, text, false, context, null_mut(), null_mut(), to, null_mut());
         pg_sys::CommandCounterIncrement();
     }
+}
+
+/// Runs a CREATE INDEX on the copy, whatever table it names. The copy must be locked.
+pub(super) fn define_index(copy: Oid, definition: &str, name: &str, skips_build: bool) -> Oid {
+    let (definition, name) = (text::encode(definition), text::encode(name));
+    // SAFETY: the statement is new, and its strings outlive the calls.
+    snapshot::with_latest(|_| unsafe {
+        let statement = cast::<IndexStmt>(parse(&definition)).expect("it is a CREATE INDEX");
+        (statement.idxname, statement.unique, statement.reset_default_tblspc) =
+            (name.as_ptr().cast_mut(), false, true);
+        let (new, no) = (transformIndexStmt(copy, statement, definition.as_ptr()), Oid::INVALID);
+        #[cfg(any(feature = "pg14", feature = "pg15"))]
+        let index = DefineIndex(copy, new, no, no, no, false, false, false, skips_build, true);
+        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+        let index = DefineIndex(copy, new, no, no, no, -1, false, false, false, skips_build, true);
+        pg_sys::CommandCounterIncrement();
+        index.objectId
+    })
 }
 
 /// Runs an `ALTER TABLE ... ADD FOREIGN KEY` that is known to hold, with no scan, as CREATE TABLE does.

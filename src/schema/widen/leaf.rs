@@ -1,12 +1,37 @@
 //! How far the widening of one table with rows has come.
 
-use super::steps::Step;
 use crate::pg::storage::copy::Condition;
 use crate::pg::{Lock, Mode, Notes, Oid, TableCopy, Twin, hidden, record, spi, twins};
 use crate::schema::catalog::relations;
 
 /// In place of a range's number, once a pass has ended.
 pub const ALL: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    // These take a family's roots.
+    Prepare,
+    Fill,
+    Index,
+    Verify,
+    Freeze,
+    Swap,
+    // These take the keys.
+    Finish,
+    Remove,
+}
+
+impl Step {
+    pub fn named(name: &str) -> Option<Self> {
+        use Step::*;
+        let all = [Prepare, Fill, Index, Verify, Freeze, Swap, Finish, Remove];
+        all.into_iter().find(|step| step.name() == name)
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
 
 record! {
     /// A copy, or else notes. Notes without a copy say that their host is due to be analyzed or refreshed.

@@ -4,7 +4,7 @@ pub mod columns;
 mod family;
 mod finish;
 pub mod job;
-mod leaf;
+pub mod leaf;
 mod meaning;
 mod obstacles;
 pub mod offline;

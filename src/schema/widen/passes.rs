@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::job::{Job, poll, refuse_changed};
-use super::leaf::{ALL, Hidden, Leaf, Progress};
-use super::steps::Step;
+use super::leaf::{ALL, Hidden, Leaf, Progress, Step};
 use crate::pg::storage::walk::{self, Filled};
 use crate::pg::{
     Event, Lock, Mode, RANGE_PAGES, Twin, guc, hidden, lock, qualified_name as name, role, spi,

@@ -1,8 +1,7 @@
 //! What other connections can see of a widening.
 
 use super::job;
-use super::leaf::{Hidden, Leaf};
-use super::steps::Step;
+use super::leaf::{Hidden, Leaf, Step};
 use crate::pg::storage::walk;
 use crate::pg::{Oid, RANGE_PAGES, hidden, qualified_name as name, transaction, twins};
 use crate::schema::catalog::distinct;

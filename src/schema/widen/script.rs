@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use super::family::Family;
 use super::finish::Left;
-use super::leaf::Leaf;
-use super::steps::Step;
+use super::leaf::{Leaf, Step};
 use super::work::{ACTION, Work, common_obstacles};
 use super::{columns, obstacles, offline};
 use crate::pg::twins;

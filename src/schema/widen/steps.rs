@@ -4,37 +4,11 @@
 
 use super::family::Family;
 use super::job::{Job, refuse_changed};
-use super::leaf::{Hidden, Leaf, Progress};
+use super::leaf::{Hidden, Leaf, Progress, Step};
 use super::{finish, obstacles, passes, swap};
 use crate::pg::{Mode, Notes, Oid, TableCopy, catalog, hidden};
 use crate::schema::catalog::{Column, Links};
 use crate::schema::exec::{Locker, Session, locks, owner};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Step {
-    // These take a family's roots.
-    Prepare,
-    Fill,
-    Index,
-    Verify,
-    Freeze,
-    Swap,
-    // These take the keys.
-    Finish,
-    Remove,
-}
-
-impl Step {
-    pub fn named(name: &str) -> Option<Self> {
-        use Step::*;
-        let all = [Prepare, Fill, Index, Verify, Freeze, Swap, Finish, Remove];
-        all.into_iter().find(|step| step.name() == name)
-    }
-
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
 
 pub fn run(job: &mut Job, step: Step, columns: &[Column]) {
     let work = |job: &mut Job| match step {

@@ -5,9 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::family::Family;
 use super::job::{Job, refuse_changed};
-use super::leaf::{Hidden, Leaf};
+use super::leaf::{Hidden, Leaf, Step};
 use super::obstacles;
-use super::steps::Step;
 use crate::pg::{
     Lock, Notes, Oid, catalog, exchange, lock, qualified_name as name, spi, subtransaction, twins,
     utility, warning,

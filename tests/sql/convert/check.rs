@@ -66,7 +66,7 @@ fn whatever_blocks_is_named_and_nothing_changes() {
             "a view that reads itself",
         ),
         ("CREATE VIEW v AS TABLE t; ALTER EXTENSION snowflake_id ADD VIEW v", "belongs to an extension"),
-        ("CREATE EXTENSION bloom; CREATE INDEX i ON child USING bloom (t)", "none for bigint"),
+        ("CREATE EXTENSION bloom; CREATE INDEX i ON child USING bloom (t)", "no match for bigint"),
         (
             "CREATE UNIQUE INDEX i ON child (t); UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'i'::regclass",
             "unique but not valid",
@@ -183,7 +183,7 @@ fn the_check_and_a_dry_run_change_nothing_and_tell_what_would_happen() {
     let expected = [
         "tables locked until the transaction ends: public.narrow (0 bytes), public.t (24 kB), public.wide (0 bytes)",
         "tables rewritten: public.narrow (0 bytes), public.t (24 kB)",
-        "view public.v is dropped and made anew",
+        "view public.v is dropped and recreated",
         "sequence public.t_id_seq",
         "prepared again",
         "lastInsertId",

@@ -100,7 +100,7 @@ fn a_partitioned_table_converts_with_all_its_partitions() {
     );
     assert_contains(
         &db.refuses("SELECT snowflake_convert('t', 'id', true)", "0A000"),
-        "part_region_id_fkey of public.part refers to the partition public.t1",
+        "part_region_id_fkey on public.part refers to the partition public.t1",
     );
     db.run("DROP TABLE part; SELECT snowflake_convert('t', 'id'), snowflake_convert('by_id')");
     assert_eq!(narrow_columns(&mut db), "t.region t1.region whole.region");

@@ -75,7 +75,7 @@ fn unsupported(model: &Model, dependency: &Dependency) -> Finding {
     OBSTACLE.of(&object, format!("{used} is used by {object}"), RECREATE)
 }
 
-/// Why the caller cannot make an object anew, with those of its parts that are parsed again.
+/// Why the caller cannot recreate an object, with those of its parts that are parsed again.
 pub fn of_object((catalog, id): (Oid, Oid), owner: Oid, parts: &[&Part]) -> Option<&'static str> {
     let (is_of_extension, has_label): (bool, bool) = spi::one(MARKS, &[catalog.into(), id.into()])?;
     if !role::has_rights_of(owner) {
