@@ -20,6 +20,8 @@ pub struct Release {
     /// The kind, name, number and note of entries that it wrote in a store. Of the leases on worker
     /// IDs 6 and 7 only the latter is free, and the counter's next range is 42000 to 42499.
     pub entries: [(&'static str, &'static str, i64, &'static str); 3],
+    /// The claim that it wrote for worker ID 1 on the first timeline of the host `pg-a`.
+    pub claim: Option<&'static str>,
 }
 
 pub const RELEASES: &[Release] = &[
@@ -57,6 +59,7 @@ pub const RELEASES: &[Release] = &[
             ("lease", "7", 1_600_000_000_000, "v1 51723485098123409812734098127340981273 1500000000000"),
             ("counter", "invoices", 41_999, "v1 500"),
         ],
+        claim: None,
     },
     Release {
         version: "0.2.0",
@@ -103,6 +106,7 @@ pub const RELEASES: &[Release] = &[
             ("lease", "7", 1_600_000_000_000, "v1 0 1500000000000"),
             ("counter", "invoices", 41_999, "v1 500"),
         ],
+        claim: None,
     },
     Release {
         version: "0.3.0",
@@ -133,6 +137,31 @@ pub const RELEASES: &[Release] = &[
             ("lease", "7", 1_600_000_000_000, "v1 0 1500000000000"),
             ("counter", "invoices", 41_999, "v1 500"),
         ],
+        claim: None,
+    },
+    Release {
+        version: "0.4.0",
+        catalog: include_str!("../../sql/snowflake_id--0.3.0--0.4.0.sql"),
+        contract: include_str!("../fixtures/contracts/0.4.0.txt"),
+        plain: Some(include_str!("../fixtures/contracts/plain-0.4.0.txt")),
+        queries: &[
+            ("SELECT snowflake_take_over(), snowflake_timestamp(1000)", "|"),
+            (
+                "CREATE TABLE r (w_id integer);
+                 SELECT name, tbl, col, probable_key, used FROM snowflake_references",
+                "public.r.w_id|r|w_id|public.w.id|",
+            ),
+            ("SELECT count((tbl, step, done)) FROM snowflake_widenings", "0"),
+        ],
+        mark: "431912::bigint << 44 | 3000000000000, false",
+        entries: [
+            ("lease", "6", 4_000_000_000_000, "v1 242094830915712376650239487126649871235 0"),
+            ("lease", "7", 1_600_000_000_000, "v1 0 1500000000000"),
+            ("counter", "invoices", 41_999, "v1 500"),
+        ],
+        claim: Some(
+            "snowflake_id claim 1\nworker 1\ntimeline 1\nhost \"pg-a\"\npath \"/srv/old data\"\ndisk born 1798600000123456789\nrefused none\n",
+        ),
     },
 ];
 
@@ -167,13 +196,13 @@ const PLAIN_OBJECTS: &str = "
     FROM pg_proc WHERE pronamespace = 'public'::regnamespace ORDER BY 1";
 
 #[test]
-fn every_earlier_version_has_a_row() {
+fn every_version_has_a_row() {
     let mut versions = BTreeSet::new();
     for entry in std::fs::read_dir("sql").unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
         versions.extend(name.trim_end_matches(".sql").split("--").skip(1).map(String::from));
     }
-    assert!(versions.remove(env!("CARGO_PKG_VERSION")), "no script leads to this version");
+    assert!(versions.contains(env!("CARGO_PKG_VERSION")), "no script leads to this version");
     for version in versions {
         assert!(RELEASES.iter().any(|release| release.version == version), "{version} has no row");
     }

@@ -22,6 +22,18 @@ fn the_mark_of_every_release_is_read() {
     }
 }
 
+#[test]
+fn the_claim_of_every_release_is_read() {
+    for claim in RELEASES.iter().filter_map(|release| release.claim) {
+        let mut server = Server::worker(1).ready();
+        server.file("data/snowflake_id.claim", claim);
+        assert_contains(&server.db().refuses_ids("55000"), "is a copy");
+        server.file("data/snowflake_id.claim", claim.replace("worker 1", "worker 2"));
+        server.restart();
+        server.db().id();
+    }
+}
+
 fn leases_and_counters_of_every_release_are_read(product: Product) {
     RELEASES.iter().for_each(|release| assert_entries_are_read(release, product));
 }

@@ -32,7 +32,7 @@ fn with_catalog(version: &str, server: Server) -> (Server, Db) {
     INSTALLED.call_once(|| {
         let shared = output(server.program("pg_config").arg("--sharedir"));
         let mut script = String::new();
-        for release in RELEASES {
+        for release in RELEASES.iter().filter(|it| it.version != env!("CARGO_PKG_VERSION")) {
             script += release.catalog;
             let name = format!("extension/snowflake_id--{}.sql", release.version);
             std::fs::write(Path::new(&shared).join(name), &script).unwrap();
