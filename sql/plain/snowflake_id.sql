@@ -8,9 +8,7 @@ DECLARE
     callers_path constant text := pg_catalog.current_setting('search_path');
     callers_timeout constant text := pg_catalog.current_setting('lock_timeout');
     home name := pg_catalog.current_schema();
-    is_first_run boolean;
-    old_home name;
-    item record;
+    is_first_run boolean; old_home name; item record;
 BEGIN
     PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 
@@ -196,8 +194,7 @@ BEGIN
     LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
     DECLARE
         l snowflake_internal.layout := snowflake_internal.parse_layout(layout);
-        letter text;
-        crc bigint := 4294967295;
+        letter text; crc bigint := 4294967295;
     BEGIN
         IF layout IS NULL THEN
             l := snowflake_internal.settings();
@@ -272,7 +269,6 @@ BEGIN
         PERFORM snowflake_internal.check_mark(l, last_value) FROM snowflake_internal.high_water;
         RETURN l;
     END $$;
-
 
     -- IDs and their parts. A STRICT function is inlined only if all in it is strict, hence no CASE.
 
@@ -360,8 +356,7 @@ BEGIN
         base constant integer := length(alphabet);
         wanted constant integer := CASE base WHEN 32 THEN 13 ELSE 11 END;
         digits text COLLATE "C" := CASE WHEN octet_length(encoded) <= 64 THEN encode(convert_to(encoded, 'UTF8'), 'escape') ELSE '' END;
-        value numeric := 0;
-        problem text;
+        value numeric := 0; problem text;
     BEGIN
         digits := CASE base WHEN 32 THEN translate(upper(regexp_replace(digits, space || '|' || dash, '', 'g')), 'OIL', '011')
             ELSE regexp_replace(digits, format('^(%1$s)+|(%1$s)+$', space), '', 'g') END;
@@ -677,8 +672,7 @@ BEGIN
     -- A later run leaves a DBA's own grants and revokes on the public functions.
     PERFORM snowflake_internal.set_rights();
     EXECUTE format('REVOKE ALL ON FUNCTION %1$I.snowflake_advance, %1$I.snowflake_configure FROM PUBLIC', home);
-    IF old_home IS NULL THEN
-        -- A role that may insert must be able to evaluate a column's default.
+    IF old_home IS NULL THEN  -- A role that may insert must be able to evaluate a column's default.
         EXECUTE format('GRANT EXECUTE ON FUNCTION %1$I.snowflake_nextval(), %1$I.snowflake_next_id(), %1$I.snowflake_settled_id() TO PUBLIC', home);
     END IF;
 

@@ -91,7 +91,7 @@ fn a_parallel_worker_can_be_the_first_to_load_it() {
     let mut server = configured(late()).ready();
     server.db().run(
         "CREATE FUNCTION epoch() RETURNS text LANGUAGE plpgsql PARALLEL SAFE AS
-         $$ BEGIN RETURN concat_ws(' ', snowflake_timestamp(0)::date, pg_backend_pid()); END $$",
+         $$ BEGIN RETURN concat_ws(' ', snowflake_timestamp(1::bigint << 40)::date, pg_backend_pid()); END $$",
     );
     for setting in ["", "SET snowflake_id.layout = 'mastodon'"] {
         server.restart();
@@ -210,4 +210,22 @@ fn secrets_are_hidden_once_it_is_loaded_and_the_coordinator_needs_preloading() {
     for error in [counter, server.db().refuses_ids("55000")] {
         assert_contains(&error, "Add snowflake_id to shared_preload_libraries");
     }
+}
+
+#[test]
+fn the_manuals_change_to_a_map_takes_a_restart_after_the_first_id() {
+    let mut server = late().started();
+    server.db().script(&manual::blocks("README.md", "Install", "sql")[0]);
+    let worker = "SELECT snowflake_worker_id(snowflake_nextval())";
+    server.db().expect(worker, "1");
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let change = manual::blocks("docs/worker-ids.md", "`map`", "sql").remove(0);
+    server.db().script(&change.replace("pg-b", host.trim()));
+    server
+        .db()
+        .run("SELECT pg_reload_conf()")
+        .wait_for("SELECT warning ~ 'restart' FROM snowflake_status");
+    server.db().expect(worker, "1");
+    server.restart();
+    server.db().expect(worker, "2");
 }

@@ -2,13 +2,13 @@
 //! with those settings, an `sql` block is run, and a `text` block is the rows of
 //! the last statement before it.
 
-use crate::support::Server;
+use crate::support::{Server, manual};
 
 #[test]
 fn every_recipe_gives_the_rows_that_it_shows() {
     let sections: Vec<&str> =
         include_str!("../../docs/recipes.md").split("\n## ").skip(1).collect();
-    assert!(sections.len() >= 8);
+    assert!(sections.len() >= 6);
     for section in sections {
         let title = section.lines().next().unwrap();
         assert!(section.contains("```text"), "{title} shows no result");
@@ -38,8 +38,10 @@ fn every_recipe_gives_the_rows_that_it_shows() {
 }
 
 #[test]
-fn the_readmes_first_screen_runs_on_a_server_that_preloads_nothing() {
+fn the_readmes_first_table_is_made_on_a_server_that_preloads_nothing() {
     let server = Server::new().not_preloaded().started();
-    let example = crate::support::manual::blocks("README.md", "snowflake_id", "sql").remove(0);
+    let example = ["Install", "A first table"]
+        .map(|it| manual::blocks("README.md", it, "sql").concat())
+        .concat();
     assert_eq!(server.db().script(&example), "1000000");
 }

@@ -26,7 +26,7 @@ raise "the lookup failed" unless Order.find(rows[77][0]).item == rows[77][1]
 connection.reset_pk_sequence!("orders")
 dumped = schema
 
-# The test database, from schema.rb as Rails 7.2 writes it, and with fixtures.
+# The test database, from schema.rb as Rails 7.1 writes it, and with fixtures.
 use("test").create_schema("snowflake_internal")
 eval(dumped)
 raise "the schema has drifted:\n#{dumped}\n#{schema}" unless schema == dumped

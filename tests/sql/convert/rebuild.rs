@@ -38,7 +38,7 @@ fn a_whole_schema_converts_and_differs_only_in_types_and_defaults() {
 
     let plan = db.text("SELECT snowflake_convert('staff', dry_run => true)");
     db.expect("SELECT snowflake_convert('staff')", &plan);
-    db.script(&manual::blocks("docs/convert.md", "A whole schema", "sql")[1]);
+    db.script(&manual::blocks("docs/migrating.md", "A whole schema", "sql")[1]);
 
     let after = lasting_lines(&server);
     for (before, after) in before.iter().zip(&after) {
@@ -142,7 +142,7 @@ fn the_recipe_for_a_whole_schema_rewrites_nothing_once_its_widening_is_refused()
     let server = Server::worker(1).ready();
     let mut db = server.db();
     db.run("CREATE TABLE t (id serial PRIMARY KEY)");
-    let recipe = manual::blocks("docs/convert.md", "A whole schema", "sql").remove(1);
+    let recipe = manual::blocks("docs/migrating.md", "A whole schema", "sql").remove(1);
     db.script(&manual::statements(&recipe).pop().unwrap());
     db.expect("SELECT generator, narrow_columns FROM snowflake_keys", "sequence|{public.t.id}");
 }

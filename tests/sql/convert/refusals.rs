@@ -88,8 +88,8 @@ fn the_old_sequence_goes_unless_something_uses_it() {
     assert!(!notices.contains("snowflake_lastval"));
     db.error("SELECT currval('t_id_seq')", "42P01");
     db.run(
-        &crate::support::manual::blocks("docs/convert.md", "Going back", "sql")[0]
-            .replace("orders", "t"),
+        &crate::support::manual::blocks("docs/migrating.md", "Going back", "sql")[1]
+            .replace("customers", "t"),
     );
     db.expect("INSERT INTO t DEFAULT VALUES RETURNING id", "1001");
 

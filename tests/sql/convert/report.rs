@@ -137,7 +137,7 @@ fn the_list_for_a_whole_schema_has_each_object_once() {
     let mut db = server.db();
     db.run("CREATE TABLE a (id serial); CREATE TABLE b (id serial); CREATE TABLE likes (owner_type text, owner_id int)");
     db.run("CREATE VIEW v AS SELECT a.id * 100 AS x, b.id * 100 AS y FROM a, b");
-    let list = db.lines(&manual::blocks("docs/convert.md", "A whole schema", "sql")[0]);
+    let list = db.lines(&manual::blocks("docs/migrating.md", "A whole schema", "sql")[0]);
     assert!(list.len() == 1 && list[0].contains("view public.v"), "{list:?}");
 }
 
@@ -245,7 +245,7 @@ fn a_function_is_a_suspect_if_it_has_the_table_and_something_narrow() {
         db.run("ROLLBACK");
     }
     db.run("CREATE FUNCTION other.f(int) RETURNS void LANGUAGE sql SET search_path = public, other AS 'TABLE t'");
-    assert_contains(&db.text(&problems("breaks")), "only suspects: other.f(integer)");
+    assert_contains(&db.text(&problems("breaks")), "are suspects: other.f(integer)");
 }
 
 #[test]
@@ -288,5 +288,5 @@ fn counted_keys_that_would_be_taken_for_ids_are_reported() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
     db.run(FRESH).run(WIDE).run("INSERT INTO t VALUES (2000000000000)");
-    assert_contains(&db.text(&problems("breaks")), "snowflake_drop_partitions would take for IDs");
+    assert_contains(&db.text(&problems("breaks")), "would be taken for IDs");
 }

@@ -234,17 +234,23 @@ fn the_manuals_way_from_the_survey_to_the_conversion_works_in_psql() {
     let server = Server::worker(1).ready();
     let mut db = server.db();
     db.run("CREATE TABLE customers (id serial PRIMARY KEY); CREATE TABLE orders (customer int REFERENCES customers); INSERT INTO customers DEFAULT VALUES");
-    let sections = ["Find the key", "Run the script", "Watch it", "Go back", "Convert"];
-    let script =
-        sections.map(|section| manual::blocks("docs/widen.md", section, "sql").concat()).concat();
-    output(server.client("psql").args([
-        "-X",
-        "-v",
-        "ON_ERROR_STOP=1",
-        "-f",
-        &server.file("script.sql", script),
-    ]));
-    db.expect("WITH c AS (INSERT INTO customers DEFAULT VALUES RETURNING id) INSERT INTO orders TABLE c RETURNING customer > 2^60", "t");
+    let sections = ["Survey", "Check", "Run the script", "Watch it", "Convert"];
+    let script = sections
+        .map(|section| manual::blocks("docs/migrating.md", section, "sql").concat())
+        .concat();
+    let psql = |script: String| {
+        let file = server.file("script.sql", script);
+        output(server.client("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-f", &file]));
+    };
+    let insert = "WITH c AS (INSERT INTO customers DEFAULT VALUES RETURNING id) INSERT INTO orders TABLE c RETURNING customer";
+    psql(script);
+    assert!(db.get::<i64>(insert) > 1 << 60);
+    psql(manual::blocks("docs/migrating.md", "Going back", "sql").concat());
+    db.expect(insert, "1001");
+
+    db.run("DROP TABLE customers, orders; CREATE TABLE customers (id serial PRIMARY KEY); CREATE TABLE orders (customer int REFERENCES customers)");
+    psql(manual::blocks("README.md", "Migrating", "sql").remove(0));
+    assert!(db.get::<i64>(insert) > 1 << 60);
 }
 
 #[test]
