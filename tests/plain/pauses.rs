@@ -22,33 +22,52 @@ const STEPS: &str = "
 /// A counter that runs over leads into the next tick in the first, and into another worker's slots in the second.
 const LAYOUTS: [&str; 2] = ["time=41 sequence=2", "time=41 sequence=2 machine=3"];
 
+/// Uses up the transaction IDs that the open tick covers, so that the next draw opens another.
+const BURN: &str = "DO 'BEGIN FOR n IN 1..6 LOOP PERFORM txid_current(); COMMIT; END LOOP; END'";
+
 struct Scene<'a> {
     server: &'a Server,
     db: Db,
-    /// What the feed has delivered, and the last ID that was returned.
+    /// It gives up if the one that pauses has the lock.
+    hasty: Db,
     delivered: Vec<i64>,
+    /// The highest bound that a poll has had, and the last ID that was returned.
+    settled: i64,
     last: i64,
 }
 
 impl Scene<'_> {
-    /// They give up if the one that pauses has the lock.
     fn draw(&mut self, count: usize) {
         for _ in 0..count {
-            let Ok(id) = self.db.try_get(INSERT) else { return };
+            let Ok(id) = self.hasty.try_get(INSERT) else { return };
             assert_rising(&[std::mem::replace(&mut self.last, id), id]);
             self.poll();
         }
     }
 
+    /// Opens a tick, and renews the feed's pairs if it may.
+    fn shift(&mut self) {
+        self.db.run("SELECT setval('snowflake_internal.shifted_at', 0)").run(BURN).run(INSERT);
+    }
+
+    /// The new rows, and then the bound. The planner does not run a call that is materialized.
     fn query(&self) -> String {
-        let after = self.delivered.last().unwrap_or(&0);
         format!(
-            "SELECT ARRAY(SELECT id FROM t WHERE id > {after} AND id <= snowflake_settled_id() ORDER BY id)"
+            "WITH settled (bound) AS MATERIALIZED (SELECT snowflake_settled_id())
+             SELECT ARRAY(SELECT id FROM t WHERE id > {} AND id <= bound ORDER BY id) || bound FROM settled",
+            self.settled
         )
     }
 
+    fn receive(&mut self, mut rows: Vec<i64>) {
+        self.settled = self.settled.max(rows.pop().unwrap_or(0));
+        self.delivered.extend(rows);
+    }
+
     fn poll(&mut self) {
-        self.delivered.extend(self.server.db().get::<Vec<i64>>(&self.query()));
+        let query = self.query();
+        let rows = self.db.get(&query);
+        self.receive(rows);
     }
 
     /// Runs `sql` with a pause at that step. `None` if it has fewer.
@@ -93,8 +112,8 @@ impl Scene<'_> {
 fn explore(file: &str, layout: &str) {
     let mut file = file
         .replace("pg_catalog.pg_sequence", "pg_sequence")
-        .replace("+ 256", "+ 2")
-        .replace("- 256", "- 2");
+        .replace("+ 256", "+ 4")
+        .replace("- 256", "- 4");
     for call in ["setval('", "nextval('", "pg_sequence_last_value("] {
         file = file.replace(call, &format!("public.step_{call}"));
     }
@@ -105,62 +124,91 @@ fn explore(file: &str, layout: &str) {
          SELECT snowflake_advance(snowflake_min_id(now() + '1h')); CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval())"
     ));
     db.id();
-    db.run("SET statement_timeout = '60ms'");
-    let mut scene = Scene { server: &server, db, delivered: Vec::new(), last: 0 };
+    let mut hasty = server.db();
+    hasty.run("SET statement_timeout = '60ms'");
+    let mut scene =
+        Scene { server: &server, db, hasty, delivered: Vec::new(), settled: 0, last: 0 };
     let insert = format!("WITH new AS ({INSERT}) SELECT array_agg(id) FROM new");
-    let burn = "DO 'BEGIN FOR n IN 1..4 LOOP PERFORM txid_current(); COMMIT; END LOOP; END'";
+    pause_a_draw(&mut scene, &insert);
+    pause_a_reader(&mut scene);
+    pause_a_shift(&mut scene, &insert);
+}
 
-    // A draw finds room in the open tick, or has too high a transaction ID and so opens one.
-    for (opens, others, end) in [
-        (false, 1, ""),
-        (false, 6, ""),
-        (true, 1, ""),
-        (true, 6, ""),
-        (true, 2, "pg_cancel_backend(#)"),
-        (true, 2, "pg_terminate_backend(#, 9000)"),
+/// It finds room in the open tick, or opens one: because that is full, or does not cover its transaction.
+fn pause_a_draw(scene: &mut Scene, insert: &str) {
+    for (used, burn, others, end) in [
+        (1, "", 1, ""),
+        (1, "", 6, ""),
+        (1, BURN, 6, ""),
+        (4, "", 1, ""),
+        (4, "", 6, ""),
+        (4, "", 0, "pg_cancel_backend(#)"),
+        (1, BURN, 2, "pg_terminate_backend(#, 9000)"),
     ] {
         for step in 1.. {
-            scene.db.run(burn);
-            scene.draw(1);
-            scene.db.run(if opens { burn } else { "" });
-            let before = scene.last;
+            let fill = format!("INSERT INTO t SELECT FROM generate_series(1, {used})");
+            let before = scene.db.run(BURN).run(&fill).run(burn).get("SELECT max(id) FROM t");
+            scene.last = before;
             let meanwhile = |scene: &mut Scene| {
                 scene.poll();
                 scene.draw(others);
             };
-            let ids = scene.pausing(step, &insert, end, meanwhile);
+            let ids = scene.pausing(step, insert, end, meanwhile);
             assert!(ids.iter().flatten().all(|id| *id > before));
+            scene.poll();
             scene.last = scene.db.get("SELECT max(id) FROM t");
             scene.draw(2);
             scene.assert_all_delivered();
             if ids.is_none() {
-                assert!(step > if opens { 15 } else { 5 });
+                assert!(step > if (used, burn) == (1, "") { 5 } else { 15 });
                 break;
             }
         }
     }
+}
 
-    // A writer is open when the reader begins, or begins during its pause. It ends then, or later.
+/// A writer is open when the reader begins, or begins during its pause. It ends then, or later.
+fn pause_a_reader(scene: &mut Scene) {
     for (is_early, is_brief) in [(true, true), (true, false), (false, true), (false, false)] {
         for step in 1.. {
-            let (mut writer, begin) = (server.db(), format!("BEGIN; {INSERT}"));
+            let (mut writer, begin) = (scene.server.db(), format!("BEGIN; {INSERT}"));
             writer.run(if is_early { &begin } else { "" });
             scene.db.run(INSERT);
             let rows = scene.pausing(step, &scene.query(), "", |scene| {
                 writer.run(if is_early { "" } else { &begin });
-                for _ in 0..3 {
-                    scene
-                        .db
-                        .run("SELECT setval('snowflake_internal.shifted_at', 0)")
-                        .run(burn)
-                        .run(INSERT);
-                }
+                (0..3).for_each(|_| scene.shift());
                 writer.run(if is_brief { "COMMIT" } else { "" });
             });
-            scene.delivered.extend(rows.iter().flatten());
+            scene.receive(rows.clone().unwrap_or_default());
             writer.run(if is_brief { "" } else { "COMMIT" });
             scene.assert_all_delivered();
             if rows.is_none() {
+                assert!(step > 3);
+                break;
+            }
+        }
+    }
+}
+
+/// A reader finds the pairs half written. A writer that its snapshot does not see is under the new pair
+/// that is being written, or has ended and is under the old one.
+fn pause_a_shift(scene: &mut Scene, insert: &str) {
+    for has_ended in [false, true] {
+        for step in 1.. {
+            let (mut writer, mut reader) = (scene.server.db(), scene.server.db());
+            (0..2).for_each(|_| scene.shift());
+            writer.run("BEGIN").run(INSERT);
+            if has_ended {
+                scene.shift();
+            }
+            reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
+            writer.run(if has_ended { "COMMIT" } else { "" });
+            scene.db.run(BURN);
+            let ids =
+                scene.pausing(step, insert, "", |scene| scene.receive(reader.get(&scene.query())));
+            writer.run(if has_ended { "" } else { "COMMIT" });
+            scene.assert_all_delivered();
+            if ids.is_none() {
                 break;
             }
         }
