@@ -1,7 +1,7 @@
 //! A snapshot from before the swap sees the right rows after it, or gets an error.
 
 use super::{SCRIPT, run_on, run_until};
-use crate::support::{Db, Server};
+use crate::support::{Db, Server, assert_contains};
 
 const TABLE: &str = "
     DROP TABLE IF EXISTS t CASCADE; CREATE TABLE t (id int PRIMARY KEY, n int DEFAULT 0); INSERT INTO t SELECT generate_series(1, 50)";
@@ -80,6 +80,32 @@ fn an_old_snapshot_meets_the_same_conflicts_after_the_swap() {
         old.run("ROLLBACK TO s");
     }
     old.run("INSERT INTO child VALUES (3); COMMIT").expect(SCRIPT, "");
+}
+
+#[test]
+fn an_old_snapshot_learns_that_a_row_has_moved_to_another_partition() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut old) = (server.db(), server.db());
+    db.run(
+        "CREATE TABLE t (id int, n int) PARTITION BY LIST (n); CREATE TABLE a PARTITION OF t FOR VALUES IN (0);
+         CREATE TABLE b PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 0)",
+    );
+    let rest = run_until(&mut db, "swap");
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
+    assert!(run_on(db.run("UPDATE t SET n = 1"), &rest).is_empty());
+    assert_contains(old.error("DELETE FROM t", "40001").message(), "concurrent update");
+}
+
+#[test]
+fn what_a_serializable_transaction_has_read_stays_locked_although_the_rows_move() {
+    let server = Server::worker(1).ready();
+    let (mut db, mut old) = (server.db(), server.db());
+    db.run("CREATE TABLE t AS SELECT generate_series(1, 2) AS id; DELETE FROM t WHERE id = 1; CREATE TABLE other ()");
+    let rest = run_until(&mut db, "swap");
+    old.run("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE other");
+    db.run("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT FROM t WHERE ctid = '(0,2)'; INSERT INTO other DEFAULT VALUES; COMMIT");
+    assert!(run_on(&mut db, &rest).is_empty());
+    old.error("DELETE FROM t", "40001");
 }
 
 #[test]
