@@ -78,7 +78,7 @@ fn single_rows(server: &Server) {
     server.db().run(BY_HAND);
     for (clients, share) in [("-c1", 0.7), ("-c8", 0.7), ("-c64", 0.5)] {
         // Each new connection first compiles the functions, hence the long rounds.
-        let table = Table::measure(&format!("pgbench {clients}"), ["Rows/s"], &names, 3, |n| {
+        let table = Table::measure(&format!("pgbench {clients}"), ["Rows/s"], &names, 5, |n| {
             new_table(&mut server.admin(), "orders", keys[n]);
             [latencies(server, &script, 10, &[clients, "-Mprepared"]).len() as f64 / 10.0]
         });

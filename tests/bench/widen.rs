@@ -39,6 +39,7 @@ pub fn run() {
     let columns = [
         "Seconds",
         "WAL, MB",
+        "Without the writers', MB",
         "Size after, MB",
         "Longest lock wait, ms",
         "Commits/s",
@@ -53,10 +54,11 @@ pub fn run() {
     );
     target("Time against a rewrite", table.ratio(1, 0, 0), ..=2.5);
     target("WAL against a rewrite", table.ratio(1, 0, 1), ..=1.5);
-    target("Size against a rewrite", table.ratio(1, 0, 2), ..=1.15);
-    target("A writer's longest wait for a lock, ms", table.median(1, 3), ..=200.0);
+    target("The same without the writers'", table.ratio(1, 0, 2), ..=1.5);
+    target("Size against a rewrite", table.ratio(1, 0, 3), ..=1.15);
+    target("A writer's longest wait for a lock, ms", table.median(1, 4), ..=200.0);
     target("Time for ten times the rows", table.ratio(1, 2, 0), ..=12.0);
-    target("Memory for ten times the rows", table.ratio(1, 2, 5), ..=1.2);
+    target("Memory for ten times the rows", table.ratio(1, 2, 6), ..=1.2);
     writes();
 }
 
@@ -87,19 +89,25 @@ fn writes() {
 /// It has pg_repack.
 fn distributions_server() -> Server {
     let server = Server::from_programs(from_environment("SNOWFLAKE_OLDER_BINDIR"));
-    start(server.with("snowflake_id.worker_id", "1"))
+    start(
+        server
+            .with("snowflake_id.worker_id", "1")
+            .with("shared_preload_libraries", "snowflake_id, pg_stat_statements"),
+    )
 }
 
 const WAL: &str = "pg_current_wal_lsn() - '0/0'";
+
+const WRITERS_WAL: &str = "SELECT sum(wal_bytes) FROM pg_stat_statements WHERE query ~ '^(UPDATE (parent|child) |INSERT INTO child .*VALUES)'";
 
 fn megabytes(server: &Server, bytes: &str) -> f64 {
     server.db().get::<f64>(&format!("SELECT ({bytes})::float8")) / MEGABYTE
 }
 
-fn measure(way: Way, rows: usize) -> [f64; 6] {
+fn measure(way: Way, rows: usize) -> [f64; 7] {
     let server = distributions_server();
     server.db().script(&format!(
-        "CREATE EXTENSION pg_repack;
+        "CREATE EXTENSION pg_repack; CREATE EXTENSION pg_stat_statements;
          CREATE TABLE parent (id serial, total int); CREATE TABLE child (id bigserial, parent int NOT NULL, total int);
          INSERT INTO parent (total) SELECT generate_series(1, {rows});
          INSERT INTO child (parent) SELECT n / 10 + 1 FROM generate_series(0, {rows} * 10 - 1) n;
@@ -157,11 +165,7 @@ fn measure(way: Way, rows: usize) -> [f64; 6] {
             _ => {
                 for (place, statement) in script.iter().enumerate() {
                     is_filling.store(place == 1, SeqCst);
-                    eprintln!(
-                        "{:6.2} s: {}",
-                        seconds(&mut db, statement),
-                        statement.lines().next().unwrap()
-                    );
+                    db.run(statement);
                 }
             }
         }
@@ -169,13 +173,15 @@ fn measure(way: Way, rows: usize) -> [f64; 6] {
         is_done.store(true, SeqCst);
         let commits: f64 = writers.map(|writer| writer.join().unwrap()).iter().sum();
         let (wait, memory) = watcher.join().unwrap();
+        let wal = megabytes(&server, WAL) - before;
         let size = megabytes(
             &server,
             "pg_total_relation_size('parent') + pg_total_relation_size('child')",
         );
         [
             time,
-            megabytes(&server, WAL) - before,
+            wal,
+            wal - megabytes(&server, WRITERS_WAL),
             size,
             wait * 1000.0,
             commits / time,

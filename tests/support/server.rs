@@ -441,6 +441,17 @@ impl Server {
     }
 }
 
+/// What PostgreSQL only warns of when an extension breaks its rules. Each fails any test.
+const MISUSE: [&str; 7] = [
+    "still active",
+    "leak",
+    "was not closed",
+    "don't own a lock",
+    "non-empty SPI stack",
+    "non-monotonic",
+    "nest level",
+];
+
 impl Drop for Server {
     fn drop(&mut self) {
         if std::thread::panicking() {
@@ -450,6 +461,11 @@ impl Drop for Server {
                 "end of a server's log:\n{}",
                 lines[lines.len().saturating_sub(25)..].join("\n")
             );
+        } else {
+            let log = self.log();
+            let warnings = log.lines().filter(|line| line.contains("WARNING:  "));
+            let misuse = warnings.filter(|line| MISUSE.iter().any(|words| line.contains(words)));
+            assert_eq!(misuse.collect::<Vec<_>>(), [""; 0]);
         }
     }
 }

@@ -156,12 +156,13 @@ unsafe fn prepare(query: &str, mut types: Vec<Oid>) -> SPIPlanPtr {
 /// SPI must be connected.
 unsafe fn run(statement: &str) {
     let statement = text::encode(statement);
+    // With no active snapshot, SPI would give the portal one, which outlasts the statement.
     // SAFETY: the flag lasts as long as the thread. Queries inside the statement must take snapshots
     // of their own.
-    unsafe {
+    snapshot::with_latest(|_| unsafe {
         let _flag = Override::new(HAS_SNAPSHOT.with(Cell::as_ptr), false);
         assert!(SPI_execute(statement.as_ptr(), false, 0) >= 0, "SPI refused a statement");
-    }
+    });
 }
 
 impl Argument {

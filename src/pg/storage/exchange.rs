@@ -2,7 +2,7 @@
 
 use std::mem::swap;
 
-use pgrx::pg_sys::{self, Oid, ReindexParams};
+use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, ReindexParams};
 
 use super::access::CatalogRow;
 use super::copy::{self, TableCopy};
@@ -12,19 +12,18 @@ use crate::pg::sys::{guarded, text};
 use crate::pg::xact::{Mode, lock, snapshot};
 
 guarded! {
-    fn TransferPredicateLocksToHeapRelation(table: pg_sys::Relation);
     #[cfg(any(feature = "pg17", feature = "pg18"))]
     fn reindex_relation(statement: *const pg_sys::ReindexStmt, table: Oid, flags: i32, options: *mut ReindexParams) -> bool;
     #[cfg(not(any(feature = "pg17", feature = "pg18")))]
     fn reindex_relation(table: Oid, flags: i32, options: *mut ReindexParams) -> bool;
 }
 
-/// Gives a table, its TOAST table and its indexes empty files, as TRUNCATE does.
+/// Gives a table, its TOAST table and its indexes empty files, as TRUNCATE does. The rewrite that follows
+/// moves the rows' predicate locks to the table.
 pub fn set_aside(table: Oid) {
     // SAFETY: the relation is open and locked, and has a file.
     let renew = |open: &Relation| unsafe {
         pg_sys::CheckTableNotInUse(open.as_ptr(), c"widen".as_ptr());
-        TransferPredicateLocksToHeapRelation(open.as_ptr());
         #[cfg(any(feature = "pg14", feature = "pg15"))]
         pg_sys::RelationSetNewRelfilenode(open.as_ptr(), open.class().relpersistence);
         #[cfg(not(any(feature = "pg14", feature = "pg15")))]
@@ -113,11 +112,16 @@ fn add_dropped_column(copy: TableCopy) {
     let class = CatalogRow::of_relation(copy.table).expect("it is locked");
     class.form.relnatts += 1;
     let number = class.form.relnatts;
-    // SAFETY: the copy has a column of that number, whose row is one of pg_attribute.
+    let (cache, none) = (pg_sys::SysCacheIdentifier::ATTNUM as _, Datum::null());
+    // SAFETY: the copy has a column of that number and the table one before it, with rows in pg_attribute.
     unsafe {
-        let cache = pg_sys::SysCacheIdentifier::ATTNUM as _;
-        let none = pg_sys::Datum::null();
-        let row = pg_sys::SearchSysCacheCopy(cache, copy.id.into(), number.into(), none, none);
+        let [last, row] = [(copy.table, number - 1), (copy.id, number)].map(|(id, number)| {
+            pg_sys::SearchSysCacheCopy(cache, id.into(), number.into(), none, none)
+        });
+        // Newer minor releases keep a version in a column's options, which must not fall from one to the next.
+        let field = pg_sys::Anum_pg_attribute_attoptions;
+        let options = pg_sys::SysCacheGetAttr(cache, last, field as _, &mut false);
+        let row = with_options(pg_sys::AttributeRelationId, row, field, options);
         let column = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_attribute>(row);
         column.as_mut().expect("the copy has it").attrelid = copy.table;
         Relation::with(pg_sys::AttributeRelationId, Mode::RowExclusive, |catalog| {
@@ -131,19 +135,14 @@ fn add_dropped_column(copy: TableCopy) {
 }
 
 /// Gives an adopted TOAST table its names, and the options that the old one had last.
-fn make_own(table: Oid, toast: Oid, mut options: pg_sys::Datum) {
+fn make_own(table: Oid, toast: Oid, options: Datum) {
     let name = format!("pg_toast_{}", table.to_u32());
     let mut row = CatalogRow::of_relation(toast).expect("it is locked");
     // Logical decoding would skip its values for ever.
     row.form.relrewrite = Oid::INVALID;
-    let (column, is_null) =
-        (&mut (pg_sys::Anum_pg_class_reloptions as i32), &mut options.is_null());
     // SAFETY: the options are NULL or those of a TOAST table, and the relation is locked.
     unsafe {
-        row.tuple = Relation::with(RELATIONS, Mode::RowExclusive, |catalog| {
-            let shape = (*catalog.as_ptr()).rd_att;
-            pg_sys::heap_modify_tuple_by_cols(row.tuple, shape, 1, column, &mut options, is_null)
-        });
+        row.tuple = with_options(RELATIONS, row.tuple, pg_sys::Anum_pg_class_reloptions, options);
         row.save();
         pg_sys::CommandCounterIncrement();
         if catalog::name_of(toast) != name {
@@ -154,4 +153,21 @@ fn make_own(table: Oid, toast: Oid, mut options: pg_sys::Datum) {
             pg_sys::CommandCounterIncrement();
         }
     }
+}
+
+/// # Safety
+/// The row must be one of that catalog, and `options` a value for that field or 0 for NULL.
+unsafe fn with_options(catalog: Oid, row: HeapTuple, field: u32, mut options: Datum) -> HeapTuple {
+    let (field, is_null) = (&mut (field as i32), &mut options.is_null());
+    // SAFETY: the caller's promise.
+    Relation::with(catalog, Mode::RowExclusive, |it| unsafe {
+        pg_sys::heap_modify_tuple_by_cols(
+            row,
+            (*it.as_ptr()).rd_att,
+            1,
+            field,
+            &mut options,
+            is_null,
+        )
+    })
 }

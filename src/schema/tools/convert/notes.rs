@@ -44,9 +44,9 @@ pub fn all(plan: &Plan, needed: &HashSet<Oid>) -> Vec<Finding> {
         note(format!("prepared statements that return {label} must be prepared again"), hint);
     }
     let hint = "Use INSERT ... RETURNING.";
-    note(format!("a client's lastInsertId, currval() and lastval() go stale for {label}"), hint);
+    note(format!("lastInsertId, currval() and lastval() will no longer give {label}"), hint);
     let hint = "Write a retention rule with snowflake_timestamp(id), which is NULL for them.";
-    note(format!("the old keys in {label} have no time, and are below every bound of time"), hint);
+    note(format!("the old keys in {label} have no time, and sort before all IDs"), hint);
     let hint = "Have it take each batch with WHERE id > last ORDER BY id LIMIT n.";
     note(format!("a tool that walks {label} in fixed steps will no longer finish"), hint);
     notes
