@@ -79,10 +79,10 @@ BEGIN
         ('new_id', 'the last ID of an earlier tick', '0'), ('new_xid', 'the last transaction ID at its end', '0'),
         ('old_id', 'an earlier value of new_id', '0'), ('old_xid', 'new_xid at that time', '0'),
         ('shifted_at', 'when those were last copied', '0')
-    ) sequences (name, comment, lowest) WHERE to_regclass('snowflake_internal.' || name) IS NULL LOOP
-        EXECUTE format('CREATE SEQUENCE snowflake_internal.%I START 0 MINVALUE %s', item.name, item.lowest);
-        EXECUTE format('COMMENT ON SEQUENCE snowflake_internal.%I IS %L', item.name, item.comment);
-    END LOOP;
+    ) sequences (name, comment, lowest), concat('snowflake_internal.', name) path LOOP
+        EXECUTE CASE WHEN to_regclass(item.path) IS NULL THEN format('CREATE SEQUENCE %s START 0 MINVALUE %s; ', item.path, item.lowest)
+            ELSE '' END || format('COMMENT ON SEQUENCE %s IS %L', item.path, item.comment);
+END LOOP;
     IF is_first_run AND EXISTS (SELECT FROM pg_extension WHERE extname = 'snowflake_id') THEN
         PERFORM pg_extension_config_dump('snowflake_internal.high_water', '');
     END IF;

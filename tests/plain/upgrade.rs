@@ -11,8 +11,9 @@ use crate::support::{Server, assert_contains, assert_rising_and_distinct, in_par
 
 const OLD: &str = include_str!("../fixtures/catalogs/plain-0.3.0.sql");
 const OBJECTS: &str = "
-    SELECT proname FROM pg_proc WHERE pronamespace = 'snowflake_internal'::regnamespace
-    UNION ALL SELECT relname FROM pg_class WHERE relnamespace = 'snowflake_internal'::regnamespace ORDER BY 1";
+    SELECT proname::text FROM pg_proc WHERE pronamespace = 'snowflake_internal'::regnamespace
+    UNION ALL SELECT concat(relname, ' ', obj_description(oid, 'pg_class')) FROM pg_class
+    WHERE relnamespace = 'snowflake_internal'::regnamespace ORDER BY 1";
 
 fn under_load(server: &Server, upgrade: &str) {
     let mut db = server.db();
