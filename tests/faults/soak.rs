@@ -301,6 +301,7 @@ impl Soak {
             let statements: Vec<&str> =
                 dump.lines().filter(|line| !line.starts_with('\\')).collect();
             next.db().run(&statements.join("\n"));
+            next.db().run(if self.is_plain { "SELECT snowflake_configure(1)" } else { "" });
         }
         *self.address.lock().unwrap() = next.config("postgres", "postgres");
         *server = next;

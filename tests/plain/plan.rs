@@ -125,8 +125,8 @@ fn a_server_with_nothing_of_ours_is_surveyed_and_widened_through_a_driver() {
 
     let (survey, report) = plan(&server, "owner", &[]);
     let row = |name: &str| survey.lines().find(|line| line.starts_with(name)).expect(&survey);
-    assert_contains(row(" public.orders.id "), "0.5000 | {public.lines.purchase,public.orders.id}");
-    assert_contains(row(" public.notes.about "), "0.9313");
+    assert_contains(row(" public.orders.id "), "50.0 | {public.lines.purchase,public.orders.id}");
+    assert_contains(row(" public.notes.about "), "93.1");
     assert_contains(&report, "public.secrets");
 
     let (migration, report) = plan(&server, "owner", &["orders.id"]);

@@ -138,7 +138,7 @@ fn references_without_a_foreign_key_keep_the_alert_on_after_a_conversion() {
                   FROM snowflake_convert_check('orders')";
     db.expect(
         report,
-        "3|snowflake_references has 2 other narrow columns that no foreign key leads to",
+        "3|snowflake_references lists 2 more that may hold a key without a foreign key",
     );
     db.run("SELECT snowflake_convert('orders')").expect(report, "3|");
     let alert = &manual::blocks("docs/operations.md", "Keys that are running out", "sql")[0];

@@ -177,6 +177,8 @@ impl Server {
         let (source, library) = (self.file(&format!("{name}.c"), source), self.path(name));
         let headers = output(self.program("pg_config").arg("--includedir-server"));
         let mut cc = process::command("cc", self.dir());
+        // The Makefile puts there what conda-forge's headers lack.
+        cc.arg("-I").arg(std::path::absolute("target/include").unwrap());
         output(cc.args(["-shared", "-fPIC", "-I", &headers, &source, "-o"]).arg(&library));
         library.display().to_string()
     }

@@ -37,8 +37,8 @@ pub fn abandoned() -> Option<String> {
         let first = Hidden::all().first()?.host;
         job::running().is_empty().then(|| {
             format!(
-                "The widening of {} is unfinished, and no step of it is running. A table's copy slows its \
-                 writers until you run snowflake_widen_script again, or snowflake_widen_abort_script.",
+                "The widening of {} is unfinished, and no step of it is running. Writers may be slower, and \
+                 materialized views unreadable, until you run snowflake_widen_script or snowflake_widen_abort_script.",
                 name(first)
             )
         })

@@ -34,7 +34,7 @@ pub fn widen(session: &Session, keys: &[Column], is_online: bool) -> Vec<String>
         refusal::if_blocked(ACTION, &online_obstacles(session, &work, &model, &families));
         for view in ddl::populated(&model).map(describe_view) {
             let hint = "The script refreshes it right after the swap.";
-            findings.push(BREAKS.that(&view, "gives 55000 from a swap until its refresh", hint));
+            findings.push(BREAKS.that(&view, "cannot be read until it is refreshed", hint));
         }
         let finish = call(Step::Finish, keys);
         let has_sequences = !work.with_ready_sequences().sequence_statements().is_empty();

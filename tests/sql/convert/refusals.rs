@@ -87,11 +87,12 @@ fn the_old_sequence_goes_unless_something_uses_it() {
     assert_contains(&notices, "the last value of public.t_id_seq was 41");
     assert!(!notices.contains("snowflake_lastval"));
     db.error("SELECT currval('t_id_seq')", "42P01");
+    db.run("INSERT INTO t DEFAULT VALUES");
     db.run(
         &crate::support::manual::blocks("docs/migrating.md", "Going back", "sql")[1]
             .replace("customers", "t"),
     );
-    db.expect("INSERT INTO t DEFAULT VALUES RETURNING id", "1001");
+    db.expect("INSERT INTO t DEFAULT VALUES RETURNING id", "42");
 
     for user in [
         "CREATE TABLE u (id int DEFAULT nextval('t_id_seq'))",

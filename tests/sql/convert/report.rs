@@ -245,7 +245,7 @@ fn a_function_is_a_suspect_if_it_has_the_table_and_something_narrow() {
         db.run("ROLLBACK");
     }
     db.run("CREATE FUNCTION other.f(int) RETURNS void LANGUAGE sql SET search_path = public, other AS 'TABLE t'");
-    assert_contains(&db.text(&problems("breaks")), "are suspects: other.f(integer)");
+    assert_contains(&db.text(&problems("breaks")), "narrow type: other.f(integer)");
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn large_functions_are_searched_or_passed_over() {
         ));
     }
     let report = db.text(&problems("breaks"));
-    assert_contains(&report, "suspects: public.doubling(), public.long()");
+    assert_contains(&report, "narrow type: public.doubling(), public.long()");
     assert_contains(&report, "public.longer() was not examined");
 }
 

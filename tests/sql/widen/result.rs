@@ -192,7 +192,7 @@ fn the_script_warns_only_of_what_is_left_to_notice() {
     server.db().run("CREATE MATERIALIZED VIEW m AS TABLE t");
     assert_contains(
         &server.notices(SCRIPT).concat(),
-        "public.m gives 55000 from a swap until its refresh",
+        "public.m cannot be read until it is refreshed",
     );
 }
 
@@ -246,7 +246,7 @@ fn the_manuals_way_from_the_survey_to_the_conversion_works_in_psql() {
     psql(script);
     assert!(db.get::<i64>(insert) > 1 << 60);
     psql(manual::blocks("docs/migrating.md", "Going back", "sql").concat());
-    db.expect(insert, "1001");
+    db.expect(insert, "2");
 
     db.run("DROP TABLE customers, orders; CREATE TABLE customers (id serial PRIMARY KEY); CREATE TABLE orders (customer int REFERENCES customers)");
     psql(manual::blocks("README.md", "Migrating", "sql").remove(0));

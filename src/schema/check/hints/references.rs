@@ -91,8 +91,9 @@ impl References {
         let mut found = self.to(keys);
         let others = self.all.len() - found.len();
         let view = "snowflake_references";
-        let problem = format!("has {others} other narrow columns that no foreign key leads to");
-        let hint = "Look through that view, and widen each column that holds this key.";
+        let problem = format!("lists {others} more that may hold a key without a foreign key");
+        let hint =
+            "Widen each of its columns that holds this key. snowflake_id-plan prints it too.";
         found.extend((others > 0).then(|| Severity::Note.that(view, &problem, hint)));
         found
     }

@@ -47,9 +47,7 @@ pub fn all(uses: &Uses, references: &[Column]) -> Vec<Finding> {
         too_long.iter().map(|it| finding::not_examined(&it.object(), &reason)).collect();
     let suspects = searched.into_iter().filter(|it| it.tree.is_none()).filter(is_suspect);
     if let Some(list) = suspects.map(|it| it.signature.clone()).reduce(|a, b| a + ", " + &b) {
-        let problem = format!(
-            "these functions use the key's tables and a narrow type, so they are suspects: {list}"
-        );
+        let problem = format!("these suspects may hold the key in a narrow type: {list}");
         let hint = "Read them, or run plpgsql_check on a converted copy of the database. Make each variable, \
                     argument and result that can hold the key a bigint.";
         found.push(MAY_BREAK.of("functions", problem, hint));

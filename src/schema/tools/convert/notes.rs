@@ -30,8 +30,7 @@ pub fn all(plan: &Plan, needed: &HashSet<Oid>) -> Vec<Finding> {
     }
     let views = model.views.iter().map(|view| describe_view(view.id));
     for object in views.chain(model.attachments.iter().map(|it| it.part.object())) {
-        let hint =
-            "It keeps its definition, owner, grants and state. A populated view is refreshed.";
+        let hint = "It keeps its definition, owner, grants and state.";
         notes.push(Note.that(&object, "is dropped and recreated", hint));
     }
     for sequence in plan.sequences.iter().filter(|it| plan.is_dropped(it, needed)) {
@@ -45,7 +44,7 @@ pub fn all(plan: &Plan, needed: &HashSet<Oid>) -> Vec<Finding> {
     }
     let hint = "Use INSERT ... RETURNING.";
     note(format!("lastInsertId, currval() and lastval() will no longer give {label}"), hint);
-    let hint = "Write a retention rule with snowflake_timestamp(id), which is NULL for them.";
+    let hint = "To delete rows by age, use snowflake_timestamp(id), which is NULL for these keys.";
     note(format!("the old keys in {label} have no time, and sort before all IDs"), hint);
     let hint = "Have it take each batch with WHERE id > last ORDER BY id LIMIT n.";
     note(format!("a tool that walks {label} in fixed steps will no longer finish"), hint);
