@@ -28,7 +28,8 @@ const PAUSE_AFTER_DDL: Duration = Duration::from_millis(500);
 const PAUSE: Event = Event(c"SnowflakeLockPause");
 
 /// What we get when another transaction changes a catalog row, or drops an object, as we use it.
-const RACES: [&str; 7] = ["XX000", "23505", "3F000", "42P01", "42703", "42704", "42883"];
+/// The name of an object that is gone prints as a number, which is a syntax error.
+const RACES: [&str; 8] = ["XX000", "23505", "3F000", "42601", "42P01", "42703", "42704", "42883"];
 /// A user's own code can raise those too, and then every attempt would.
 const MAX_RACES: u32 = 10;
 

@@ -52,9 +52,8 @@ pub fn rehearse(job: &mut Job, roots: &[Column]) {
 
 pub fn run(job: &mut Job, roots: &[Column]) {
     // Reading functions' text is slow.
-    let stale_plans =
-        |session: &Session| StalePlans::of(&Swap::read(session, roots).model).statements();
-    let recompilations = job.transaction(|session| locks::look(|| Some(stale_plans(session))));
+    let find = |session: &Session| StalePlans::of(&Swap::read(session, roots).model);
+    let stale = job.transaction(|session| locks::look(|| Some(find(session))));
     let read = |session: &Session| {
         let swap = Swap::read(session, roots);
         let ready = |wanted| Leaf::widening(wanted).filter(|leaf| leaf.steps() == [Step::Swap]);
@@ -65,7 +64,7 @@ pub fn run(job: &mut Job, roots: &[Column]) {
     let swap = |session: &Session, (leaves, swap): (Vec<Leaf>, Swap)| {
         let due = swap.due_views();
         swap.alter(session, || leaves.iter().for_each(adopt));
-        session.run(&recompilations);
+        session.run(&stale.statements());
         let due = due.iter().filter_map(|(schema, view)| catalog::relation_in(schema, view));
         due.for_each(|view| _ = Notes::create(view));
     };

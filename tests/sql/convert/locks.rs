@@ -194,6 +194,19 @@ fn an_obstacle_that_is_added_to_a_wide_key_while_it_waits_is_found() {
 }
 
 #[test]
+fn a_function_that_is_dropped_or_changed_while_it_waits_stays_so() {
+    let server = Server::worker(1).ready();
+    server.db().run(
+        "CREATE TABLE t (id serial PRIMARY KEY);
+         CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS 'BEGIN PERFORM FROM t; END';
+         CREATE FUNCTION g() RETURNS void LANGUAGE plpgsql AS 'BEGIN PERFORM FROM t; END'",
+    );
+    let changes = "DROP FUNCTION f; ALTER FUNCTION g COST 7";
+    assert_eq!(beside(&server, "TABLE t", CONVERT, changes), None);
+    server.db().expect("SELECT procost FROM pg_proc WHERE proname = 'g'", "7");
+}
+
+#[test]
 fn it_blocks_no_writer_while_it_waits_for_a_shared_function_or_a_table_behind_a_view() {
     let server = Server::worker(1).ready();
     let rewrite = "DO $x$ BEGIN EXECUTE snowflake_widen_script('{t.id}', false); END $x$";

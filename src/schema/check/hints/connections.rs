@@ -13,6 +13,7 @@ const PUBLISHED: &str = "
     SELECT pubname, relid FROM pg_publication, pg_get_publication_tables(pubname::text) WHERE relid = ANY ($1)";
 
 /// The PL/pgSQL functions that may keep plans for the old types.
+#[derive(Default)]
 pub struct StalePlans(Vec<Routine>);
 
 impl StalePlans {
@@ -21,10 +22,11 @@ impl StalePlans {
         Self(around.filter(|routine| routine.language == "plpgsql").collect())
     }
 
-    /// Any change of a function makes all connections compile it again.
+    /// Any change of a function makes all connections compile it again. No lock keeps the functions
+    /// as they were found, so this reads them again.
     pub fn statements(&self) -> Vec<String> {
-        let own = self.0.iter().filter(|routine| routine.is_callers);
-        own.map(|routine| routine.idle_change.clone()).collect()
+        let now = Routine::read(&Vec::from_iter(self.0.iter().map(|it| it.id))).into_iter();
+        now.filter(|routine| routine.is_callers).map(|routine| routine.idle_change).collect()
     }
 
     pub fn findings(&self) -> Vec<Finding> {

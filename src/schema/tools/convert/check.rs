@@ -28,8 +28,7 @@ const ROLES_WITHOUT_RIGHT: &str = "
 pub struct Report {
     pub findings: Vec<Finding>,
     pub needed_sequences: HashSet<Oid>,
-    /// The statements that make open connections compile their functions again.
-    pub recompilations: Vec<String>,
+    pub stale: StalePlans,
 }
 
 impl Report {
@@ -67,8 +66,7 @@ impl Report {
             notes::all(plan, &old.needed),
         ];
         found.extend(others.concat());
-        let (findings, recompilations) = (finding::in_order(found), stale.statements());
-        Self { findings, needed_sequences: old.needed, recompilations }
+        Self { findings: finding::in_order(found), needed_sequences: old.needed, stale }
     }
 }
 

@@ -46,7 +46,7 @@ pub fn convert(session: &Session, table: Oid, column: Option<&str>, is_dry: bool
         refusal::if_blocked(&action, report.findings.iter().filter(counts));
 
         let needed = &report.needed_sequences;
-        let changes = || [report.recompilations.clone(), plan.statements(session, needed)].concat();
+        let changes = || [report.stale.statements(), plan.statements(session, needed)].concat();
         let statements = || ddl::terminated(changes());
         let outcome = if is_dry {
             Some((statements(), Vec::new()))
