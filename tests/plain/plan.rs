@@ -69,7 +69,8 @@ fn a_migration_leaves_each_schema_as_the_library_does() {
         ALTER TABLE ids ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY p ON ids USING (id > 0)"#;
     let widening = include_str!("../sql/widen/schema.sql")
         .replace("ALWAYS AS IDENTITY", "BY DEFAULT AS IDENTITY");
-    let cases: [(&str, &str, &[(&str, &str)]); 4] = [
+    type Case<'a> = (&'a str, &'a str, &'a [(&'a str, &'a str)]);
+    let cases: [Case; 4] = [
         (
             "postgres",
             include_str!("../sql/convert/schema.sql"),
