@@ -29,8 +29,9 @@ fn nor_in_the_plain_edition() {
 const WRITERS: usize = 3;
 
 /// What a fault may cause: a lost connection, a cancel, or a refusal while the
-/// clock is out of bounds.
-const EXPECTED_ERRORS: [&str; 6] = ["", "57P01", "57P02", "57P03", "57014", "55000"];
+/// clock is out of bounds. PostgreSQL itself can overlook a partition that is attached while a
+/// connection first lists them, which gives a writer 23514.
+const EXPECTED_ERRORS: [&str; 7] = ["", "57P01", "57P02", "57P03", "57014", "55000", "23514"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fault {
@@ -248,9 +249,14 @@ impl Soak {
     }
 
     fn attach(&self, server: &Server, number: usize) {
-        server.db().run(&format!(
-            "CREATE TABLE feed_{number} (LIKE feed); ALTER TABLE feed ATTACH PARTITION feed_{number} FOR VALUES IN ({number})"
-        ));
+        let (name, bound) = (format!("feed_{number}"), format!("FOR VALUES IN ({number})"));
+        // Only the library can mend a poller's list of partitions.
+        server.db().run(&match self.is_plain {
+            true => format!("CREATE TABLE {name} PARTITION OF feed {bound}"),
+            false => format!(
+                "CREATE TABLE {name} (LIKE feed); ALTER TABLE feed ATTACH PARTITION {name} {bound}"
+            ),
+        });
         self.partition.store(number, SeqCst);
     }
 
