@@ -31,9 +31,10 @@ pub(crate) use self::hooks::{callbacks, discard, query_start, query_table};
 pub(crate) use self::nodes::node::Node;
 pub(crate) use self::nodes::tree::Tree;
 pub(crate) use self::nodes::{index_keys, retyped};
-pub(crate) use self::shmem::latch::Latch;
 pub(crate) use self::shmem::lwlock::LwLock;
-pub(crate) use self::shmem::reserved::{Reserved, shareable};
+pub(crate) use self::shmem::reserved::shareable;
+#[cfg(feature = "coordinator")]
+pub(crate) use self::shmem::{latch::Latch, reserved::Reserved};
 pub(crate) use self::spi::{Record, StoredTree, record};
 pub(crate) use self::storage::copy::TableCopy;
 pub(crate) use self::storage::hidden::Notes;
