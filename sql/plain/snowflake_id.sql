@@ -133,8 +133,7 @@ END LOOP;
     CREATE OR REPLACE FUNCTION snowflake_internal.parse_layout(given text) RETURNS snowflake_internal.layout
     LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     DECLARE
-        words text COLLATE "C";
-        parts text[]; fields text[]; day date; field record;
+        words text COLLATE "C"; parts text[]; fields text[]; day date; field record;
         place numeric := 1;
         l snowflake_internal.layout := ROW(0, 0, 0, 0, 1, 1, 1, 1, 1, 1, NULL, NULL, NULL);
     BEGIN
@@ -458,6 +457,9 @@ END LOOP;
         now constant bigint := millis();
         mark bigint; tick bigint; slot bigint;
     BEGIN
+        -- Any wait for DDL comes first. The deadlock detector cannot see those who retry for the last lock.
+        PERFORM get(unnest('{base, counter, high_water, last_xid, shifted_at, new_id, new_xid, old_id, old_xid}'::regclass[]));
+        LOCK mutex IN ACCESS SHARE MODE;
         -- The block always ends by an exception, which frees the lock at once. The mode conflicts with
         -- itself, but with no lock that another role can come by.
         LOCK mutex IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
@@ -551,8 +553,7 @@ END LOOP;
         question constant text := snapshot || '/' || planned;
         oldest constant bigint := txid_snapshot_xmin(snapshot);
         next constant bigint := txid_snapshot_xmax(snapshot);
-        l snowflake_internal.layout;
-        mark bigint; base bigint; id bigint; xid bigint;
+        l constant snowflake_internal.layout := settings(); mark bigint; base bigint; id bigint; xid bigint;
     BEGIN
         -- PostgreSQL calls a stable function again for each row or partition, and all must get one answer.
         IF split_part(current_setting('snowflake_plain.answer', true), ' ', 1) = question THEN
@@ -560,7 +561,6 @@ END LOOP;
         ELSIF pg_is_in_recovery() THEN
             RAISE object_not_in_prerequisite_state USING MESSAGE = 'no ID is settled on a standby', HINT = 'Read the feed on the primary.';
         END IF;
-        l := settings();
         SELECT check_mark(l, last_value) INTO mark FROM high_water;
         base := get('base');
         id := pg_sequence_last_value('counter');

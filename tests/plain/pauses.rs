@@ -4,6 +4,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::INSERT;
+use crate::support::db::sqlstate;
 use crate::support::server::PLAIN_EDITION;
 use crate::support::{Db, Server, assert_rising, until};
 
@@ -251,4 +252,31 @@ pub fn without_each_rule() {
         catch_unwind(|| explore(&PLAIN_EDITION.replace(rule, without), LAYOUTS[0])).is_ok()
     };
     assert_eq!(rules.into_iter().filter(is_needless).collect::<Vec<_>>(), []);
+}
+
+#[test]
+fn ddl_that_waits_for_one_writer_and_blocks_another_stalls_nobody_for_good() {
+    let server = Server::plain(1).ready();
+    let (batch, mut db) = ("SELECT count(*) FROM snowflake_batch(9000)", server.db());
+    let waiting = |count| format!("SELECT count(*) = {count} FROM pg_locks WHERE NOT granted");
+    for first in ["", "LOCK snowflake_internal.mutex;"] {
+        db.run("SET statement_timeout = '20s'; BEGIN").run(batch);
+        let outcome = |db: &mut Db, sql: &str| {
+            db.0.batch_execute(sql).err().map(|it| sqlstate(&it).to_owned())
+        };
+        let errors = std::thread::scope(|scope| {
+            let ddl = format!("{first} ALTER SEQUENCE snowflake_internal.high_water CACHE 1");
+            let (mut changer, mut writer) = (server.db(), server.db());
+            let changer = scope.spawn(move || outcome(&mut changer, &ddl));
+            server.db().wait_for(&waiting(1));
+            let writer = scope.spawn(move || outcome(&mut writer, batch));
+            server.db().wait_for(&waiting(2));
+            let own = outcome(&mut db, batch);
+            db.run("COMMIT");
+            [own, changer.join().unwrap(), writer.join().unwrap()]
+        });
+        // With both locks it is a true deadlock, which PostgreSQL must be able to see.
+        let expected = if first.is_empty() { &[][..] } else { &["40P01"] };
+        assert_eq!(errors.into_iter().flatten().collect::<Vec<_>>(), expected);
+    }
 }
