@@ -31,6 +31,30 @@ fn across_crashes_and_a_promotion_with_the_clock_set_back() {
 }
 
 #[test]
+fn a_standby_that_lags_goes_on_above_the_rows_that_it_has() {
+    let mut server = with_table(Server::plain(1).with_clock());
+    for round in 1..=4 {
+        let mut standby = server.standby().with_clock().started();
+        let count = |server: &Server| server.db().get::<i64>("SELECT count(*) FROM t");
+        let more = |server: &Server| format!("SELECT count(*) > {} + 100 FROM t", count(server));
+        std::thread::scope(|scope| {
+            for mut db in [server.db(), server.db(), server.db()] {
+                scope.spawn(move || while db.try_get::<i64>(INSERT).is_ok() {});
+            }
+            standby.db().wait_for(&more(&standby));
+            standby.crash();
+            server.db().wait_for(&more(&server));
+            server.crash();
+        });
+        standby.start_at(-3600.0 * f64::from(round));
+        standby.admin().run("SELECT pg_promote()");
+        let highest = standby.db().get("SELECT max(id) FROM t");
+        assert_rising(&[highest, standby.db().get(INSERT)]);
+        server = standby;
+    }
+}
+
+#[test]
 fn through_cancels_and_any_lock_timeout() {
     let server = Server::plain(1).ready();
     let is_done = AtomicBool::new(false);
