@@ -60,10 +60,16 @@ fn others_go_on_under_the_flushed_mark_and_never_past_it() {
         let mut ids = db.ids(1000);
         ids.extend(impatient(&server).ids(1000));
 
-        // This one must wait, and only the statement's time limit ends that.
-        db.error("SELECT count(*) FROM snowflake_batch(2000000)", "57014");
+        // These come to the old mark and wait, and only the statement's time limit ends that.
+        loop {
+            db.error("SELECT count(*) FROM snowflake_batch(2000000)", "57014");
+            let last = db.get("SELECT snowflake_lastval()");
+            if ids.last() == Some(&last) {
+                break;
+            }
+            ids.push(last);
+        }
         db.expect("SHOW lock_timeout", "10ms");
-        ids.push(db.get("SELECT snowflake_lastval()"));
         [ids, vec![ceiling]].concat()
     });
     assert_rising(&[ids, vec![server.db().id()]].concat());
