@@ -449,22 +449,19 @@ END LOOP;
     END $$;
 
     -- Replaces the tick that the caller has seen, and returns the new one's first slot; or null, if another
-    -- does so. "is_whole" takes all its slots. Nobody queues for the lock, since many clients would form a convoy.
+    -- has done so. "is_whole" takes all its slots. Callers queue for the lock and do not poll it, since
+    -- pg_sleep follows the clock, and so would last as long as a step back.
     CREATE OR REPLACE FUNCTION snowflake_internal.open_tick(seen bigint, is_whole boolean, lowest bigint) RETURNS bigint
-    LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, snowflake_internal, pg_temp SET exit_on_error = off AS $$
+    LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, snowflake_internal, pg_temp SET exit_on_error = off SET lock_timeout = 0 AS $$
     DECLARE
         l constant snowflake_internal.layout := settings();
-        now constant bigint := millis();
-        mark bigint; tick bigint; slot bigint;
+        now bigint; mark bigint; tick bigint; slot bigint;
     BEGIN
-        -- Any wait for DDL comes first. The deadlock detector cannot see those who retry for the last lock.
-        PERFORM get(unnest('{base, counter, high_water, last_xid, shifted_at, new_id, new_xid, old_id, old_xid}'::regclass[]));
-        LOCK mutex IN ACCESS SHARE MODE;
         -- The block always ends by an exception, which frees the lock at once. The mode conflicts with
         -- itself, but with no lock that another role can come by.
-        LOCK mutex IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
+        LOCK mutex IN SHARE UPDATE EXCLUSIVE MODE;
         IF get('base') = seen THEN
-            SELECT check_mark(l, last_value) INTO mark FROM high_water;
+            SELECT millis(), check_mark(l, last_value) INTO now, mark FROM high_water;
             -- A tick lasts 10 ms for each ID of the one before, and 50 at most. So only a busy database dates IDs ahead.
             tick := least(seen / l.time_place + 10 * least(get('counter') - seen, 10) / l.unit, (now + 50 - l.epoch) / l.unit);
             tick := greatest(tick, (now - l.epoch) / l.unit, seen / l.time_place + 1, tick_from(mark, l), lowest);
@@ -483,9 +480,8 @@ END LOOP;
                 setval('high_water', l.fingerprint | (l.epoch + (tick + 1) * l.unit), false), setval('base', slot);
         END IF;
         RAISE SQLSTATE 'SF000';
-    EXCEPTION
-        WHEN SQLSTATE 'SF000' THEN RETURN slot;
-        WHEN lock_not_available THEN PERFORM pg_sleep(0.001); RETURN NULL;
+    EXCEPTION WHEN SQLSTATE 'SF000' THEN
+        RETURN slot;
     END $$;
 
     -- What lastval() gives the caller, or 0 where that is an error.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::{INSERT, with_table};
-use crate::support::{Server, assert_rising, assert_rising_and_distinct, in_parallel};
+use crate::support::{Server, assert_rising, assert_rising_and_distinct, in_parallel, until};
 
 #[test]
 fn across_crashes_and_a_promotion_with_the_clock_set_back() {
@@ -52,6 +52,23 @@ fn a_standby_that_lags_goes_on_above_the_rows_that_it_has() {
         assert_rising(&[highest, standby.db().get(INSERT)]);
         server = standby;
     }
+}
+
+#[test]
+fn a_step_back_does_not_stall_one_who_waits_for_a_tick() {
+    let server = Server::plain(1).with_clock().ready();
+    let (mut opener, mut waiter) = (server.db(), server.db());
+    let before = opener.id();
+    opener.run("BEGIN; LOCK snowflake_internal.mutex IN SHARE UPDATE EXCLUSIVE MODE");
+    let pid = waiter.pid();
+    let call = std::thread::spawn(move || waiter.ids(5000));
+    server.db().wait_for(&format!(
+        "SELECT count(*) = 1 FROM pg_stat_activity WHERE pid = {pid} AND wait_event_type IN ('Lock', 'Timeout')"
+    ));
+    server.set_clock(-3600.0);
+    opener.run("COMMIT");
+    until("the waiter goes on", || call.is_finished());
+    assert_rising(&[vec![before], call.join().unwrap()].concat());
 }
 
 #[test]

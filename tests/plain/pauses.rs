@@ -235,7 +235,7 @@ pub fn without_each_rule() {
             "is_good(slot, snowflake_internal.get('snowflake_internal.base'), snowflake_internal.settings())",
         ),
         ("PERFORM setval('counter',", "PERFORM setval('base', slot), setval('counter',"),
-        ("LOCK mutex IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;", ""),
+        ("LOCK mutex IN SHARE UPDATE EXCLUSIVE MODE;", ""),
         ("WHEN id < base | (l.sequence_size - 1) THEN", "WHEN true THEN"),
         ("IF xid IS NULL OR 'committed' IN", "IF xid IS NULL OR 'no' IN"),
         (
