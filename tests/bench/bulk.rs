@@ -7,7 +7,7 @@ use crate::{KEYS, new_table, seconds, start};
 pub fn run() {
     let server = start(Server::worker(1));
     let (mut db, file) = (server.db(), server.path("rows").display().to_string());
-    for (method, limit) in [("INSERT", 1.0), ("COPY", 0.85)] {
+    for (method, limit, long_rounds) in [("INSERT", 1.0, 3), ("COPY", 0.85, 9)] {
         let mut compare = |millions: u32, rounds, keys: &[(&str, &str)]| {
             let rows = format!("SELECT generate_series(1, {millions}000000)");
             let load = if method == "COPY" {
@@ -21,7 +21,7 @@ pub fn run() {
                 (format!("{method} of {millions}M rows"), ["Seconds", "Index, MB", "WAL, MB"]);
             Table::measure(&title, columns, &names, rounds, |n| measure(&mut db, keys[n].1, &load))
         };
-        let [small, large] = [(1, 21), (10, 3)].map(|(millions, rounds)| {
+        let [small, large] = [(1, 21), (10, long_rounds)].map(|(millions, rounds)| {
             let table = compare(millions, rounds, &KEYS[..2]);
             target("Time against bigserial", table.ratio(1, 0, 0), ..=limit);
             target("WAL against bigserial", table.ratio(1, 0, 2), ..=1.0);
