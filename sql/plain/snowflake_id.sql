@@ -133,7 +133,8 @@ END LOOP;
     CREATE OR REPLACE FUNCTION snowflake_internal.parse_layout(given text) RETURNS snowflake_internal.layout
     LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     DECLARE
-        words text COLLATE "C"; parts text[]; fields text[]; day date; field record;
+        words text COLLATE "C";
+        parts text[]; fields text[]; day date; field record;
         place numeric := 1;
         l snowflake_internal.layout := ROW(0, 0, 0, 0, 1, 1, 1, 1, 1, 1, NULL, NULL, NULL);
     BEGIN
@@ -549,7 +550,8 @@ END LOOP;
         question constant text := snapshot || '/' || planned;
         oldest constant bigint := txid_snapshot_xmin(snapshot);
         next constant bigint := txid_snapshot_xmax(snapshot);
-        l constant snowflake_internal.layout := settings(); mark bigint; base bigint; id bigint; xid bigint;
+        l snowflake_internal.layout;
+        mark bigint; base bigint; id bigint; xid bigint;
     BEGIN
         -- PostgreSQL calls a stable function again for each row or partition, and all must get one answer.
         IF split_part(current_setting('snowflake_plain.answer', true), ' ', 1) = question THEN
@@ -557,6 +559,7 @@ END LOOP;
         ELSIF pg_is_in_recovery() THEN
             RAISE object_not_in_prerequisite_state USING MESSAGE = 'no ID is settled on a standby', HINT = 'Read the feed on the primary.';
         END IF;
+        l := settings();
         SELECT check_mark(l, last_value) INTO mark FROM high_water;
         base := get('base');
         id := pg_sequence_last_value('counter');
